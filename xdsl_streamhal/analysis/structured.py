@@ -1,0 +1,37 @@
+"""The one form in which everything downstream sees a structured linalg op."""
+
+from dataclasses import dataclass
+
+from xdsl.dialects.linalg.abstract_ops import LinalgStructuredOperation
+from xdsl.dialects.linalg.attrs import IteratorType
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir.affine import AffineMap
+
+
+@dataclass(frozen=True)
+class Structured:
+    """A loop nest that applies a scalar body to elements of its operands."""
+
+    inputs: tuple[SSAValue, ...]
+    """Tensors, memrefs or scalars. A scalar's indexing map has no results."""
+    outputs: tuple[SSAValue, ...]
+    """The initial values of the results, or the memrefs that are written."""
+    indexing_maps: tuple[AffineMap, ...]
+    """From loop indices to element indices, per input and then per output. Free of symbols."""
+    is_reduction: tuple[bool, ...]
+    """One flag per loop."""
+    body: Block
+    """Takes a scalar per input and then per output, and ends in `linalg.yield`."""
+
+
+def structured_form(op: Operation) -> Structured | None:
+    """The loop nest that `op` stands for, or None if it is not a structured op."""
+    if not isinstance(op, LinalgStructuredOperation):
+        return None
+    return Structured(
+        inputs=tuple(op.inputs),
+        outputs=tuple(op.outputs),
+        indexing_maps=tuple(attr.data for attr in op.get_indexing_maps()),
+        is_reduction=tuple(kind.data != IteratorType.PARALLEL for kind in op.get_iterator_types()),
+        body=op.body.block,
+    )
