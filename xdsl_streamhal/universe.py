@@ -1,0 +1,63 @@
+"""The xDSL entry point. Every `xdsl-opt` start imports this file, so it holds names and lazy factories only."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from xdsl.universe import Universe
+
+DIALECTS = {
+    "check": "dialects.check:Check",
+    "flow": "dialects.flow:Flow",
+    "hal": "dialects.hal:Hal",
+    "hal_inline": "dialects.hal_inline:HalInline",
+    "io_parameters": "dialects.io_parameters:IoParameters",
+    "iree_linalg_ext": "dialects.iree_linalg_ext:LinalgExt",
+    "iree_tensor_ext": "dialects.iree_tensor_ext:TensorExt",
+    "stream": "dialects.stream:Stream",
+    "util": "dialects.util:Util",
+}
+
+OPAQUE_DIALECTS = ("iree_codegen", "iree_cpu", "iree_encoding", "iree_gpu")
+"""Dialects whose attributes are carried as text."""
+
+PASSES = {
+    "hal-inline-executables": "transforms.inline_executables:InlineExecutablesPass",
+    "hal-inline-verify": "transforms.verify_phases:VerifyHalInlinePass",
+    "stream-to-hal-inline": "transforms.stream_to_hal_inline:StreamToHalInlinePass",
+    "stream-verify-affinities": "transforms.verify_affinities:VerifyAffinitiesPass",
+    "stream-verify-async-access-ranges": "transforms.verify_access_ranges:VerifyAccessRangesPass",
+    "stream-verify-input": "transforms.verify_phases:VerifyInputPass",
+    "stream-verify-lowering-to-async": "transforms.verify_phases:VerifyLoweringToAsyncPass",
+    "stream-verify-lowering-to-async-resources": "transforms.verify_phases:VerifyLoweringToAsyncResourcesPass",
+    "stream-verify-lowering-to-cmd": "transforms.verify_phases:VerifyLoweringToCmdPass",
+    "stream-verify-lowering-to-tensors": "transforms.verify_phases:VerifyLoweringToTensorsPass",
+}
+
+OUTPUT_TARGETS: dict[str, str] = {}
+"""What `xdsl-opt -t` can print."""
+
+
+def _load(path: str) -> Any:
+    import_module("xdsl_streamhal.upstream").install()
+    module, name = path.split(":")
+    return getattr(import_module(f"xdsl_streamhal.{module}"), name)
+
+
+def _factories(paths: dict[str, str]) -> dict[str, Callable[[], Any]]:
+    return {name: _factory(path) for name, path in paths.items()}
+
+
+def _factory(path: str) -> Callable[[], Any]:
+    return lambda: _load(path)
+
+
+def _opaque_factory(name: str) -> Callable[[], Any]:
+    return lambda: _load("dialects.opaque:opaque_dialect")(name)
+
+
+UNIVERSE = Universe(
+    all_dialects={name: _opaque_factory(name) for name in OPAQUE_DIALECTS} | _factories(DIALECTS),
+    all_passes=_factories(PASSES),
+    all_targets=_factories(OUTPUT_TARGETS),
+)
