@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
-from xdsl.dialects.linalg.abstract_ops import LinalgStructuredOperation
 from xdsl.dialects.linalg.attrs import IteratorType
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineMap
+
+from xdsl_streamhal.upstream.linalg import STRUCTURED_OPS
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Structured:
 
 def structured_form(op: Operation) -> Structured | None:
     """The loop nest that `op` stands for, or None if it is not a structured op."""
-    if not isinstance(op, LinalgStructuredOperation):
+    if not isinstance(op, STRUCTURED_OPS):
         return None
     return Structured(
         inputs=tuple(op.inputs),

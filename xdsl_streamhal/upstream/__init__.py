@@ -1,0 +1,8 @@
+"""What xDSL lacks or misreads in the IR that IREE prints. Nothing else in the package touches xDSL's internals."""
+
+from xdsl_streamhal.upstream.failures import failing_op
+from xdsl_streamhal.upstream.reading import parse_module
+from xdsl_streamhal.upstream.registry import install
+from xdsl_streamhal.upstream.verification import verify
+
+__all__ = ["failing_op", "install", "parse_module", "verify"]

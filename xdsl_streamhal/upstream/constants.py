@@ -1,0 +1,69 @@
+"""The element data of `dense` and `dense_resource` attributes."""
+
+from dataclasses import dataclass
+from functools import cache
+
+from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
+from xdsl.dialects.builtin import Builtin, DenseIntOrFPElementsAttr, DenseResourceAttr, IntegerType, StringAttr
+from xdsl.ir import Attribute
+
+_RESOURCE = "_streamhal_resource"
+
+ALIGNMENT_BYTES = 4
+"""In text, a blob starts with its alignment."""
+
+
+@dataclass(eq=False)
+class Resource:
+    """A named blob of one parsed file. Its data comes at the end of the file, if at all."""
+
+    name: str
+    blob: bytes | None = None
+
+    def handle(self) -> StringAttr:
+        """The name as an attribute that carries this resource wherever it is copied."""
+        handle = StringAttr(self.name)
+        vars(handle)[_RESOURCE] = self
+        return handle
+
+
+def resource_of(attr: DenseResourceAttr) -> Resource:
+    if resource := vars(attr.resource_handle).get(_RESOURCE):
+        return resource
+    # An attribute that was built by hand, or parsed before the mends, has its blob in xDSL's table.
+    name, table = attr.resource_handle.data, Builtin.get_interface(OpAsmDialectInterface)
+    text = table and table.lookup(name)
+    return Resource(name, bytes.fromhex(text[2:]) if text else None)
+
+
+def dense_bytes(attr: DenseIntOrFPElementsAttr | DenseResourceAttr) -> bytes | memoryview | None:
+    """All elements in row-major order, little-endian, or None for a resource without data such as `__elided__`.
+
+    A splat comes expanded. In a `dense`, an element of under 8 bits (`i1` too) takes a byte whose high bits are zero.
+    A resource's blob comes as it was written, whatever its length.
+    """
+    if isinstance(attr, DenseResourceAttr):
+        blob = resource_of(attr).blob
+        return None if blob is None else memoryview(blob)[ALIGNMENT_BYTES:]
+    return without_sign_extension(attr.data.data, attr.get_element_type())
+
+
+def splat_bytes(attr: DenseIntOrFPElementsAttr) -> bytes | None:
+    """The one element that fills the attribute, laid out as in `dense_bytes`, or None if there is no such."""
+    data, size = attr.data.data, attr.get_element_type().compile_time_size
+    # Data that equals itself shifted by one element is a splat.
+    if not data or not data.startswith(memoryview(data)[size:]):
+        return None
+    return without_sign_extension(data[:size], attr.get_element_type())
+
+
+def without_sign_extension(data: bytes, element_type: Attribute) -> bytes:
+    """xDSL extends a narrow integer's sign through its byte. MLIR leaves those bits zero."""
+    if isinstance(element_type, IntegerType) and element_type.bitwidth < 8:
+        return data.translate(_low_bits_table(element_type.bitwidth))
+    return data
+
+
+@cache
+def _low_bits_table(width: int) -> bytes:
+    return bytes(byte % (1 << width) for byte in range(256))

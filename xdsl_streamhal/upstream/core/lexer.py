@@ -1,0 +1,127 @@
+"""A faster way through xDSL's lexer: one regular expression per token, and tokens that know their text."""
+
+import re
+from typing import Any
+
+from xdsl.parser import BaseParser
+from xdsl.utils.lexer import Input, Span, Token
+from xdsl.utils.mlir_lexer import KIND_BY_PUNCTUATION_SPELLING, MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
+
+from xdsl_streamhal.upstream.patching import method_of
+
+BLANKS = r"(?:\s+|//[^\n]*)*+"
+
+_SUFFIX = r"(?:[0-9]+|[a-zA-Z$._-][\w$.-]*)"
+_PATTERNS = {
+    None: r"->|\{-\#|\#-\}|[-:,(){}\[\]<>=+/*?|]",
+    MLIRTokenKind.BARE_IDENT: r"[a-zA-Z_][\w$.]*",
+    MLIRTokenKind.PERCENT_IDENT: "%" + _SUFFIX,
+    MLIRTokenKind.FLOAT_LIT: r"[0-9]+\.[0-9]*(?:[eE][+-]?[0-9]+)?",
+    MLIRTokenKind.INTEGER_LIT: r"0x[0-9a-fA-F]+|[0-9]+",
+    MLIRTokenKind.EXCLAMATION_IDENT: "!" + _SUFFIX,
+    MLIRTokenKind.HASH_IDENT: r"\#" + _SUFFIX,
+    MLIRTokenKind.AT_IDENT: r"@[a-zA-Z_][\w$.]*",
+    MLIRTokenKind.CARET_IDENT: r"\^" + _SUFFIX,
+    MLIRTokenKind.STRING_LIT: '"',
+}
+_KIND_OF_GROUP = (None, *_PATTERNS)
+_match_token = re.compile(f"{BLANKS}(?:{'|'.join(f'({pattern})' for pattern in _PATTERNS.values())})", re.ASCII).match
+
+_stock_lex = MLIRLexer.lex
+
+# xDSL's expression backtracks exponentially on a string that is not closed.
+MLIRLexer._unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
+
+
+class _ShortToken(Token[MLIRTokenKind, str]):
+    """A token that stores its text, and makes its span only when asked."""
+
+    text: str = ""  # pyright: ignore[reportIncompatibleMethodOverride]
+
+    def __init__(self, kind: MLIRTokenKind, text: str, end: int, source: Input[str]) -> None:
+        self.kind = kind
+        self.text = text  # pyright: ignore[reportIncompatibleMethodOverride]
+        self._end = end
+        self._source = source
+
+    @property
+    def span(self) -> Span[str]:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return _span(Span, self._end - len(self.text), self._end, self._source)
+
+
+def _span(kind: type[Span[str]], start: int, end: int, source: Input[str]) -> Span[str]:
+    span = object.__new__(kind)
+    fields = span.__dict__
+    fields["start"], fields["end"], fields["input"] = start, end, source
+    return span
+
+
+@method_of(MLIRLexer)
+def lex(self: MLIRLexer) -> MLIRToken:
+    found = _match_token(self.input.content, self.pos)
+    # Subclasses, such as the lexer of assembly formats, have tokens of their own.
+    if found is None or type(self) is not MLIRLexer:
+        return _stock_lex(self)
+    group: Any = found.lastindex
+    text = found[group]
+    if text == '"':
+        return _lex_string(self, found.end() - 1)
+    self.pos = end = found.end()
+    return _ShortToken(_KIND_OF_GROUP[group] or KIND_BY_PUNCTUATION_SPELLING[text], text, end, self.input)
+
+
+def _lex_string(lexer: MLIRLexer, start: int) -> MLIRToken:
+    """A string can be most of the file, so it is searched in place and never copied."""
+    content = lexer.input.content
+    end = content.find('"', start + 1) + 1
+    if not end or content.find("\\", start, end) >= 0 or content.find("\n", start, end) >= 0:
+        return _stock_lex(lexer)
+    lexer.pos = end
+    return Token(MLIRTokenKind.STRING_LIT, _span(StringLiteral, start, end, lexer.input))
+
+
+@method_of(BaseParser)
+def _parse_optional_token(self: BaseParser, expected_kind: MLIRTokenKind) -> MLIRToken | None:
+    state = self._parser_state
+    token = state.current_token
+    if token.kind is not expected_kind:
+        return None
+    state.current_token = state.lexer.lex()
+    return token
+
+
+@method_of(BaseParser)
+def parse_optional_characters(self: BaseParser, text: str) -> str | None:
+    state = self._parser_state
+    if state.current_token.text != text:
+        return None
+    state.current_token = state.lexer.lex()
+    return text
+
+
+@method_of(BaseParser)
+def parse_optional_keyword(self: BaseParser, keyword: str) -> str | None:
+    state = self._parser_state
+    token = state.current_token
+    if token.kind is not MLIRTokenKind.BARE_IDENT or token.text != keyword:
+        return None
+    state.current_token = state.lexer.lex()
+    return keyword
+
+
+@method_of(BaseParser)
+def parse_optional_punctuation(self: BaseParser, punctuation: str) -> str | None:
+    state = self._parser_state
+    if state.current_token.kind is not KIND_BY_PUNCTUATION_SPELLING[punctuation]:
+        return None
+    state.current_token = state.lexer.lex()
+    return punctuation
+
+
+@method_of(BaseParser)
+def parse_punctuation(self: BaseParser, punctuation: str, context_msg: str = "") -> str:
+    state = self._parser_state
+    if state.current_token.kind is not KIND_BY_PUNCTUATION_SPELLING[punctuation]:
+        self.raise_error(f"Expected '{punctuation}'{context_msg}")
+    state.current_token = state.lexer.lex()
+    return punctuation

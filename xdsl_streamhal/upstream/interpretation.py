@@ -1,0 +1,24 @@
+"""What a subclass of xDSL's `Interpreter` needs and xDSL keeps private."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from types import MethodType
+from typing import Any
+
+from xdsl.interpreter import Interpreter, InterpreterFunctions, OpImplResult
+from xdsl.ir import Operation, SSAValue
+from xdsl.utils.scoped_dict import ScopedDict
+
+Implementation = Callable[[Any, Operation, tuple[Any, ...]], OpImplResult]
+
+
+def implementations(functions: InterpreterFunctions) -> Iterator[tuple[str, Implementation]]:
+    """The name of each op that `functions` implements, with the bound implementation."""
+    for op_type, implementation in functions._impls():
+        yield op_type.name, MethodType(implementation, functions)
+
+
+def use_values(interpreter: Interpreter, values: dict[SSAValue, Any]) -> None:
+    """Makes `values` all that the interpreter's `get_values` and `set_values` see."""
+    interpreter._ctx = ScopedDict(local_scope=values)

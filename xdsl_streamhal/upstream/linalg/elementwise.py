@@ -1,0 +1,65 @@
+"""`linalg.elementwise`, and the ops of older releases that it replaces, such as `linalg.tanh`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr
+from xdsl.dialects.linalg import ops
+from xdsl.ir import Attribute, Operation
+from xdsl.irdl import irdl_op_definition, prop_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
+
+from xdsl_streamhal.upstream.linalg.attributes import ElementwiseKindAttr
+from xdsl_streamhal.upstream.linalg.generic import check_results
+from xdsl_streamhal.upstream.linalg.named import TableOperation
+from xdsl_streamhal.upstream.linalg.scalars import ARITY
+from xdsl_streamhal.upstream.linalg.table import NamedOp, elementwise
+from xdsl_streamhal.upstream.patching import older_spelling, stricter_check
+
+
+@irdl_op_definition
+class ElementwiseOp(TableOperation):
+    name = "linalg.elementwise"
+    kind = prop_def(ElementwiseKindAttr)
+    indexing_maps = prop_def(ArrayAttr[AffineMapAttr])
+
+    @classmethod
+    def row_for(cls, entries: Mapping[str, Attribute]) -> NamedOp:
+        if not isinstance(kind := entries.get("kind"), ElementwiseKindAttr):
+            raise VerifyException("requires attribute 'kind'")
+        return elementwise(kind.data, ARITY[kind.data])
+
+    @classmethod
+    def parse(cls, parser: Parser, **implied: Attribute) -> Any:
+        if not implied and parser.parse_optional_keyword("kind"):
+            parser.parse_punctuation("=")
+            implied = {"kind": parser.parse_attribute()}
+        return super().parse(
+            parser, **(implied or {"kind": ElementwiseKindAttr(ElementwiseKindAttr.parse_parameter(parser))})
+        )
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" <{self.kind.data}>")
+        super().print(printer)
+
+
+def _add_older_spelling(function: str) -> None:
+    kind = ElementwiseKindAttr(function)
+
+    def create(properties: Mapping[str, Attribute], **parts: Any) -> Operation:
+        return ElementwiseOp.create(properties={**properties, "kind": kind}, **parts)
+
+    older_spelling(f"linalg.{function}", lambda parser: ElementwiseOp.parse(parser, kind=kind), create)
+
+
+# xDSL's passes match its own classes for `add`, `mul` and a few more, so those ops keep their names.
+_KEPT = (ops.AddOp, ops.SubOp, ops.MulOp, ops.MaxOp, ops.MinOp, ops.ExpOp, ops.LogOp, ops.SqrtOp, ops.SelectOp)
+stricter_check(ElementwiseOp, *_KEPT)(check_results)
+
+for _function in (
+    *("abs", "ceil", "floor", "negf", "reciprocal", "round", "rsqrt", "square", "tanh", "erf"),
+    *("div", "div_unsigned", "powf"),
+):
+    _add_older_spelling(_function)

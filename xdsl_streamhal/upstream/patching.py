@@ -1,0 +1,137 @@
+"""The ways in which a mend changes xDSL: replace a method, amend an op, add ops to a dialect."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from xdsl.ir import Attribute, Dialect, Operation
+from xdsl.irdl import (
+    AttrConstraint,
+    IRDLOperation,
+    OptPropertyDef,
+    ParsePropInAttrDict,
+    RangeOf,
+    SingleOf,
+    VariadicDef,
+    irdl_to_attr_constraint,
+)
+from xdsl.irdl.operations import get_accessors_from_op_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+
+_FunctionT = TypeVar("_FunctionT", bound=Callable[..., Any])
+
+OPS_ON_DEMAND: dict[str, Callable[[], type[Operation]]] = {}
+"""Ops of xDSL's dialects whose classes are made when their name is first looked up."""
+
+STRICTER_CHECKS: dict[type[Operation], Callable[[Any], None]] = {}
+"""Rules of MLIR's that xDSL does not check. Only `verify` applies them, since a mend must not refuse what xDSL took."""
+
+
+def method_of(*owners: type) -> Callable[[_FunctionT], _FunctionT]:
+    """Makes the decorated function the method of that name in each of xDSL's classes."""
+
+    def replace(function: _FunctionT) -> _FunctionT:
+        for owner in owners:
+            setattr(owner, function.__name__, function)
+        return function
+
+    return replace
+
+
+def classmethod_of(*owners: type) -> Callable[[_FunctionT], _FunctionT]:
+    """Like `method_of`, for a class method."""
+
+    def replace(function: _FunctionT) -> _FunctionT:
+        for owner in owners:
+            setattr(owner, function.__name__, classmethod(function))
+        return function
+
+    return replace
+
+
+def side_table(owner: object, name: str) -> dict[Any, Any]:
+    """A table that lives as long as a parser or printer, which may be older than the mends."""
+    state = vars(owner)
+    if name not in state:
+        state[name] = {}
+    return state[name]
+
+
+def optional_property(constraint: Any, default: Attribute | None = None) -> OptPropertyDef:
+    return OptPropertyDef(irdl_to_attr_constraint(constraint), default)
+
+
+def amend(
+    op_type: type[IRDLOperation],
+    *,
+    types: Mapping[str, AttrConstraint[Any]] = {},
+    properties: Mapping[str, OptPropertyDef] = {},
+    syntax: str | None = None,
+    directives: Sequence[Any] = (),
+    verifier: Callable[[Any], None] | None = None,
+) -> None:
+    """Widens one of xDSL's ops in place, so that xDSL's own passes still recognise it.
+
+    `types` gives new constraints to operands and results by name, `properties` adds some, `syntax` is a new assembly
+    format, and `verifier` takes the place of the op's own `verify_`.
+    """
+    definition = op_type.get_irdl_definition()
+    for name, value in (*definition.operands, *definition.results):
+        if name in types:
+            value.constr = RangeOf(types[name]) if isinstance(value, VariadicDef) else SingleOf(types[name])
+    for name, added in properties.items():
+        definition.properties[name] = added
+        if (name, "property") not in definition.accessor_names.values():
+            definition.accessor_names[name] = (name, "property")
+    if properties:
+        definition.options.append(ParsePropInAttrDict())
+    definition.custom_directives.update({directive.__name__: directive for directive in directives})
+
+    definition.assembly_format, stock_syntax = None, definition.assembly_format
+    accessors = get_accessors_from_op_def(definition, verifier)
+    definition.assembly_format = syntax or stock_syntax
+    for name in (*properties, *(["verify_"] if verifier else [])):
+        if name in accessors:
+            setattr(op_type, name, accessors[name])
+    if definition.assembly_format:
+        _compile_syntax_on_first_use(op_type)
+
+
+def _compile_syntax_on_first_use(op_type: type[IRDLOperation]) -> None:
+    def compile_syntax() -> None:
+        accessors = get_accessors_from_op_def(op_type.get_irdl_definition(), None)
+        for name in ("parse", "print"):
+            setattr(op_type, name, accessors[name])
+
+    @classmethod_of(op_type)
+    def parse(cls: type[Operation], parser: Parser) -> Operation:
+        compile_syntax()
+        return cls.parse(parser)
+
+    @method_of(op_type)
+    def print(self: Operation, printer: Printer) -> None:
+        compile_syntax()
+        self.print(printer)
+
+
+def extend(dialect: Dialect, *added: type[Operation] | type[Attribute]) -> None:
+    """Adds ops and attributes to one of xDSL's dialects."""
+    for definition in added:
+        if issubclass(definition, Operation):
+            dialect._operations.append(definition)
+        else:
+            dialect._attributes.append(definition)
+
+
+def stricter_check(*op_types: type[Operation]) -> Callable[[_FunctionT], _FunctionT]:
+    def register(check: _FunctionT) -> _FunctionT:
+        STRICTER_CHECKS.update(dict.fromkeys(op_types, check))
+        return check
+
+    return register
+
+
+def older_spelling(name: str, parse: Callable[[Parser], Operation], create: Callable[..., Operation]) -> None:
+    """Reads an op that MLIR has since renamed as today's op. `create` takes the arguments of `Operation.create`."""
+    members = {"name": name, "parse": staticmethod(parse), "create": staticmethod(create)}
+    OPS_ON_DEMAND[name] = lambda: type("OlderSpellingOp", (Operation,), members)

@@ -1,0 +1,70 @@
+"""Applies the mends: those of xDSL's core at once, those of a dialect when that dialect is loaded."""
+
+import sys
+from functools import cache
+from importlib import import_module
+
+from xdsl.context import Context
+from xdsl.ir import Attribute, Operation
+
+from xdsl_streamhal.upstream.patching import OPS_ON_DEMAND, method_of
+
+ALWAYS_MENDED = (
+    "core.affine_maps",
+    "core.dense",
+    "core.lexer",
+    "core.locations",
+    "core.memoized_parsing",
+    "core.operations",
+    "core.printing",
+    "core.resources",
+    "core.rewriting",
+)
+
+MENDED_DIALECTS = ("arith", "linalg")
+"""Each has a module of its name in this package."""
+
+_stock_load_dialect = Context.load_registered_dialect
+_stock_get_op = Context._get_known_op
+_stock_get_attr = Context.get_optional_attr
+
+
+@cache
+def install() -> None:
+    """Mends xDSL for this process. It may be called at any time, also in the middle of a parse."""
+    for hook in (load_registered_dialect, _get_known_op, get_optional_attr):
+        method_of(Context)(hook)
+    imported = [name for name in MENDED_DIALECTS if f"xdsl.dialects.{name}" in sys.modules]
+    for name in (*ALWAYS_MENDED, *imported):
+        import_module(f"{__package__}.{name}")
+
+
+def load_registered_dialect(self: Context, name: str) -> None:
+    if name in MENDED_DIALECTS:
+        import_module(f"{__package__}.{name}")
+    _stock_load_dialect(self, name)
+
+
+def _get_known_op(self: Context, name: str) -> type[Operation] | None:
+    if op_type := _stock_get_op(self, name):
+        return op_type
+    # The context may have loaded the dialect before it gained this op.
+    dialect = self._loaded_dialects.get(name.partition(".")[0])
+    if dialect is None or dialect.name not in MENDED_DIALECTS:
+        return None
+    if name in OPS_ON_DEMAND:
+        op_type = OPS_ON_DEMAND[name]()
+    else:
+        op_type = next((added for added in dialect.operations if added.name == name), None)
+    if op_type:
+        self.load_op(op_type)
+    return op_type
+
+
+def get_optional_attr(self: Context, name: str) -> type[Attribute] | None:
+    dialect = self._loaded_dialects.get(name.partition(".")[0])
+    if name not in self._loaded_attrs and dialect and dialect.name in MENDED_DIALECTS:
+        for added in dialect.attributes:
+            if added.name == name:
+                return added
+    return _stock_get_attr(self, name)

@@ -1,0 +1,111 @@
+"""Pieces of MLIR's syntax and type rules that the ops of several dialects share."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    DenseArrayBase,
+    IndexType,
+    MemRefType,
+    TensorType,
+    UnrankedTensorType,
+    VectorType,
+    i1,
+    i64,
+)
+from xdsl.dialects.utils import parse_dynamic_index_list_without_types
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.irdl import IRDLOperation
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
+
+_CONTAINERS = (TensorType, MemRefType, VectorType, UnrankedTensorType)
+
+
+def element_type_of(type: Attribute) -> Attribute:
+    """The element type of a tensor, memref or vector. A scalar, a complex one too, is its own element."""
+    return type.element_type if isinstance(type, _CONTAINERS) else type
+
+
+def shape_of(type: Attribute) -> tuple[int, ...]:
+    return type.get_shape() if isinstance(type, TensorType | MemRefType | VectorType) else ()
+
+
+def booleans_like(type: Attribute) -> Attribute:
+    if isinstance(type, TensorType):
+        return TensorType(i1, type.shape, type.encoding)
+    if isinstance(type, VectorType):
+        return VectorType(i1, type.shape, type.scalable_dims)
+    return UnrankedTensorType(i1) if isinstance(type, UnrankedTensorType) else i1
+
+
+def shapes_may_match(left: Sequence[int], right: Sequence[int]) -> bool:
+    return len(left) == len(right) and all(a == b or DYNAMIC_INDEX in (a, b) for a, b in zip(left, right, strict=True))
+
+
+def check_types(what: str, found: Sequence[Attribute], expected: Sequence[Attribute]) -> None:
+    if tuple(found) != tuple(expected):
+        listed = [", ".join(map(str, types)) for types in (found, expected)]
+        raise VerifyException(f"has {what} of types ({listed[0]}), but expects ({listed[1]})")
+
+
+def check_dynamic_sizes(sizes: Sequence[SSAValue], type: Attribute) -> None:
+    if len(sizes) != (expected := shape_of(type).count(DYNAMIC_INDEX)):
+        raise VerifyException(f"incorrect number of dynamic sizes, has {len(sizes)}, expected {expected}")
+
+
+def check_index_count(indices: Sequence[SSAValue], type: Attribute) -> None:
+    if len(indices) != len(shape_of(type)):
+        raise VerifyException(f"incorrect number of indices for {type}: {len(indices)}")
+
+
+def parse_integer_array(parser: Parser) -> DenseArrayBase[Any]:
+    return DenseArrayBase.from_list(
+        i64, parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_integer)
+    )
+
+
+def parse_mixed_indices(
+    parser: Parser, delimiter: Parser.Delimiter = Parser.Delimiter.SQUARE
+) -> tuple[list[SSAValue], DenseArrayBase[Any]]:
+    """A list such as `[%i, 4]`, as its values and as the array that marks their places."""
+    values, static = parse_dynamic_index_list_without_types(parser, DYNAMIC_INDEX, delimiter=delimiter)
+    return [parser.resolve_operand(value, IndexType()) for value in values], DenseArrayBase.from_list(i64, static)
+
+
+def parse_typed_operand(parser: Parser) -> SSAValue:
+    operand = parser.parse_unresolved_operand()
+    parser.parse_punctuation(":")
+    return parser.resolve_operand(operand, parser.parse_type())
+
+
+def parse_arrow_types(parser: Parser) -> list[Attribute]:
+    """Nothing, `-> type` or `-> (type, …)`."""
+    if not parser.parse_optional_punctuation("->"):
+        return []
+    types = parser.parse_optional_comma_separated_list(parser.Delimiter.PAREN, parser.parse_type)
+    return [parser.parse_type()] if types is None else list(types)
+
+
+def print_arrow_types(printer: Printer, types: Sequence[Attribute]) -> None:
+    if types:
+        with printer.delimited(*((" -> ", "") if len(types) == 1 else (" -> (", ")"))):
+            printer.print_list(types, printer.print_attribute)
+
+
+def split_attributes(op_type: type[IRDLOperation], entries: Mapping[str, Attribute]) -> dict[str, Any]:
+    """The `properties` and `attributes` arguments for an op whose custom form has one dictionary for both."""
+    declared = op_type.get_irdl_definition().properties
+    return {
+        "properties": {name: value for name, value in entries.items() if name in declared},
+        "attributes": {name: value for name, value in entries.items() if name not in declared},
+    }
+
+
+def print_attributes(printer: Printer, op: Operation, shown_elsewhere: Collection[str] = ()) -> None:
+    """The op's properties and attributes as one dictionary."""
+    printer.print_op_attributes(
+        op.properties | op.attributes, reserved_attr_names=(*shown_elsewhere, "operandSegmentSizes")
+    )

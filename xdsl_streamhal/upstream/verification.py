@@ -1,0 +1,120 @@
+"""Verifies IR as MLIR does, with every failure as an error at its op's line."""
+
+from xdsl.dialects.builtin import ModuleOp, UnregisteredOp
+from xdsl.ir import Block, ErasedSSAValue, Operation, Region, SSAValue
+from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
+from xdsl.utils.exceptions import VerifyException
+
+from xdsl_streamhal.diagnostics import IRError, StreamHalError, error_at
+from xdsl_streamhal.upstream.dominance import dominator_tree
+from xdsl_streamhal.upstream.failures import cause_of, failing_op
+from xdsl_streamhal.upstream.patching import STRICTER_CHECKS
+from xdsl_streamhal.upstream.reading import paused_garbage_collection
+from xdsl_streamhal.upstream.registry import install
+
+
+def verify(op: Operation) -> None:
+    """Checks `op` and all that it holds. Beyond xDSL's checks, each value must be defined before it is used."""
+    install()
+    verifier = _Verifier(op)
+    try:
+        with paused_garbage_collection():
+            verifier.check_op(op, set())
+    except StreamHalError:
+        raise
+    except Exception as error:
+        culprit = failing_op(error) or verifier.current
+        cause, prefix = cause_of(error), f"'{culprit.name}' op "
+        raise IRError(error_at(culprit, cause if cause.startswith(prefix) else prefix + cause)) from error
+
+
+class _Verifier:
+    """One walk over the IR, which carries the set of values that are in scope."""
+
+    def __init__(self, root: Operation) -> None:
+        self.root = root
+        self.current = root
+
+    def check_op(self, op: Operation, in_scope: set[SSAValue]) -> None:
+        if op.regions:
+            inner_scope = set[SSAValue]() if op.has_trait(IsolatedFromAbove, value_if_unregistered=False) else in_scope
+            for region in op.regions:
+                self.check_region(op, region, inner_scope)
+        self.current = op
+        for operand in op._operands:
+            if operand not in in_scope:
+                self.check_use_out_of_scope(op, operand)
+        if op._successors:
+            _check_successors(op)
+        op.verify_()
+        if check := STRICTER_CHECKS.get(type(op)):
+            check(op)
+
+    def check_use_out_of_scope(self, op: Operation, operand: SSAValue) -> None:
+        position = list(op.operands).index(operand)
+        if isinstance(operand, ErasedSSAValue):
+            raise VerifyException(f"operand #{position} was erased")
+        owner = operand.owner
+        is_detached = owner.get_toplevel_object() is not self.root.get_toplevel_object()
+        if owner is not self.root and not self.root.is_ancestor(owner) and not is_detached:
+            return
+        around = op.parent_op()
+        while around and not is_detached and not around.is_ancestor(owner):
+            if around.has_trait(IsolatedFromAbove, value_if_unregistered=False):
+                raise VerifyException("using value defined outside the region")
+            around = around.parent_op()
+        raise VerifyException(f"operand #{position} does not dominate this use")
+
+    def check_region(self, parent: Operation, region: Region, in_scope: set[SSAValue]) -> None:
+        entry = region.first_block
+        if entry is None:
+            return
+        if entry.next_block is None and not isinstance(parent, ModuleOp | UnregisteredOp):
+            in_scope.difference_update(self.check_block(parent, entry, in_scope))
+            return
+
+        dominated = {} if isinstance(parent, ModuleOp | UnregisteredOp) else dominator_tree(entry)
+        pending: list[Block | list[SSAValue]] = [entry] if dominated else []
+        while pending:
+            step = pending.pop()
+            if isinstance(step, Block):
+                pending += [self.check_block(parent, step, in_scope), *reversed(dominated[step])]
+            else:
+                in_scope.difference_update(step)
+
+        # In a graph region and in unreachable blocks, the order of definitions does not matter.
+        if unordered := [block for block in region.blocks if block not in dominated]:
+            values = [value for block in region.blocks for value in _values_of(block)]
+            in_scope.update(values)
+            for block in unordered:
+                self.check_block(parent, block, in_scope)
+            in_scope.difference_update(values)
+
+    def check_block(self, parent: Operation, block: Block, in_scope: set[SSAValue]) -> list[SSAValue]:
+        """Checks the block's ops, and returns the values that it has brought into scope."""
+        defined: list[SSAValue] = list(block.args)
+        in_scope.update(defined)
+        op = block.first_op
+        while op is not None:
+            self.check_op(op, in_scope)
+            in_scope.update(op.results)
+            defined += op.results
+            op = op._next_op
+
+        last = block.last_op
+        is_only_block = block.next_block is None and block.prev_block is None
+        if not (is_only_block and parent.has_trait(NoTerminator)) and not (last and last.has_trait(IsTerminator)):
+            self.current = last or parent
+            raise VerifyException("ends a block, but is no terminator" if last else "has a block with no terminator")
+        return defined
+
+
+def _values_of(block: Block) -> list[SSAValue]:
+    return [*block.args, *(result for op in block.ops for result in op.results)]
+
+
+def _check_successors(op: Operation) -> None:
+    if op.parent is None or op.next_op is not None:
+        raise VerifyException("has successors, so it must end its block")
+    if any(successor.parent is not op.parent.parent for successor in op.successors):
+        raise VerifyException("branches to a block of another region")
