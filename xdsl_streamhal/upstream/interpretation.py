@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from types import MethodType
 from typing import Any
 
@@ -13,10 +13,9 @@ from xdsl.utils.scoped_dict import ScopedDict
 Implementation = Callable[[Any, Operation, tuple[Any, ...]], OpImplResult]
 
 
-def implementations(functions: InterpreterFunctions) -> Iterator[tuple[str, Implementation]]:
-    """The name of each op that `functions` implements, with the bound implementation."""
-    for op_type, implementation in functions._impls():
-        yield op_type.name, MethodType(implementation, functions)
+def implementations(functions: InterpreterFunctions) -> dict[str, Implementation]:
+    """The bound implementations that `functions` holds, by op name."""
+    return {op_type.name: MethodType(implementation, functions) for op_type, implementation in functions._impls()}
 
 
 def use_values(interpreter: Interpreter, values: dict[SSAValue, Any]) -> None:

@@ -1,0 +1,5 @@
+import sys
+
+from xdsl_streamhal.cli import main
+
+sys.exit(main())

@@ -1,0 +1,36 @@
+"""Errors of a running program, before they have a place."""
+
+from xdsl_streamhal.diagnostics import Diagnostic
+
+
+class Fault(Exception):
+    """The op that is running cannot go on. The machine turns this into an `ExecutionError` at the op's line."""
+
+    def __init__(self, message: str, *notes: Diagnostic) -> None:
+        super().__init__(message)
+        self.message = message
+        self.notes = notes
+
+
+def out_of_bounds(offset: int, length: int, size: int) -> Fault:
+    return Fault(f"out of bounds: {length} bytes at offset {offset} of a buffer of {size} bytes")
+
+
+def index_out_of_bounds(index: int, dimension: int, size: int) -> Fault:
+    return Fault(f"out of bounds: index {index} in dimension {dimension} of size {size}")
+
+
+def null_value(what: str = "buffer") -> Fault:
+    return Fault(f"the {what} is null")
+
+
+def division_by_zero() -> Fault:
+    return Fault("integer division by zero")
+
+
+def read_only_write() -> Fault:
+    return Fault("write to read-only memory")
+
+
+def cannot_allocate(size: int) -> Fault:
+    return Fault(f"cannot allocate {size} bytes")

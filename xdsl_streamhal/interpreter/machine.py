@@ -1,0 +1,324 @@
+"""The interpreter's core: frames, calls, globals, and errors at the line of the op that failed."""
+
+from __future__ import annotations
+
+import math
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib import import_module
+from typing import IO, Any
+
+import numpy as np
+from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp, StringAttr, SymbolRefAttr
+from xdsl.interpreter import Interpreter, InterpreterFunctions, OpImplResult, PythonValues, Successor
+from xdsl.ir import Operation, Region, SSAValue
+from xdsl.traits import SymbolTable
+
+from xdsl_streamhal.diagnostics import Diagnostic, ExecutionError, StreamHalError, error_at, note_at
+from xdsl_streamhal.interpreter import faults
+from xdsl_streamhal.interpreter.buffers import Buffer, Owner, Window, aligned_bytes
+from xdsl_streamhal.interpreter.elements import Array, Element
+from xdsl_streamhal.interpreter.parameters import Parameters
+from xdsl_streamhal.interpreter.registry import modules_implementing
+from xdsl_streamhal.upstream.interpretation import Implementation, implementations, use_values
+
+MAX_CALL_DEPTH = 1000
+_PYTHON_FRAMES_PER_CALL = 30
+_MAX_CALL_NOTES = 4
+
+
+@dataclass
+class DispatchTime:
+    launches: int = 0
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Workgroup:
+    """Where a running kernel stands in its grid."""
+
+    id: tuple[int, ...]
+    count: tuple[int, ...]
+
+
+def symbol_name(op: Operation) -> str:
+    name = op.get_attr_or_prop("sym_name")
+    return name.data if isinstance(name, StringAttr) else ""
+
+
+def is_kernel(function: Operation) -> bool:
+    """Whether the function is the code of a dispatch, in its executable or inlined."""
+    module = function.parent_op()
+    holder = module.parent_op() if module else None
+    return "hal_inline.kernel" in function.attributes or (holder is not None and holder.name == "stream.executable")
+
+
+class Machine(Interpreter):
+    """Runs a module on numpy values.
+
+    Ops are implemented by xDSL's `InterpreterFunctions`; ours are registered when their dialect is first met.
+    A target changes what it must by overriding `call_function`, `evaluate` or the methods that provide memory.
+    """
+
+    def __init__(
+        self,
+        module: ModuleOp,
+        *,
+        parameters: Parameters | None = None,
+        externals: Mapping[str, Callable[[Operation, PythonValues], PythonValues]] | None = None,
+        file: IO[str] | None = None,
+    ) -> None:
+        super().__init__(module, index_bitwidth=64, file=file)
+        self.parameters = parameters or Parameters()
+        self.externals = dict(externals or {})
+        self.globals: dict[str, Any] = {}
+        self.dispatch_times: dict[str, DispatchTime] = {}
+        self.check_results: list[Diagnostic | None] = []
+        """For each `check` op that ran, why it failed, or None."""
+        self.constants: dict[Operation, Any] = {}
+        """What is worked out once per op, such as a constant's decoded value."""
+        self.active: Array | None = None
+        """While a scalar body runs on whole arrays, the points that control flow has reached; None for all."""
+        self.loop_indices: Sequence[Any] = ()
+        self.workgroup = Workgroup((0, 0, 0), (1, 1, 1))
+        self.call_stack: list[Operation] = []
+        self._values: dict[SSAValue, Any] = {}
+        self._implementations: dict[str, Implementation] = {}
+        self._loaded_modules: set[str] = set()
+        self._symbol_tables: dict[Operation, dict[str, Operation]] = {}
+        use_values(self, self._values)
+
+    # Implementations
+
+    def register_implementations(self, impls: InterpreterFunctions, /, override: bool = False) -> None:
+        """Adds the meaning of ops. It takes the place of ours for the same op."""
+        super().register_implementations(impls, override=override)
+        self._implementations.update(implementations(impls))
+
+    def implementation_of(self, op_name: str) -> Implementation | None:
+        if op_name not in self._implementations:
+            for name in modules_implementing(op_name):
+                if name not in self._loaded_modules:
+                    self._loaded_modules.add(name)
+                    self._implementations = import_module(name).IMPLEMENTATIONS | self._implementations
+                if op_name in self._implementations:
+                    break
+        return self._implementations.get(op_name)
+
+    # Symbols
+
+    def lookup(self, user: Operation, symbol: SymbolRefAttr | StringAttr) -> Operation:
+        """The op that `symbol` names, as seen from `user`."""
+        path = [symbol] if isinstance(symbol, StringAttr) else [symbol.root_reference, *symbol.nested_references]
+        scope: Operation | None = user
+        while scope is not None and not scope.has_trait(SymbolTable):
+            scope = scope.parent_op()
+        for name in path:
+            scope = self.symbols_in(scope).get(name.data) if scope else None
+        if scope is None:
+            raise faults.Fault(f"unknown symbol {symbol}")
+        return scope
+
+    def symbols_in(self, table: Operation) -> dict[str, Operation]:
+        if table not in self._symbol_tables:
+            ops = (op for region in table.regions for block in region.blocks for op in block.ops)
+            self._symbol_tables[table] = {name: op for op in ops if (name := symbol_name(op))}
+        return self._symbol_tables[table]
+
+    # Memory
+
+    def allocate(self, size: int) -> Buffer:
+        """New memory, whose contents the program must not rely on."""
+        return Buffer(aligned_bytes(int(size)))
+
+    def deallocate(self, buffer: Buffer) -> None:
+        """The program is done with the memory. Python frees it once nothing refers to it."""
+
+    def adopt(self, data: Array, owner: Owner) -> Buffer:
+        """A buffer onto existing bytes: a constant, a parameter or a caller's array."""
+        return Buffer(data, owner)
+
+    def constant(self, data: Array) -> Buffer:
+        return self.adopt(data, Owner(retained=True)).as_read_only()
+
+    def clone(self, source: Buffer) -> Buffer:
+        copy = self.allocate(len(source))
+        copy.copy_from(source)
+        return copy
+
+    def new_window(self, element: Element, shape: Sequence[int]) -> Window:
+        return Window.dense(self.allocate(element.byte_length(math.prod(shape))), element, shape)
+
+    # Running
+
+    def value_of(self, value: SSAValue) -> Any:
+        return self._values[value]
+
+    def values_of(self, values: Sequence[SSAValue]) -> PythonValues:
+        return tuple([self._values[value] for value in values])
+
+    def integer(self, value: SSAValue) -> int:
+        return int(self._values[value])
+
+    def integers(self, values: Sequence[SSAValue]) -> list[int]:
+        return [int(self._values[value]) for value in values]
+
+    def mixed(self, static: Iterable[int], dynamic: Sequence[SSAValue]) -> list[int]:
+        """Sizes or offsets, of which those that are not static come from operands."""
+        operands = iter(self.integers(dynamic))
+        return [next(operands) if value == DYNAMIC_INDEX else value for value in static]
+
+    def reference(self, value: SSAValue, what: str) -> Any:
+        if (target := self._values[value]) is None:
+            raise faults.null_value(what)
+        return target
+
+    def buffer(self, value: SSAValue) -> Buffer:
+        return self.reference(value, "buffer")
+
+    def bytes_at(self, buffer: SSAValue, offset: SSAValue, length: SSAValue) -> Buffer:
+        return self.buffer(buffer).subspan(self._values[offset], self._values[length])
+
+    def any_active(self, condition: Any) -> bool:
+        """Whether the condition holds at a point that control flow has reached."""
+        return bool(np.any(condition if self.active is None else condition & self.active))
+
+    def merge(self, mask: Array, where_set: Any, elsewhere: Any) -> Any:
+        """One value from those of two paths of control flow."""
+        return where_set if where_set is elsewhere else np.where(mask, where_set, elsewhere)
+
+    @contextmanager
+    def only_where(self, condition: Array) -> Iterator[None]:
+        outer = self.active
+        self.active = condition if outer is None else outer & condition
+        try:
+            yield
+        finally:
+            self.active = outer
+
+    def evaluate(self, op: Operation, args: PythonValues) -> OpImplResult:
+        """Runs one op."""
+        implementation = self._implementations.get(op.name) or self.implementation_of(op.name)
+        if implementation is None:
+            raise faults.Fault(f"cannot run '{op.name}'")
+        if not self.listeners:
+            return implementation(self, op, args)
+        for listener in self.listeners:
+            listener.will_interpret_op(op, args)
+        result = implementation(self, op, args)
+        for listener in self.listeners:
+            listener.did_interpret_op(op, result.values)
+        return result
+
+    def run_op(self, op: Operation | str | SymbolRefAttr, inputs: PythonValues = ()) -> PythonValues:
+        op = op if isinstance(op, Operation) else self.get_op_for_symbol(op)
+        self._values.update(zip(op.operands, inputs, strict=True))
+        with self.blaming(op):
+            return self.evaluate(op, inputs).values
+
+    def run_ops(self, ops: Iterable[Operation]) -> None:
+        """Runs ops, none of them a terminator, and keeps their results."""
+        for op in ops:
+            self._values.update(zip(op.results, self.run_op(op, self.values_of(op.operands)), strict=True))
+
+    def run_ssacfg_region(self, region: Region, args: Sequence[Any], name: str = "") -> PythonValues:
+        # One flat table per call serves all blocks, where xDSL's scopes would grow with every branch taken.
+        values, block = self._values, region.first_block
+        while block is not None:
+            values.update(zip(block.args, args, strict=False))
+            op, block = block.first_op, None
+            try:
+                while op is not None:
+                    results, transfer = self.evaluate(op, tuple([values[operand] for operand in op.operands]))
+                    if isinstance(transfer, Successor):
+                        block, args = transfer
+                        break
+                    if transfer is not None:
+                        return transfer.values
+                    values.update(zip(op.results, results, strict=True))
+                    op = op.next_op
+            except StreamHalError:
+                raise
+            except Exception as error:
+                raise self.located(op, error) from error
+        return ()
+
+    def call_op(self, op: Operation | str | SymbolRefAttr, inputs: PythonValues = ()) -> PythonValues:
+        return self.call_function(op if isinstance(op, Operation) else self.get_op_for_symbol(op), inputs)
+
+    def call_function(self, function: Operation, args: PythonValues) -> PythonValues:
+        """Runs a function's body. Every host call and every kernel launch comes through here."""
+        body = function.regions[0]
+        if body.first_block is None:
+            return self._call_external(function, args)
+        return self.run_isolated(body, args)
+
+    def run_isolated(self, region: Region, args: PythonValues) -> PythonValues:
+        """Runs a region that sees no value from outside."""
+        outer, self._values = self._values, {}
+        use_values(self, self._values)
+        try:
+            return self.run_ssacfg_region(region, args)
+        finally:
+            self._values = outer
+            use_values(self, outer)
+
+    def call_from(self, caller: Operation, function: Operation, args: PythonValues) -> PythonValues:
+        """A call or a launch by the op `caller`, which errors within it will mention."""
+        if len(self.call_stack) >= MAX_CALL_DEPTH:
+            raise faults.Fault(f"calls are nested more than {MAX_CALL_DEPTH} deep")
+        self.call_stack.append(caller)
+        start = time.perf_counter()
+        try:
+            return self.call_function(function, args)
+        finally:
+            self.call_stack.pop()
+            if is_kernel(function):
+                times = self.dispatch_times.setdefault(symbol_name(function), DispatchTime())
+                times.launches += 1
+                times.seconds += time.perf_counter() - start
+
+    def _call_external(self, function: Operation, args: PythonValues) -> PythonValues:
+        name = symbol_name(function)
+        if name not in self.externals:
+            raise faults.Fault(f"external function @{name} was not supplied")
+        return self.externals[name](function, args)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """The state of Python and numpy that programs need: IEEE results without warnings, and room for calls."""
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), MAX_CALL_DEPTH * _PYTHON_FRAMES_PER_CALL))
+        with np.errstate(all="ignore"):
+            yield
+
+    # Errors
+
+    @contextmanager
+    def blaming(self, op: Operation) -> Iterator[None]:
+        try:
+            yield
+        except StreamHalError:
+            raise
+        except Exception as error:
+            raise self.located(op, error) from error
+
+    def located(self, op: Operation | None, error: Exception) -> ExecutionError:
+        """What went wrong in an op, as an error at its line with a note at each call that led there."""
+        name = op.name if op else "module"
+        notes: tuple[Diagnostic, ...] = ()
+        if isinstance(error, faults.Fault):
+            message, notes = error.message, error.notes
+        elif isinstance(error, MemoryError):
+            message = f"cannot allocate the memory that '{name}' needs"
+        elif isinstance(error, KeyError) and error.args and isinstance(error.args[0], SSAValue):
+            message = f"'{name}' uses a value before it is defined"
+        else:
+            message = f"cannot run '{name}': {error or type(error).__name__}"
+        return ExecutionError(error_at(op, message, *notes, *self.call_notes()))
+
+    def call_notes(self) -> list[Diagnostic]:
+        callers = self.call_stack[::-1][:_MAX_CALL_NOTES]
+        return [note_at(op, "dispatched here" if op.name.endswith("dispatch") else "called here") for op in callers]

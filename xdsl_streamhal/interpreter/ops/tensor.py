@@ -1,0 +1,120 @@
+"""`tensor`, and `ub`. A tensor is a numpy array that nothing writes to."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from xdsl.dialects import tensor, ub
+from xdsl.interpreter import InterpreterFunctions, ReturnedValues
+from xdsl.ir import Region
+
+from xdsl_streamhal.interpreter.elements import Array, element_of
+from xdsl_streamhal.interpreter.faults import Fault
+from xdsl_streamhal.interpreter.loop_nest import broadcasts
+from xdsl_streamhal.interpreter.machine import Machine
+from xdsl_streamhal.interpreter.meanings import Results, meanings
+from xdsl_streamhal.interpreter.shapes import (
+    array_slice,
+    check_fits,
+    checked_indices,
+    dimension_size,
+    reshaped,
+    shape_of,
+    static_shape,
+)
+from xdsl_streamhal.upstream import tensor as more_tensor
+from xdsl_streamhal.upstream.interpretation import implementations
+
+
+def _generate(machine: Machine, body: Region, shape: Sequence[int], dtype: np.dtype, needed: Array) -> Array:
+    """What a body that takes indices yields, at the points where it is needed."""
+    result = np.zeros(shape, dtype)
+    if not broadcasts(body.block):
+        for point in np.argwhere(np.broadcast_to(needed, shape)):
+            result[tuple(point)] = machine.run_ssacfg_region(body, list(point))[0]
+    elif result.size:
+        with machine.only_where(needed):
+            result[...] = machine.run_ssacfg_region(body, np.indices(shape, sparse=True))[0]
+    return result
+
+
+@meanings
+class Tensors(InterpreterFunctions):
+    def empty(self, machine: Machine, op: tensor.EmptyOp | ub.PoisonOp) -> Results:
+        type_ = op.results[0].type
+        return (np.broadcast_to(np.zeros((), element_of(type_).dtype), shape_of(machine, type_, op.operands))[()],)
+
+    def splat(self, machine: Machine, op: tensor.SplatOp) -> Results:
+        return (np.broadcast_to(machine.value_of(op.input), shape_of(machine, op.result.type, op.dynamicSizes)),)
+
+    def from_elements(self, machine: Machine, op: tensor.FromElementsOp) -> Results:
+        elements = np.array(machine.values_of(op.elements), element_of(op.result.type).dtype)
+        return (elements.reshape(static_shape(op.result.type)),)
+
+    def generate(self, machine: Machine, op: more_tensor.GenerateOp) -> Results:
+        type_ = op.results[0].type
+        shape = shape_of(machine, type_, op.operands)
+        return (_generate(machine, op.regions[0], shape, element_of(type_).dtype, np.array(True)),)
+
+    def leave(self, machine: Machine, op: tensor.YieldOp) -> ReturnedValues:
+        return ReturnedValues(machine.values_of(op.operands))
+
+    def dimension(self, machine: Machine, op: tensor.DimOp) -> Results:
+        return (dimension_size(machine.value_of(op.source).shape, machine.integer(op.index)),)
+
+    def cast(self, machine: Machine, op: tensor.CastOp) -> Results:
+        source = machine.value_of(op.source)
+        if op.dest.type.name == "tensor":
+            check_fits(source.shape, static_shape(op.dest.type))
+        return (source,)
+
+    def bitcast(self, machine: Machine, op: more_tensor.BitcastOp) -> Results:
+        source = op.operands[0]
+        return (element_of(op.results[0].type).from_bits(element_of(source.type).unsigned(machine.value_of(source))),)
+
+    def collapse(self, machine: Machine, op: tensor.CollapseShapeOp) -> Results:
+        source = machine.value_of(op.src)
+        shape = [math.prod(source.shape[each.value.data] for each in group) for group in op.reassociation]
+        return (reshaped(source, shape),)
+
+    def expand(self, machine: Machine, op: tensor.ExpandShapeOp) -> Results:
+        shape = machine.mixed(op.static_output_shape.get_values(), op.dynamic_output_shape)
+        return (reshaped(machine.value_of(op.src), shape),)
+
+    def reshape(self, machine: Machine, op: tensor.ReshapeOp) -> Results:
+        return (reshaped(machine.value_of(op.source), machine.value_of(op.shape).tolist()),)
+
+    def extract(self, machine: Machine, op: tensor.ExtractOp) -> Results:
+        source = machine.value_of(op.tensor)
+        return (source[checked_indices(machine, machine.values_of(op.indices), source.shape)],)
+
+    def insert(self, machine: Machine, op: tensor.InsertOp) -> Results:
+        result = np.array(machine.value_of(op.dest))
+        result[checked_indices(machine, machine.values_of(op.indices), result.shape)] = machine.value_of(op.scalar)
+        return (result,)
+
+    def extract_slice(self, machine: Machine, op: tensor.ExtractSliceOp) -> Results:
+        return (array_slice(machine, op, np.asarray(machine.value_of(op.source)), op.result.type),)
+
+    def insert_slice(self, machine: Machine, op: tensor.InsertSliceOp) -> Results:
+        result, source = np.array(machine.value_of(op.dest)), machine.value_of(op.source)
+        part = array_slice(machine, op, result, op.source.type)
+        check_fits(source.shape, part.shape)
+        part[...] = source
+        return (result,)
+
+    def concatenate(self, machine: Machine, op: tensor.ConcatOp) -> Results:
+        return (np.concatenate(machine.values_of(op.inputs), op.dim.value.data),)
+
+    def pad(self, machine: Machine, op: tensor.PadOp) -> Results:
+        source = machine.value_of(op.source)
+        low, high = machine.mixed(op.static_low.get_values(), op.low), machine.mixed(op.static_high.get_values(), op.high)
+        if min(low + high, default=0) < 0:
+            raise Fault(f"negative padding: low {low}, high {high}")
+        is_padding = np.pad(np.zeros(source.shape, np.bool_), list(zip(low, high, strict=True)), constant_values=True)
+        result = _generate(machine, op.region, is_padding.shape, source.dtype, is_padding)
+        result[tuple(slice(start, start + size) for start, size in zip(low, source.shape, strict=True))] = source
+        return (result,)
+
+
+IMPLEMENTATIONS = implementations(Tensors())

@@ -1,0 +1,107 @@
+"""From text to verified IR, and through a pipeline of passes, ours or anyone's."""
+
+from __future__ import annotations
+
+import difflib
+import os
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import TypeAlias
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.universe import Universe
+from xdsl.utils.arg_spec import parse_pipeline
+from xdsl.utils.exceptions import ArgSpecParseError
+
+from xdsl_streamhal import upstream
+from xdsl_streamhal.diagnostics import CallError, PassError, StreamHalError, error_at, note_at
+from xdsl_streamhal.sources import Source, clean_text, read_source
+
+ModuleSource: TypeAlias = str | os.PathLike[str] | Source | ModuleOp
+"""A path, IR text or a module."""
+
+Pipeline: TypeAlias = str | ModulePass | Sequence[str | ModulePass]
+"""Passes as `xdsl-opt -p` takes them, as objects, or a mix of both."""
+
+
+@cache
+def _installed() -> Universe:
+    upstream.install()
+    return Universe.get_multiverse()
+
+
+def new_context() -> Context:
+    """A context that knows every installed dialect."""
+    context = Context()
+    for name, factory in _installed().all_dialects.items():
+        context.register_dialect(name, factory)
+    return context
+
+
+def to_source(source: str | os.PathLike[str] | Source) -> Source:
+    if isinstance(source, Source):
+        return source
+    is_text = isinstance(source, str) and ("\n" in source or ("{" in source and not os.path.exists(source)))
+    return Source(clean_text(str(source))) if is_text else read_source(source)
+
+
+def parse(source: ModuleSource, context: Context | None = None) -> ModuleOp:
+    """The verified module of a path or of IR text. A module is copied, so that passes leave the caller's alone."""
+    context = context or new_context()
+    if isinstance(source, ModuleOp):
+        module = source.clone()
+    else:
+        text = to_source(source)
+        module = upstream.parse_module(context, text.text, text.name, text.line_offset)
+    upstream.verify(module)
+    return module
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    close = difflib.get_close_matches(word, list(choices), n=1)
+    return f"; did you mean '{close[0]}'?" if close else ""
+
+
+def passes_of(pipeline: Pipeline) -> list[ModulePass]:
+    if isinstance(pipeline, ModulePass):
+        return [pipeline]
+    if not isinstance(pipeline, str):
+        return [each for part in pipeline for each in passes_of(part)]
+    available = _installed().all_passes
+    try:
+        specs = list(parse_pipeline(pipeline))
+        for spec in specs:
+            if spec.name not in available:
+                raise CallError(f"unknown pass '{spec.name}'{did_you_mean(spec.name, available)}")
+        return [available[spec.name]().from_pass_spec(spec) for spec in specs]
+    except (ArgSpecParseError, ValueError) as error:
+        raise CallError(f"bad pipeline '{pipeline}': {str(error).strip()}") from None
+
+
+def apply_pass(module_pass: ModulePass, context: Context, module: ModuleOp, verify: bool = True) -> None:
+    """Runs one pass in place. Whatever goes wrong in it comes out as a diagnostic."""
+    try:
+        module_pass.apply(context, module)
+    except StreamHalError:
+        raise
+    except Exception as error:
+        cause = f"{type(error).__name__}: {str(error).strip()}".removesuffix(": ")
+        raise PassError(error_at(module, f"pass '{module_pass.name}' failed: {cause}")) from error
+    if verify:
+        try:
+            upstream.verify(module)
+        except StreamHalError as error:
+            note = note_at(None, f"the IR stopped verifying after pass '{module_pass.name}'")
+            raise PassError(*error.diagnostics, note) from None
+
+
+def transform(source: ModuleSource, pipeline: Pipeline = "") -> ModuleOp:
+    """The module after the pipeline. The IR is verified before and after each pass."""
+    context = new_context()
+    passes = passes_of(pipeline)
+    module = parse(source, context)
+    for module_pass in passes:
+        apply_pass(module_pass, context, module)
+    return module

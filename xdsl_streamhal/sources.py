@@ -1,0 +1,149 @@
+"""Reading IR text from wherever and however users keep it, and writing files whole or not at all."""
+
+from __future__ import annotations
+
+import codecs
+import gzip
+import io
+import os
+import re
+import sys
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from xdsl_streamhal.diagnostics import CallError, Diagnostic, IRError, Place, StreamHalError
+
+MAX_SOURCE_BYTES = 4 << 30
+"""The largest input, after unpacking. Weights beyond this belong in a parameter archive."""
+
+_READ_STEP = 1 << 24
+_GZIP_MAGIC = b"\x1f\x8b"
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[mK]")
+# UTF-32 comes first: its little-endian mark starts with UTF-16's.
+_BYTE_ORDER_MARKS = (
+    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
+    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
+    ((codecs.BOM_UTF8,), "utf-8-sig"),
+)
+_STREAM_DUMP = "`iree-compile --compile-to=stream`"
+
+
+@dataclass(frozen=True)
+class Source:
+    """IR text, and where it came from."""
+
+    text: str
+    name: str = "<string>"
+    line_offset: int = 0
+    """The number of lines before this text in its file."""
+
+    def part(self, start: int, end: int, line_offset: int) -> Source:
+        return Source(self.text[start:end], self.name, self.line_offset + line_offset)
+
+    def split(self, separator: re.Pattern[str]) -> list[Source]:
+        """The parts before and from each match of `separator`, which is left in as a comment."""
+        starts = [0, *(match.start() for match in separator.finditer(self.text))]
+        parts, lines = [], 0
+        for start, end in zip(starts, [*starts[1:], len(self.text)], strict=True):
+            parts.append(self.part(start, end, lines))
+            lines += self.text.count("\n", start, end)
+        return parts
+
+
+def read_source(path: str | os.PathLike[str]) -> Source:
+    """The text of a file, or of standard input for `-`. It may be gzipped and in any Unicode encoding."""
+    name = "<stdin>" if path == "-" else os.fspath(path)
+    try:
+        if path == "-":
+            data = _read_unpacked(sys.stdin.buffer, name)
+        else:
+            with open(path, "rb") as file:
+                data = _read_unpacked(file, name)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise IRError(Diagnostic(f"damaged gzip file: {error}", Place(name))) from None
+    except OSError as error:
+        raise CallError(Diagnostic(f"cannot read the file: {error.strerror}", Place(name))) from None
+    _refuse_binary_formats(data, name)
+    return Source(clean_text(_decode(data, name)), name)
+
+
+def clean_text(text: str) -> str:
+    """The text without what terminals and Windows add to it."""
+    if "\x1b" in text:
+        text = _COLOUR_CODE.sub("", text)
+    if "\r" in text:
+        text = re.sub(r"\r+\n?", "\n", text)
+    return text.removeprefix("\ufeff").removesuffix("\x1a")
+
+
+def _read_unpacked(file: IO[bytes], name: str) -> bytearray:
+    data = _read_limited(file.read, name)
+    if data.startswith(_GZIP_MAGIC):
+        with gzip.GzipFile(fileobj=io.BytesIO(data)) as unpacked:
+            return _read_limited(unpacked.read, name)
+    return data
+
+
+def _read_limited(read: Callable[[int], bytes], name: str) -> bytearray:
+    data = bytearray()
+    while step := read(_READ_STEP):
+        data += step
+        if len(data) > MAX_SOURCE_BYTES:
+            raise IRError(Diagnostic(f"the input is larger than the limit of {MAX_SOURCE_BYTES} bytes", Place(name)))
+    return data
+
+
+def _refuse_binary_formats(data: bytearray, name: str) -> None:
+    if data.startswith(b"ML\xefR"):
+        what = f"this is MLIR bytecode; `iree-opt FILE -o FILE.mlir` prints it as text, and so does {_STREAM_DUMP}"
+    elif data.startswith(b"PK\x03\x04") or data[8:12] == b"IREE":
+        what = f"this is an archive or a compiled module, not IR; {_STREAM_DUMP} prints a usable file"
+    elif data.startswith(b"IRPA"):
+        what = "this is a parameter archive, not IR; give it with --parameters"
+    elif name.endswith(".onnx") and data.startswith(b"\x08"):
+        what = f"this is an ONNX model, not IR; `iree-import-onnx` and then {_STREAM_DUMP} give a usable file"
+    else:
+        return
+    raise IRError(Diagnostic(what, Place(name, 1, 1)))
+
+
+def _decode(data: bytearray, name: str) -> str:
+    encoding = next((encoding for marks, encoding in _BYTE_ORDER_MARKS if data.startswith(marks)), None)
+    if encoding is None:
+        # IR starts with an ASCII character, so a zero byte beside it means UTF-16 without a mark.
+        encoding = "utf-16-be" if data[:1] == b"\0" else "utf-16-le" if data[1:2] == b"\0" else "utf-8"
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line, column = data.count(b"\n", 0, error.start) + 1, error.start - data.rfind(b"\n", 0, error.start)
+        message = f"byte 0x{data[error.start]:02x} is not valid {error.encoding.upper()}; save the file as UTF-8 text"
+        raise IRError(Diagnostic(message, Place(name, line, column))) from None
+
+
+def write_files(writers: Mapping[Path, Callable[[IO[bytes]], object]]) -> None:
+    """Writes all the files or none. Each is filled under another name and moved into place once all are complete."""
+    pending: dict[Path, Path] = {}
+    path = Path()
+    try:
+        for path, write in writers.items():
+            if path.exists() and not path.is_file():
+                destination = path  # A device or a pipe cannot be replaced; a folder fails to open.
+            else:
+                final = path.resolve()
+                destination = final.with_name(f".streamhal-{os.getpid()}-{len(pending)}.part")
+                pending[destination] = final
+            with open(destination, "wb") as file:
+                write(file)
+        for destination, path in pending.items():
+            if path.exists():
+                destination.chmod(path.stat().st_mode)
+            os.replace(destination, path)
+    except OSError as error:
+        raise StreamHalError(Diagnostic(f"cannot write the file: {error.strerror or error}", Place(str(path)))) from None
+    finally:
+        for destination in pending:
+            if destination.exists():
+                destination.unlink()
