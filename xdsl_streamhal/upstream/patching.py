@@ -68,12 +68,14 @@ def amend(
     properties: Mapping[str, OptPropertyDef] = {},
     syntax: str | None = None,
     directives: Sequence[Any] = (),
+    parse: Callable[[Any, Parser], Operation] | None = None,
+    print: Callable[[Any, Printer], None] | None = None,
     verifier: Callable[[Any], None] | None = None,
 ) -> None:
     """Widens one of xDSL's ops in place, so that xDSL's own passes still recognise it.
 
     `types` gives new constraints to operands and results by name, `properties` adds some, `syntax` is a new assembly
-    format, and `verifier` takes the place of the op's own `verify_`.
+    format, and `parse`, `print` and `verifier` take the place of the op's own `parse`, `print` and `verify_`.
     """
     definition = op_type.get_irdl_definition()
     for name, value in (*definition.operands, *definition.results):
@@ -89,11 +91,14 @@ def amend(
 
     definition.assembly_format, stock_syntax = None, definition.assembly_format
     accessors = get_accessors_from_op_def(definition, verifier)
-    definition.assembly_format = syntax or stock_syntax
+    definition.assembly_format = None if parse else syntax or stock_syntax
     for name in (*properties, *(["verify_"] if verifier else [])):
         if name in accessors:
             setattr(op_type, name, accessors[name])
-    if definition.assembly_format:
+    for name, method in (("parse", parse and classmethod(parse)), ("print", print)):
+        if method:
+            setattr(op_type, name, method)
+    if syntax:
         _compile_syntax_on_first_use(op_type)
 
 

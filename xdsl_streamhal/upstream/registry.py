@@ -21,7 +21,19 @@ ALWAYS_MENDED = (
     "core.rewriting",
 )
 
-MENDED_DIALECTS = ("arith", "linalg")
+MENDED_DIALECTS = (
+    "affine",
+    "arith",
+    "bufferization",
+    "cf",
+    "complex",
+    "func",
+    "linalg",
+    "math",
+    "memref",
+    "scf",
+    "tensor",
+)
 """Each has a module of its name in this package."""
 
 _stock_load_dialect = Context.load_registered_dialect

@@ -158,7 +158,8 @@ class _TilingOperation(IRDLOperation):
         print_dynamic_index_list(printer, DYNAMIC_INDEX, self._dynamic_tiles, self.static_inner_tiles.get_values())
         printer.print_string(" into ")
         printer.print_operand(dest)
-        printer.print_op_attributes(self.attributes)
+        # MLIR's parser leaves segment sizes on `unpack` as a plain attribute, and refuses to read them back.
+        printer.print_op_attributes(self.attributes, reserved_attr_names=("operandSegmentSizes",))
         printer.print_string(" : ")
         printer.print_list([source.type, dest.type], printer.print_attribute, " -> ")
 

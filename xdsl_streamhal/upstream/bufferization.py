@@ -1,0 +1,41 @@
+"""Conversions between tensors and memrefs that have a layout or a memory space."""
+
+from xdsl.dialects import bufferization
+from xdsl.dialects.builtin import MemRefType, TensorType, UnrankedMemRefType, UnrankedTensorType
+from xdsl.ir import Operation
+from xdsl.irdl import base
+from xdsl.utils.exceptions import VerifyException
+
+from xdsl_streamhal.upstream.patching import amend, older_spelling
+from xdsl_streamhal.upstream.syntax import check_types, element_type_of, shape_of, shapes_may_match
+
+_TENSOR = base(TensorType) | base(UnrankedTensorType)
+_MEMREF = base(MemRefType) | base(UnrankedMemRefType)
+
+
+def _verify_same_contents(op: Operation) -> None:
+    source, target, *_ = *op.operand_types, *op.result_types
+    if element_type_of(source) != element_type_of(target) or not shapes_may_match(shape_of(source), shape_of(target)):
+        raise VerifyException(f"{source} and {target} differ in shape or element type")
+
+
+def _verify_materialize(op: bufferization.MaterializeInDestinationOp) -> None:
+    _verify_same_contents(op)
+    check_types("results", op.result_types, [op.dest.type] if _TENSOR.verifies(op.dest.type) else [])
+
+
+amend(bufferization.ToTensorOp, types={"tensor": _TENSOR}, verifier=_verify_same_contents)
+amend(
+    bufferization.ToBufferOp,
+    types={"tensor": _TENSOR},
+    syntax="$tensor (`read_only` $read_only^)? attr-dict `:` type($tensor) `to` type($memref)",
+    verifier=_verify_same_contents,
+)
+amend(
+    bufferization.MaterializeInDestinationOp,
+    types={"source": _TENSOR, "dest": _TENSOR | _MEMREF, "result": _TENSOR},
+    verifier=_verify_materialize,
+)
+older_spelling(
+    "bufferization.to_memref", lambda parser: bufferization.ToBufferOp.parse(parser), bufferization.ToBufferOp.create
+)

@@ -1,0 +1,165 @@
+"""Attributes on declarations and calls, and calls of function values."""
+
+from typing import Any, Self
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FlatSymbolRefAttrConstr, FunctionType, UnitAttr
+from xdsl.ir import Attribute, Operation, Region
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import Pure, SymbolTable
+from xdsl.utils.exceptions import VerifyException
+
+from xdsl_streamhal.upstream.patching import amend, extend, optional_property
+from xdsl_streamhal.upstream.syntax import split_attributes
+
+
+@irdl_op_definition
+class ConstantOp(IRDLOperation):
+    """A function as a value."""
+
+    name = "func.constant"
+    value = prop_def(FlatSymbolRefAttrConstr)
+    result = result_def(FunctionType)
+    traits = traits_def(Pure())
+    assembly_format = "attr-dict $value `:` type($result)"
+
+    def verify_(self) -> None:
+        function = SymbolTable.lookup_symbol(self, self.value)
+        if not isinstance(function, func.FuncOp) or function.function_type != self.result.type:
+            raise VerifyException(f"{self.value} is no function of type {self.result.type}")
+
+
+@irdl_op_definition
+class CallIndirectOp(IRDLOperation):
+    name = "func.call_indirect"
+    callee = operand_def(FunctionType)
+    callee_operands = var_operand_def()
+    res = var_result_def()
+
+    def verify_(self) -> None:
+        if self.callee.type != FunctionType.from_lists(self.callee_operands.types, self.result_types):
+            raise VerifyException(f"operands and results do not match the callee's type {self.callee.type}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        start, unresolved = parser.pos, [parser.parse_unresolved_operand(), *parser.parse_op_args_list()]
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        signature = parser.parse_function_type()
+        operands = parser.resolve_operands(unresolved, [signature, *signature.inputs], start)
+        return cls.create(operands=operands, result_types=signature.outputs.data, attributes=attributes)
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_operand(self.callee)
+        printer.print_operands(self.callee_operands)
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(" : ")
+        printer.print_attribute(self.callee.type)
+
+
+def _parse_call(cls: type[IRDLOperation], parser: Parser) -> Operation:
+    start, entries = parser.pos, {"callee": parser.parse_attribute()}
+    unresolved = parser.parse_op_args_list()
+    entries |= parser.parse_optional_comma_separated_list(parser.Delimiter.ANGLE, parser._parse_attribute_entry) or ()
+    entries |= parser.parse_optional_attr_dict()
+    parser.parse_punctuation(":")
+    signature = parser.parse_function_type()
+    operands = parser.resolve_operands(unresolved, signature.inputs.data, start)
+    return cls.create(operands=operands, result_types=signature.outputs.data, **split_attributes(cls, entries))
+
+
+def _print_call(op: func.CallOp, printer: Printer) -> None:
+    printer.print_string(" ")
+    printer.print_attribute(op.callee)
+    printer.print_operands(op.arguments)
+    if others := [entry for entry in op.properties.items() if entry[0] != "callee"]:
+        with printer.delimited(" <", ">"):
+            printer.print_list(others, printer._print_attr_string)
+    printer.print_op_attributes(op.attributes)
+    printer.print_string(" : ")
+    printer.print_function_type(op.operand_types, op.result_types)
+
+
+def _parse_function(cls: type[IRDLOperation], parser: Parser) -> Operation:
+    def parse_slot() -> tuple[Parser.Argument | None, Attribute, DictionaryAttr]:
+        argument = parser.parse_optional_argument()
+        type = argument.type if argument else parser.parse_type()
+        attributes, location = DictionaryAttr(parser.parse_optional_attr_dict()), parser.parse_optional_location()
+        if argument:
+            argument.location = location
+        return argument, type, attributes
+
+    entries: dict[str, Attribute] = {}
+    visibility = parser.parse_optional_visibility_keyword()
+    entries["sym_name"] = parser.parse_symbol_name()
+    inputs, outputs = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_slot), []
+    if parser.parse_optional_punctuation("->"):
+        outputs = parser.parse_optional_comma_separated_list(parser.Delimiter.PAREN, parse_slot)
+        outputs = [(None, parser.parse_type(), DictionaryAttr({}))] if outputs is None else outputs
+    entries["function_type"] = FunctionType.from_lists(*([slot[1] for slot in slots] for slots in (inputs, outputs)))
+    if visibility:
+        entries["sym_visibility"] = visibility
+    for name, slots in (("arg_attrs", inputs), ("res_attrs", outputs)):
+        if any(slot[2].data for slot in slots):
+            entries[name] = ArrayAttr(slot[2] for slot in slots)
+    if extra := parser.parse_optional_attr_dict_with_keyword(("sym_name", "function_type", "sym_visibility")):
+        entries |= extra.data
+
+    arguments = [slot[0] for slot in inputs if slot[0]]
+    if 0 < len(arguments) < len(inputs):
+        parser.raise_error("Expected all arguments to be named or all arguments to be unnamed.")
+    body = parser.parse_optional_region(arguments or None) or Region()
+    return cls.create(regions=[body], **split_attributes(cls, entries))
+
+
+def _print_function(op: func.FuncOp, printer: Printer) -> None:
+    def print_slots(slots: Any, dictionaries: ArrayAttr[DictionaryAttr] | None) -> None:
+        def print_slot(position: int) -> None:
+            slot = slots[position]
+            if not isinstance(slot, Attribute):
+                printer.print_operand(slot)
+                printer.print_string(": ")
+            printer.print_attribute(slot if isinstance(slot, Attribute) else slot.type)
+            printer.print_op_attributes(dictionaries.data[position].data if dictionaries else {})
+            if printer.print_debuginfo and not isinstance(slot, Attribute):
+                printer.print_string(" ")
+                printer.print_attribute(slot.location)
+
+        with printer.in_parens():
+            printer.print_list(range(len(slots)), print_slot)
+
+    printer.print_string(f" {op.sym_visibility.data} " if op.sym_visibility else " ")
+    printer.print_symbol_name(op.sym_name)
+    print_slots(op.function_type.inputs.data if op.is_declaration else op.args, op.arg_attrs)
+    outputs = op.function_type.outputs.data
+    if outputs or op.is_declaration:
+        printer.print_string(" -> ")
+        if len(outputs) == 1 and not op.res_attrs and not isinstance(outputs[0], FunctionType):
+            printer.print_attribute(outputs[0])
+        else:
+            print_slots(outputs, op.res_attrs)
+    flags = {name: value for name, value in op.properties.items() if name == "no_inline"}
+    printer.print_op_attributes(op.attributes | flags, print_keyword=True)
+    if not op.is_declaration:
+        printer.print_string(" ")
+        printer.print_region(op.body, print_entry_block_args=False, print_empty_block=False)
+
+
+_NO_INLINE = {"no_inline": optional_property(UnitAttr)}
+_SLOT_ATTRIBUTES = dict.fromkeys(("arg_attrs", "res_attrs"), optional_property(ArrayAttr[DictionaryAttr]))
+
+extend(func.Func, ConstantOp, CallIndirectOp)
+amend(func.FuncOp, properties=_NO_INLINE, parse=_parse_function, print=_print_function)
+amend(func.CallOp, properties=_NO_INLINE | _SLOT_ATTRIBUTES, parse=_parse_call, print=_print_call)

@@ -1,0 +1,105 @@
+"""The `math` ops that xDSL lacks."""
+
+from typing import ClassVar, Self
+
+from xdsl.dialects import math
+from xdsl.dialects.arith import FastMathFlagsAttr, boolLike, floatingPointLike
+from xdsl.irdl import IRDLOperation, VarConstraint, irdl_op_definition, operand_def, prop_def, result_def, traits_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import Pure
+
+from xdsl_streamhal.upstream.arith import FAST_MATH_SYNTAX, NO_FAST_MATH, ROUNDING_MODE, ROUNDING_SYNTAX, RoundingMode
+from xdsl_streamhal.upstream.patching import amend, extend, optional_property
+from xdsl_streamhal.upstream.syntax import booleans_like, check_types, split_attributes
+
+
+class _FloatOperation(IRDLOperation):
+    T: ClassVar = VarConstraint("T", floatingPointLike)
+    fastmath = prop_def(FastMathFlagsAttr, default_value=NO_FAST_MATH)
+    traits = traits_def(Pure())
+
+
+@irdl_op_definition
+class ErfcOp(math.FloatingPointLikeUnaryMathOperation):
+    name = "math.erfc"
+    traits = traits_def(Pure())
+
+
+@irdl_op_definition
+class SincosOp(_FloatOperation):
+    name = "math.sincos"
+    operand = operand_def(_FloatOperation.T)
+    sin = result_def(_FloatOperation.T)
+    cos = result_def(_FloatOperation.T)
+    assembly_format = f"$operand {FAST_MATH_SYNTAX} attr-dict `:` type($operand)"
+
+
+@irdl_op_definition
+class ClampFOp(_FloatOperation):
+    name = "math.clampf"
+    value = operand_def(_FloatOperation.T)
+    min = operand_def(_FloatOperation.T)
+    max = operand_def(_FloatOperation.T)
+    result = result_def(_FloatOperation.T)
+    assembly_format = f"$value `to` ` ` `[` $min `,` $max `]` {FAST_MATH_SYNTAX} attr-dict `:` type($result)"
+
+
+class _ClassifyOperation(_FloatOperation):
+    """Tells for each element whether it is a certain kind of float."""
+
+    operand = operand_def(floatingPointLike)
+    result = result_def(boolLike)
+
+    def verify_(self) -> None:
+        check_types("results", self.result_types, [booleans_like(self.operand.type)])
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        unresolved, entries = parser.parse_unresolved_operand(), {}
+        if parser.parse_optional_keyword("fastmath"):
+            entries["fastmath"] = FastMathFlagsAttr(FastMathFlagsAttr.parse_parameter(parser))
+        entries |= parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        operand = parser.resolve_operand(unresolved, parser.parse_type())
+        result_types = [booleans_like(operand.type)]
+        return cls.create(operands=[operand], result_types=result_types, **split_attributes(cls, entries))
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_operand(self.operand)
+        if self.fastmath != NO_FAST_MATH:
+            printer.print_string(" fastmath")
+            self.fastmath.print_parameter(printer)
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(" : ")
+        printer.print_attribute(self.operand.type)
+
+
+@irdl_op_definition
+class IsFiniteOp(_ClassifyOperation):
+    name = "math.isfinite"
+
+
+@irdl_op_definition
+class IsInfOp(_ClassifyOperation):
+    name = "math.isinf"
+
+
+@irdl_op_definition
+class IsNaNOp(_ClassifyOperation):
+    name = "math.isnan"
+
+
+@irdl_op_definition
+class IsNormalOp(_ClassifyOperation):
+    name = "math.isnormal"
+
+
+extend(math.Math, ErfcOp, SincosOp, ClampFOp, IsFiniteOp, IsInfOp, IsNaNOp, IsNormalOp)
+amend(
+    math.FmaOp,
+    properties={"roundingmode": optional_property(ROUNDING_MODE)},
+    syntax=f"$a `,` $b `,` $c {ROUNDING_SYNTAX} attr-dict `:` type($result)",
+    directives=[RoundingMode],
+)

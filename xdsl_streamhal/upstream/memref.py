@@ -1,0 +1,160 @@
+"""The custom forms of `memref` ops that xDSL reads only generically, or as older releases of MLIR print them."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects import memref
+from xdsl.dialects.builtin import (
+    I64,
+    BoolAttr,
+    DenseIntOrFPElementsAttr,
+    DenseResourceAttr,
+    IndexType,
+    IntegerAttr,
+    StringAttr,
+    TensorType,
+    UnitAttr,
+    i1,
+    i64,
+)
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.irdl import IRDLOperation
+from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
+
+from xdsl_streamhal.upstream.patching import amend, optional_property
+from xdsl_streamhal.upstream.syntax import element_type_of, shape_of, shapes_may_match, split_attributes
+
+_ACCESS_HINTS = {"alignment": i64, "nontemporal": i1, "invariant": i1}
+_ATOMIC_KINDS = (
+    *("addf", "addi", "andi", "assign", "maximumf", "maxnumf", "maxs", "maxu"),
+    *("minimumf", "minnumf", "mins", "minu", "mulf", "muli", "ori", "xori"),
+)
+_ALIGNMENT = {"alignment": optional_property(IntegerAttr[I64])}
+
+
+def _parse_indices(parser: Parser, delimiter: Parser.Delimiter) -> Sequence[SSAValue]:
+    return parser.parse_optional_comma_separated_list(delimiter, lambda: parser.parse_operand(IndexType())) or ()
+
+
+def _parse_alignment(parser: Parser) -> dict[str, Attribute]:
+    if not parser.parse_optional_keyword("alignment"):
+        return {}
+    parser.parse_punctuation("=")
+    return {"alignment": IntegerAttr(parser.parse_integer(), i64)}
+
+
+def _print_alignment(op: Operation, printer: Printer) -> None:
+    if isinstance(alignment := op.properties.get("alignment"), IntegerAttr):
+        printer.print_string(f" alignment = {alignment.value.data}")
+
+
+def _parse_allocation(cls: type[IRDLOperation], parser: Parser) -> Operation:
+    operands = [_parse_indices(parser, delimiter) for delimiter in (parser.Delimiter.PAREN, parser.Delimiter.SQUARE)]
+    entries = _parse_alignment(parser) | parser.parse_optional_attr_dict()
+    parser.parse_punctuation(":")
+    return cls.build(operands=operands, result_types=[parser.parse_type()], **split_attributes(cls, entries))
+
+
+def _print_allocation(op: memref.AllocOp | memref.AllocaOp, printer: Printer) -> None:
+    printer.print_operands(op.dynamic_sizes)
+    if op.symbol_operands:
+        with printer.in_square_brackets():
+            printer.print_list(op.symbol_operands, printer.print_operand)
+    _print_alignment(op, printer)
+    printer.print_op_attributes(op.attributes)
+    printer.print_string(" : ")
+    printer.print_attribute(op.memref.type)
+
+
+def _parse_access(cls: type[IRDLOperation], parser: Parser) -> Operation:
+    start, entries = parser.pos, dict[str, Attribute]()
+    if cls is memref.AtomicRMWOp:
+        entries["kind"] = IntegerAttr(_ATOMIC_KINDS.index(parser.parse_keyword_in(_ATOMIC_KINDS)), i64)
+    unresolved: list[UnresolvedOperand] = parser.parse_comma_separated_list(
+        parser.Delimiter.NONE, parser.parse_unresolved_operand
+    )
+    indices = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, lambda: parser.parse_operand(IndexType()))
+    while hint := parser.parse_optional_keyword_in(_ACCESS_HINTS):
+        with parser.in_parens():
+            entries[hint] = IntegerAttr(parser.parse_integer(), _ACCESS_HINTS[hint])
+    entries |= parser.parse_optional_attr_dict()
+    parser.parse_punctuation(":")
+    if cls is memref.AtomicRMWOp:
+        signature = parser.parse_function_type()
+        types, result_types = signature.inputs.data, signature.outputs.data
+    else:
+        accessed = parser.parse_type()
+        element = [element_type_of(accessed)]
+        types, result_types = ([accessed], element) if cls is memref.LoadOp else ([*element, accessed], [])
+    operands = [*parser.resolve_operands(unresolved, types, start), *indices]
+    return cls.create(operands=operands, result_types=result_types, **split_attributes(cls, entries))
+
+
+def _print_access(op: memref.LoadOp | memref.StoreOp, printer: Printer) -> None:
+    printer.print_string(" ")
+    printer.print_list(op.operands[: len(op.operands) - len(op.indices)], printer.print_operand)
+    with printer.in_square_brackets():
+        printer.print_list(op.indices, printer.print_operand)
+    for hint in _ACCESS_HINTS:
+        if isinstance(value := op.properties.get(hint), IntegerAttr) and value:
+            with printer.delimited(f" {hint}(", ")"):
+                value.print_without_type(printer)
+    printer.print_op_attributes(op.attributes)
+    printer.print_string(" : ")
+    printer.print_attribute(op.memref.type)
+
+
+def _parse_global(cls: type[IRDLOperation], parser: Parser) -> Operation:
+    entries: dict[str, Attribute] = {}
+    if (visibility := parser.parse_optional_str_literal()) is not None:
+        entries["sym_visibility"] = StringAttr(visibility)
+    if parser.parse_optional_keyword("constant"):
+        entries["constant"] = UnitAttr()
+    entries["sym_name"] = parser.parse_symbol_name()
+    parser.parse_punctuation(":")
+    entries["type"] = type = parser.parse_type()
+    if parser.parse_optional_punctuation("="):
+        if parser.parse_optional_keyword("uninitialized"):
+            entries["initial_value"] = UnitAttr()
+        else:
+            parser.parse_keyword("dense")
+            contents = TensorType(element_type_of(type), shape_of(type))
+            entries["initial_value"] = DenseIntOrFPElementsAttr.parse_with_type(parser, contents)
+    entries |= _parse_alignment(parser) | parser.parse_optional_attr_dict()
+    return cls.create(**split_attributes(cls, entries))
+
+
+def _verify_copy(op: memref.CopyOp) -> None:
+    source, target = op.operand_types
+    if element_type_of(source) != element_type_of(target) or not shapes_may_match(shape_of(source), shape_of(target)):
+        raise VerifyException("requires the same element type and shape for both operands")
+
+
+for _op_type in (memref.AllocOp, memref.AllocaOp):
+    amend(_op_type, parse=_parse_allocation, print=_print_allocation)
+for _op_type in (memref.CastOp, memref.MemorySpaceCastOp):
+    amend(_op_type, syntax="$source attr-dict `:` type($source) `to` type($dest)")
+amend(memref.StoreOp, properties=_ALIGNMENT, parse=_parse_access, print=_print_access)
+amend(
+    memref.LoadOp,
+    properties=_ALIGNMENT | {"invariant": optional_property(BoolAttr)},
+    parse=_parse_access,
+    print=_print_access,
+)
+amend(memref.AtomicRMWOp, parse=_parse_access)
+amend(
+    memref.CopyOp,
+    syntax="$source `,` $destination attr-dict `:` type($source) `to` type($destination)",
+    verifier=_verify_copy,
+)
+amend(memref.RankOp, syntax="$source attr-dict `:` type($source)")
+amend(memref.ExtractAlignedPointerAsIndexOp, syntax="$source `:` type($source) `->` type($aligned_pointer) attr-dict")
+amend(
+    memref.GlobalOp,
+    properties={
+        "sym_visibility": optional_property(StringAttr),
+        "initial_value": optional_property(UnitAttr | DenseIntOrFPElementsAttr | DenseResourceAttr),
+    },
+    parse=_parse_global,
+)
