@@ -142,7 +142,9 @@ def write_files(writers: Mapping[Path, Callable[[IO[bytes]], object]]) -> None:
                 destination.chmod(path.stat().st_mode)
             os.replace(destination, path)
     except OSError as error:
-        raise StreamHalError(Diagnostic(f"cannot write the file: {error.strerror or error}", Place(str(path)))) from None
+        raise StreamHalError(
+            Diagnostic(f"cannot write the file: {error.strerror or error}", Place(str(path)))
+        ) from None
     finally:
         for destination in pending:
             if destination.exists():

@@ -67,5 +67,7 @@ def mismatches(source: Source, diagnostics: Iterable[Diagnostic]) -> list[Diagno
             unmet.remove(met)
         elif diagnostic.severity == "error" and not any(each.is_met_by(diagnostic) for each in expected):
             errors.append(Diagnostic(f"unexpected error: {diagnostic.message}", diagnostic.place))
-    missing = (Diagnostic(f'expected {each.severity} "{each.text}" was not produced', each.written_at) for each in unmet)
+    missing = (
+        Diagnostic(f'expected {each.severity} "{each.text}" was not produced', each.written_at) for each in unmet
+    )
     return [*errors, *missing]

@@ -71,8 +71,9 @@ class Buffer:
     def read_bytes(self) -> Array:
         return self.data
 
-    def write_bytes(self, data: Array) -> None:
-        self._writable()[:] = data
+    def lend(self) -> Array:
+        """The bytes, for code outside the program that may read and write any of them."""
+        return self.data
 
     def copy_from(self, source: Buffer) -> None:
         self._writable()[:] = source.data
@@ -99,6 +100,9 @@ class Buffer:
             data[:] = element.encode(unpacked)
         else:
             window.select(data.view(element.dtype))[...] = values
+
+    def copy_elements(self, window: Window, source: Window) -> None:
+        self.write(window, source.buffer.read(source))
 
     def _writable(self) -> Array:
         if self.data.size and not self.data.flags.writeable:
@@ -176,6 +180,12 @@ class Window:
     def write(self, values: Value) -> None:
         self._check_bounds()
         self.buffer.write(self, values)
+
+    def copy_from(self, source: Window) -> None:
+        """Like `write(source.read())`, except that a checking target does not count it as using the values."""
+        source._check_bounds()
+        self._check_bounds()
+        self.buffer.copy_elements(self, source)
 
     def _check_bounds(self) -> None:
         start, stop = self.span

@@ -143,7 +143,9 @@ def _predicate(function: Callable[..., Value]) -> Rule:
 
 def _extremum(pick: Callable[[Value, Value], Value], prefers_negative_zero: bool) -> Rule:
     """numpy does not order the two zeros; IEEE's minimum and maximum do."""
-    return _float(lambda a, b: where((a == b) & (np.signbit(a) == prefers_negative_zero), a, where(a == b, b, pick(a, b))))
+    return _float(
+        lambda a, b: where((a == b) & (np.signbit(a) == prefers_negative_zero), a, where(a == b, b, pick(a, b)))
+    )
 
 
 def _round_half_away(value: Value) -> Value:

@@ -239,7 +239,9 @@ class _LoopNest:
             return False
         for views, _ in self._tiles(self.extents):
             self._run_body_without([combiner, product], views)
-        left, right = (np.array(f, ndmin=len(self.extents), copy=None) for f in self.machine.values_of(product.operands))
+        left, right = (
+            np.array(f, ndmin=len(self.extents), copy=None) for f in self.machine.values_of(product.operands)
+        )
         if output.dtype.kind not in "iu":
             left, right = elementwise.widened(left), elementwise.widened(right)
         total = sum_of_products(left, right, {loop: self.extents[loop] for loop in reduced})

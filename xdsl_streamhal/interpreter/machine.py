@@ -19,7 +19,7 @@ from xdsl.traits import SymbolTable
 
 from xdsl_streamhal.diagnostics import Diagnostic, ExecutionError, StreamHalError, error_at, note_at
 from xdsl_streamhal.interpreter import faults
-from xdsl_streamhal.interpreter.buffers import Buffer, Owner, Window, aligned_bytes
+from xdsl_streamhal.interpreter.buffers import Buffer, Fence, Owner, Window, aligned_bytes
 from xdsl_streamhal.interpreter.elements import Array, Element
 from xdsl_streamhal.interpreter.parameters import Parameters
 from xdsl_streamhal.interpreter.registry import modules_implementing
@@ -62,6 +62,9 @@ class Machine(Interpreter):
     Ops are implemented by xDSL's `InterpreterFunctions`; ours are registered when their dialect is first met.
     A target changes what it must by overriding `call_function`, `evaluate` or the methods that provide memory.
     """
+
+    immediate: Any = np.int64(0)
+    """The timepoint that is always reached. Work runs when it is submitted, so no other is needed."""
 
     def __init__(
         self,
@@ -108,6 +111,9 @@ class Machine(Interpreter):
                     break
         return self._implementations.get(op_name)
 
+    def can_run(self, op: Operation) -> bool:
+        return self.implementation_of(op.name) is not None
+
     # Symbols
 
     def lookup(self, user: Operation, symbol: SymbolRefAttr | StringAttr) -> Operation:
@@ -151,6 +157,31 @@ class Machine(Interpreter):
 
     def new_window(self, element: Element, shape: Sequence[int]) -> Window:
         return Window.dense(self.allocate(element.byte_length(math.prod(shape))), element, shape)
+
+    # Fences
+
+    def signal(self, fence: Fence | None) -> None:
+        if fence is not None:
+            fence.signaled = True
+            for part in fence.joined:
+                self.signal(part)
+
+    def wait_for(self, fence: Fence | None) -> int:
+        """The status of a fence once it is reached. All work so far has run, so nothing else could signal it."""
+        if fence is not None and not fence.reached:
+            raise faults.Fault("deadlock: this waits for a fence that nothing has signalled")
+        return fence.failure if fence else 0
+
+    def require(self, fence: Fence | None) -> None:
+        """Waits for a fence on which later work depends."""
+        if status := self.wait_for(fence):
+            raise faults.Fault(f"this waits for a fence that failed with status {status}")
+
+    def finish_call(self, synchronizers: Sequence[Any]) -> None:
+        """Waits, as the caller does before it reads the results, for the fences that were passed or returned."""
+        for fence in synchronizers:
+            if isinstance(fence, Fence):
+                self.require(fence)
 
     # Running
 

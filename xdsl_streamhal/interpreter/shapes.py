@@ -98,3 +98,9 @@ def check_same_count(shape: Sequence[int], new_shape: Sequence[int]) -> None:
 def reshaped(array: Array, shape: Sequence[int]) -> Array:
     check_same_count(array.shape, shape)
     return array.reshape(shape)
+
+
+def split_dynamic_sizes(types: Sequence[Attribute], sizes: Sequence[SSAValue]) -> list[list[SSAValue]]:
+    """The dynamic sizes of several types, which an op holds in one list, per type."""
+    remaining = iter(sizes)
+    return [[next(remaining) for size in static_shape(type_) if size == DYNAMIC_INDEX] for type_ in types]

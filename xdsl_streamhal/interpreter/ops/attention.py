@@ -45,9 +45,13 @@ class Attention(InterpreterFunctions):
         extents = loop_extents(maps, operands)
         if 0 in extents:
             return deliver(machine, [op.output], [result])
-        query, key, value, scale, *mask, output = (loop_view(*pair, extents) for pair in zip(operands, maps, strict=True))
+        query, key, value, scale, *mask, output = (
+            loop_view(*pair, extents) for pair in zip(operands, maps, strict=True)
+        )
         in_query, in_key, in_output = _loops(maps[0]), _loops(maps[1]), _loops(maps[-1])
-        features, keys = ({loop: extents[loop] for loop in loops} for loops in (in_query - in_output, in_key - in_query - in_output))
+        features, keys = (
+            {loop: extents[loop] for loop in loops} for loops in (in_query - in_output, in_key - in_query - in_output)
+        )
 
         scores = sum_of_products(widened(query), widened(key), features) * widened(scale)
         machine.loop_indices = np.indices(extents, sparse=True)

@@ -29,7 +29,9 @@ def _run_structured(machine: Machine, op: Operation, args: PythonValues) -> OpIm
     return OpImplResult(deliver(machine, form.outputs, loop_nest.evaluate(machine, form, inputs, outputs)), None)
 
 
-def _tiling(machine: Machine, op: more_linalg.PackOp | more_linalg.UnPackOp, rank: int) -> tuple[dict[int, int], list[int]]:
+def _tiling(
+    machine: Machine, op: more_linalg.PackOp | more_linalg.UnPackOp, rank: int
+) -> tuple[dict[int, int], list[int]]:
     """The tile size of each tiled dimension, and the order of the outer dimensions."""
     sizes = machine.mixed(op.static_inner_tiles.get_values(), op.inner_tiles)
     if min(sizes, default=1) < 1:

@@ -64,7 +64,9 @@ class MemRefs(InterpreterFunctions):
                 window.write(value_of_attribute(variable.initial_value))
             window.buffer.owner.retained = True
             is_constant = variable.constant is not None
-            machine.constants[variable] = replace(window, buffer=window.buffer.as_read_only()) if is_constant else window
+            machine.constants[variable] = (
+                replace(window, buffer=window.buffer.as_read_only()) if is_constant else window
+            )
         return (machine.constants[variable],)
 
     def load(self, machine: Machine, op: memref.LoadOp) -> Results:
@@ -77,7 +79,9 @@ class MemRefs(InterpreterFunctions):
         machine.value_of(op.memref).at(machine.integers(op.indices)).write(machine.value_of(op.value))
 
     def copy(self, machine: Machine, op: memref.CopyOp) -> None:
-        store(machine.value_of(op.destination), machine.value_of(op.source).read())
+        source, destination = machine.values_of(op.operands)
+        check_fits(source.shape, destination.shape)
+        destination.copy_from(source)
 
     def dimension(self, machine: Machine, op: memref.DimOp) -> Results:
         return (dimension_size(machine.value_of(op.source).shape, machine.integer(op.index)),)

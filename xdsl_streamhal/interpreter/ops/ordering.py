@@ -48,7 +48,10 @@ def _sorted_order(machine: Machine, comparator: Region, keys: Sequence[Array], r
         (*first, first_rank), (*second, second_rank) = (
             [np.take_along_axis(array, side, -1) for array in (*keys, ranks)] for side in (left, right)
         )
-        in_order, reversed_ = _precedes(machine, comparator, first, second), _precedes(machine, comparator, second, first)
+        in_order, reversed_ = (
+            _precedes(machine, comparator, first, second),
+            _precedes(machine, comparator, second, first),
+        )
         swap = np.where(in_order == reversed_, second_rank < first_rank, reversed_)
         order[..., low], order[..., high] = np.where(swap, right, left), np.where(swap, left, right)
     return order

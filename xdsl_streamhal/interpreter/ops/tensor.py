@@ -108,7 +108,10 @@ class Tensors(InterpreterFunctions):
 
     def pad(self, machine: Machine, op: tensor.PadOp) -> Results:
         source = machine.value_of(op.source)
-        low, high = machine.mixed(op.static_low.get_values(), op.low), machine.mixed(op.static_high.get_values(), op.high)
+        low, high = (
+            machine.mixed(op.static_low.get_values(), op.low),
+            machine.mixed(op.static_high.get_values(), op.high),
+        )
         if min(low + high, default=0) < 0:
             raise Fault(f"negative padding: low {low}, high {high}")
         is_padding = np.pad(np.zeros(source.shape, np.bool_), list(zip(low, high, strict=True)), constant_values=True)

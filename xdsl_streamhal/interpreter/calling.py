@@ -1,0 +1,189 @@
+"""The calling convention: a caller's arrays become arguments, and results become arrays that the caller owns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from xdsl.interpreter import PythonValues
+from xdsl.ir import Operation
+
+from xdsl_streamhal.diagnostics import CallError, error_at
+from xdsl_streamhal.interpreter import faults
+from xdsl_streamhal.interpreter.buffers import Buffer, BufferView, Device, Fence, Owner, Window
+from xdsl_streamhal.interpreter.elements import Array, as_signless, describe, element_of_dtype
+from xdsl_streamhal.interpreter.machine import Machine, symbol_name
+from xdsl_streamhal.interpreter.notation import exact_scalar
+from xdsl_streamhal.interpreter.signatures import Kind, Port, Signature, function_type, port_of_type
+from xdsl_streamhal.interpreter.state import detach_from_caller
+
+
+def _as_array(value: Any, port: Port) -> Array:
+    if isinstance(value, bytes | bytearray):
+        return np.frombuffer(value, np.uint8)
+    if port.element and type(value) in (bool, int, float, complex, list, tuple):
+        numbers = np.array(value, object)
+        if all(isinstance(number, int | float | complex) for number in numbers.flat):
+            exact = [exact_scalar(number, port.element) for number in numbers.flat]
+            return np.array(exact, port.element.dtype).reshape(numbers.shape)
+    if not isinstance(value, np.ndarray | np.generic) and hasattr(value, "__dlpack__"):
+        try:
+            return np.from_dlpack(value)
+        except (BufferError, RuntimeError):
+            pass  # `__array__` may still work.
+    array = np.asarray(value)
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
+
+
+def checked_input(value: Any, port: Port) -> Array:
+    """The value as an array of the port's shape and element type. Raises ValueError with what is wrong."""
+    array, wanted = _as_array(value, port), port.element
+    given = element_of_dtype(array.dtype)
+    if port.kind is Kind.BYTES and not array.dtype.hasobject:
+        return array
+    if wanted and array.dtype.itemsize == wanted.dtype.itemsize:
+        # An `.npy` file cannot name bf16 and its kin: they come back as plain bytes.
+        is_raw = array.dtype.type is np.void and not array.dtype.names and wanted.kind == "float" and wanted.bits < 32
+        are_integers = given and given.kind == wanted.kind == "integer" and (given.bits == 1) == (wanted.bits == 1)
+        given = wanted if is_raw or are_integers else given
+    shape_fits = port.shape is None or (
+        len(port.shape) == array.ndim
+        and all(size in (None, got) for size, got in zip(port.shape, array.shape, strict=True))
+    )
+    if given is None or not shape_fits or (wanted and given != wanted):
+        got = element_of_dtype(array.dtype)
+        described = describe(array.shape, got) if got else f"{array.dtype} of shape {list(array.shape)}"
+        raise ValueError(f"expected {port}, but got {described}")
+    held = as_signless(array, given)
+    if given.bits % 8 and given.bits > 1 and given.kind == "integer":
+        if np.any((held < -(1 << given.bits - 1)) | (held >= 1 << given.bits)):
+            raise ValueError(f"it holds values that do not fit {given.name}")
+        return given.wrap(held)
+    return held if wanted else array
+
+
+def checked_inputs(signature: Signature, inputs: Sequence[Any]) -> list[Any]:
+    ports = signature.inputs
+    if len(inputs) != len(ports):
+        expected = f"{len(ports)} input{'s' * (len(ports) != 1)}" + (
+            f" ({', '.join(map(str, ports))})" if ports else ""
+        )
+        raise CallError(error_at(signature.function, f"@{signature.name} takes {expected}, but got {len(inputs)}"))
+    checked = []
+    for port, value in zip(ports, inputs, strict=True):
+        try:
+            checked.append(_checked(value, port))
+        except (ValueError, TypeError) as error:
+            raise CallError(error_at(port.origin, f"{port.name} of @{signature.name}: {error}")) from None
+    return checked
+
+
+def _checked(value: Any, port: Port) -> Any:
+    if port.kind is Kind.LIST:
+        return [checked_input(item, Port(port.name, Kind.VIEW)) for item in value]
+    return checked_input(value, port)
+
+
+def _to_argument(machine: Machine, array: Any, port: Port) -> Any:
+    if port.kind is Kind.LIST:
+        return [_to_argument(machine, item, Port(port.name, Kind.VIEW if item.ndim else Kind.SCALAR)) for item in array]
+    if port.kind is Kind.SCALAR:
+        return array[()]
+    if port.kind is Kind.TENSOR:
+        return array
+    element = (port.kind is not Kind.BYTES and port.element) or element_of_dtype(array.dtype)
+    if port.kind is Kind.MEMORY and element:
+        window = machine.new_window(element, array.shape)
+        window.write(array)
+        return window
+    data = element.encode(as_signless(array, element)) if element else np.frombuffer(array.tobytes(), np.uint8)
+    # A program may write to its arguments, as it does to the storage of a result.
+    buffer = machine.adopt(data if data.flags.writeable else data.copy(), Owner(borrowed=True))
+    return BufferView.of(buffer, element, array.shape) if port.kind is Kind.VIEW and element else buffer
+
+
+def _supplied(machine: Machine, port: Port) -> Any:
+    if port.kind is not Kind.FENCE:
+        return machine.immediate if port.kind is Kind.TIMEPOINT else Device()
+    fence = Fence()
+    if not port.is_signaled_by_program:
+        machine.signal(fence)
+    return fence
+
+
+def _to_output(value: Any, port: Port, taken: set[Owner] | None) -> Any:
+    """With `taken`, the array shares memory with nothing else: no input, global or earlier result."""
+    if isinstance(value, list):
+        return [_to_output(item, Port(port.name, Kind.VIEW), taken) for item in value]
+    if value is None:
+        raise faults.Fault(f"{port.name} is null")
+    if isinstance(value, BufferView):
+        value = value.window
+    if isinstance(value, Buffer):
+        owner, array = value.owner, value.read_bytes() if taken is not None else value.lend()
+    elif isinstance(value, Window):
+        owner, array = value.buffer.owner, value.read().view(value.element.caller_dtype)
+    else:
+        owned = np.array(value, order="C").view(port.element.caller_dtype if port.element else value.dtype)
+        return owned if port.kind is Kind.TENSOR else owned[()]
+    if taken is None:
+        return array
+    is_shared = owner.borrowed or owner.retained or owner in taken or not array.flags.writeable
+    taken.add(owner)
+    return np.array(array, order="C", copy=True if is_shared else None)
+
+
+def invoke(machine: Machine, signature: Signature, inputs: Sequence[Any]) -> list[Any]:
+    """The outputs of a function, for inputs that `checked_inputs` gave."""
+    remaining = iter(inputs)
+    with machine.blaming(signature.function):
+        arguments = tuple(
+            _to_argument(machine, next(remaining), port) if port.kind.is_data else _supplied(machine, port)
+            for port in signature.arguments
+        )
+        try:
+            results = machine.call_function(signature.function, arguments)
+            ports = list(zip((*signature.results, *signature.arguments), (*results, *arguments), strict=True))
+            machine.finish_call([value for port, value in ports if not port.kind.is_data])
+        finally:
+            for name, value in machine.globals.items():
+                machine.globals[name] = detach_from_caller(machine, value)
+        values = [value for port, value in ports[: len(results)] if port.kind.is_data]
+        values += [value for port, value in ports[len(results) :] if port.kind is Kind.MEMORY]
+        taken: set[Owner] = set()
+        return [_to_output(value, port, taken) for port, value in zip(signature.outputs, values, strict=True)]
+
+
+def external(
+    machine: Machine, python_function: Callable[..., Any]
+) -> Callable[[Operation, PythonValues], PythonValues]:
+    """A Python function as the body of a declared function. It gets the program's own memory, and may write to it."""
+
+    def call(declaration: Operation, arguments: PythonValues) -> PythonValues:
+        type_, name = function_type(declaration), symbol_name(declaration)
+        assert type_ is not None
+        inputs = [port_of_type(f"argument {index}", each, declaration) for index, each in enumerate(type_.inputs)]
+        results = [port_of_type(f"result {index}", each, declaration) for index, each in enumerate(type_.outputs)]
+        pairs = list(zip(inputs, arguments, strict=True))
+        fences = [value for port, value in pairs if port.kind is Kind.FENCE and value is not None]
+        to_signal = [fence for fence in fences if not fence.reached]
+        for fence in (fence for fence in fences if fence.reached):
+            machine.require(fence)
+        given = [_to_output(value, port, None) for port, value in pairs if port.kind.is_data]
+        try:
+            returned = python_function(*given)
+        except Exception as error:
+            raise faults.Fault(f"external function @{name} raised {type(error).__name__}: {error}") from error
+        for fence in to_signal:
+            machine.signal(fence)
+        values = () if returned is None else returned if isinstance(returned, tuple) else (returned,)
+        if len(values) != len(results):
+            raise faults.Fault(f"external function @{name} returned {len(values)} values instead of {len(results)}")
+        try:
+            owned = [np.array(checked_input(value, port)) for port, value in zip(results, values, strict=True)]
+        except ValueError as error:
+            raise faults.Fault(f"a result of external function @{name}: {error}") from None
+        return tuple(_to_argument(machine, array, port) for port, array in zip(results, owned, strict=True))
+
+    return call

@@ -1,0 +1,117 @@
+"""Arrays as IREE's tools write them: `2x3xf32=[1 2 3][4 5 6]`."""
+
+from __future__ import annotations
+
+import math
+import re
+import sys
+import unicodedata
+from collections.abc import Sequence
+from typing import IO, Any
+
+import numpy as np
+
+from xdsl_streamhal.interpreter.buffers import MAX_ALLOCATION_BYTES, Window
+from xdsl_streamhal.interpreter.elements import Array, Element, describe, element_named, element_of_dtype
+
+MAX_PRINTED_ELEMENTS = 1024
+"""As in `iree-run-module`."""
+
+_ALIASES = {"bool": "i1", "cf64": "complex<f32>", "cf128": "complex<f64>"}
+_TYPED = re.compile(r"((?:\d{1,19}\s*x\s*)*)(\S+?)\s*(?:=(.*))?", re.DOTALL)
+_DECIMAL_COMMA = re.compile(r"\d,\d")
+
+
+def format_array(array: Array, element: Element | None = None, limit: int = MAX_PRINTED_ELEMENTS) -> str:
+    element = element or element_of_dtype(array.dtype)
+    remaining = limit
+
+    def format_rows(rows: Array) -> str:
+        nonlocal remaining
+        if rows.ndim <= 1:
+            shown = rows.reshape(-1)[: max(remaining, 0)]
+            remaining -= rows.size
+            return " ".join(map(_format_number, shown)) + ("..." if shown.size < rows.size else "")
+        parts = []
+        for row in rows:
+            if remaining <= 0:
+                return "".join(parts) + "[...]"
+            parts.append(f"[{format_rows(row)}]")
+        return "".join(parts)
+
+    return f"{describe(array.shape, element)}={format_rows(array) if array.size else ''}"
+
+
+def _format_number(number: Any) -> str:
+    if number.dtype.kind == "b":
+        return f"{int(number):02}"
+    if number.dtype.kind == "c":
+        return f"{number.real:G}{number.imag:+G}j"
+    return str(number) if number.dtype.kind in "iu" else f"{float(number):G}"
+
+
+def print_trace(key: str, windows: Sequence[Window], file: IO[str] | None) -> None:
+    arrays = [format_array(window.read().view(window.element.caller_dtype), window.element) for window in windows]
+    print(f"=== {key} ===", *arrays, "", sep="\n", file=file or sys.stderr)
+
+
+def parse_value(text: str) -> Array | int | float | complex:
+    """An array for `2xf32=1 2`, `2xf32=1` or `2xf32`, or a plain number. Raises ValueError with the cause."""
+    # Text pasted from a document or typed in another shell brings typographic spaces, signs and quotes.
+    text = unicodedata.normalize("NFKC", text).replace("\u2212", "-").replace("\u00d7", "x")
+    text = text.strip().strip("\ufeff\"'\u201c\u201d\u2018\u2019").strip()
+    match = _TYPED.fullmatch(text)
+    element = match and element_named(_ALIASES.get(match[2], match[2]))
+    if match is None or element is None:
+        if "=" in text:
+            raise ValueError(f"'{text.partition('=')[0]}' is not a shape and an element type such as 2x3xf32")
+        return _parse_number(text)
+    shape = [int(size) for size in re.findall(r"\d+", match[1])]
+    if math.prod(max(size, 1) for size in shape) * element.dtype.itemsize > MAX_ALLOCATION_BYTES:
+        raise ValueError(f"{describe(tuple(shape), element)} is larger than the limit of {MAX_ALLOCATION_BYTES} bytes")
+    numbers = [_parse_number(word) for word in _words(match[3] or "", element)] or [0]
+    if len(numbers) not in (1, math.prod(shape)):
+        raise ValueError(
+            f"{describe(tuple(shape), element)} needs 1 or {math.prod(shape)} values, but has {len(numbers)}"
+        )
+    values = np.array([exact_scalar(number, element) for number in numbers]).view(element.caller_dtype)
+    return np.full(shape, values[0]) if len(numbers) == 1 else values.reshape(shape)
+
+
+def _words(text: str, element: Element) -> list[str]:
+    groups = re.split(r"[\[\]]", text)
+    if element.kind != "integer" and any(
+        _DECIMAL_COMMA.search(each) and re.search(r"\d\s+[-\d]", each) for each in groups
+    ):
+        raise ValueError("the values are separated by both commas and spaces; write decimals with a point")
+    return [word for word in re.split(r"[\s,\[\]]+", text) if word]
+
+
+def _parse_number(word: str) -> int | float | complex:
+    if word.lower() in ("true", "false"):
+        return int(word.lower() == "true")
+    if word == "-0":
+        return -0.0
+    for parse in (int, float, complex, lambda digits: int(digits, 0)):
+        try:
+            return parse(word)
+        except ValueError:
+            continue
+    raise ValueError(f"'{word[:40]}' is not a number")
+
+
+def exact_scalar(number: int | float | complex, element: Element) -> Any:
+    """A Python number as an element. Raises ValueError rather than wrap, truncate or overflow."""
+    if element.kind == "integer":
+        is_whole = isinstance(number, int) or (isinstance(number, float) and number.is_integer())
+        fits = is_whole and -(1 << element.bits - 1) <= number.real < 1 << element.bits
+    else:
+        fits = element.kind == "complex" or not isinstance(number, complex)
+    try:
+        with np.errstate(all="ignore"):
+            value = element.scalar(number if element.kind == "integer" else number * 1.0) if fits else None
+            if value is not None and (np.isfinite(value) or not np.isfinite(number)):
+                return value
+    except (OverflowError, TypeError):
+        pass
+    raise ValueError(f"{str(number)[:40]} is not a value of type {element.name}")

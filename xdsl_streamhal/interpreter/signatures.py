@@ -1,0 +1,157 @@
+"""What a function takes and gives, as far as its types and its checks of buffer views say."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import DYNAMIC_INDEX, FunctionType, IntegerAttr, ShapedType, StringAttr
+from xdsl.ir import Attribute, Operation, SSAValue, Use
+
+from xdsl_streamhal.dialects import hal, hal_inline, stream
+from xdsl_streamhal.interpreter.element_codes import element_of_code, is_opaque
+from xdsl_streamhal.interpreter.elements import Element, describe, element_of, is_numeric
+from xdsl_streamhal.interpreter.faults import Fault
+from xdsl_streamhal.interpreter.machine import Machine, symbol_name
+
+
+class Kind(Enum):
+    """How a value crosses the boundary."""
+
+    SCALAR = auto()
+    TENSOR = auto()
+    VIEW = auto()
+    MEMORY = auto()
+    """A memref or the like: it starts as a copy of the input, and its final contents are an output."""
+    BYTES = auto()
+    LIST = auto()
+    FENCE = auto()
+    """Like the two below, the caller neither gives nor gets one."""
+    TIMEPOINT = auto()
+    DEVICE = auto()
+
+    @property
+    def is_data(self) -> bool:
+        return self not in (Kind.FENCE, Kind.TIMEPOINT, Kind.DEVICE)
+
+
+_KINDS = {
+    "tensor": Kind.TENSOR,
+    "vector": Kind.TENSOR,
+    "hal.buffer_view": Kind.VIEW,
+    "hal.buffer": Kind.BYTES,
+    "util.buffer": Kind.BYTES,
+    "stream.resource": Kind.BYTES,
+    "stream.file": Kind.BYTES,
+    "util.list": Kind.LIST,
+    "hal.fence": Kind.FENCE,
+    "stream.timepoint": Kind.TIMEPOINT,
+    "hal.device": Kind.DEVICE,
+}
+
+
+@dataclass(frozen=True)
+class Port:
+    """An argument or a result."""
+
+    name: str
+    kind: Kind
+    element: Element | None = None
+    shape: tuple[int | None, ...] | None = None
+    """None for a size, or for a whole shape, that is not known before the call."""
+    origin: Operation | None = None
+    """The op that says so."""
+    is_signaled_by_program: bool = False
+
+    def __str__(self) -> str:
+        return "any array" if self.shape is None else describe(self.shape, self.element)
+
+
+@dataclass(frozen=True)
+class Signature:
+    function: Operation
+    arguments: tuple[Port, ...]
+    results: tuple[Port, ...]
+
+    @property
+    def name(self) -> str:
+        return symbol_name(self.function)
+
+    @property
+    def inputs(self) -> tuple[Port, ...]:
+        return tuple(port for port in self.arguments if port.kind.is_data)
+
+    @property
+    def outputs(self) -> tuple[Port, ...]:
+        results = (port for port in self.results if port.kind.is_data)
+        return (*results, *(port for port in self.arguments if port.kind is Kind.MEMORY))
+
+
+def function_type(function: Operation) -> FunctionType | None:
+    type_ = function.get_attr_or_prop("function_type")
+    return type_ if isinstance(type_, FunctionType) else None
+
+
+def port_of_type(name: str, type_: Attribute, origin: Operation) -> Port:
+    kind = _KINDS.get(type_.name)
+    if isinstance(type_, ShapedType):
+        shape = tuple(None if size == DYNAMIC_INDEX else size for size in type_.get_shape())
+        return Port(name, kind or Kind.MEMORY, element_of(type_), shape, origin)
+    if is_numeric(type_):
+        return Port(name, Kind.SCALAR, element_of(type_), (), origin)
+    if kind is None:
+        raise Fault(f"{name} has the type {type_}, which cannot be passed as an array")
+    return Port(name, kind, origin=origin)
+
+
+def signature_of(machine: Machine, function: Operation) -> Signature:
+    type_, entry = function_type(function), function.regions[0].first_block
+    if type_ is None or entry is None:
+        raise Fault(f"@{symbol_name(function)} is only declared")
+    results = [port_of_type(f"result {index}", result, function) for index, result in enumerate(type_.outputs)]
+    return Signature(
+        function, tuple(_argument(machine, function, each.index, each) for each in entry.args), tuple(results)
+    )
+
+
+def _argument(machine: Machine, function: Operation, index: int, value: SSAValue) -> Port:
+    port = port_of_type(f"argument {index}", value.type, function)
+    uses = list(_uses_through_calls(machine, value, set()))
+    if port.kind is Kind.FENCE:
+        is_last = index == len(function.regions[0].blocks[0].args) - 1
+        is_signal = is_last and function.attributes.get("iree.abi.model") == StringAttr("coarse-fences")
+        signalers = (stream.TimepointChainExternalOp, hal.FenceSignalOp)
+        is_signal = is_signal or any(isinstance(use.operation, signalers) for use in uses)
+        return Port(port.name, port.kind, origin=function, is_signaled_by_program=is_signal)
+    if port.kind not in (Kind.VIEW, Kind.BYTES):
+        return port
+    for op in (use.operation for use in uses):
+        if isinstance(op, hal.BufferViewAssertOp | hal_inline.BufferViewAssertOp):
+            code = _constant(op.element_type)
+            element = None if code is None or is_opaque(code) else element_of_code(code)
+            return Port(port.name, port.kind, element, tuple(map(_constant, op.shape)), op)
+    for op in (use.operation for use in uses):
+        if isinstance(op, stream.TensorImportOp):
+            imported = port_of_type(port.name, op.result_encoding, op)
+            return Port(port.name, port.kind, imported.element, imported.shape, op)
+    return port
+
+
+def _uses_through_calls(machine: Machine, value: SSAValue, seen: set[SSAValue]) -> Iterator[Use]:
+    seen.add(value)
+    for use in value.uses:
+        yield use
+        if use.operation.name in ("util.call", "func.call"):
+            callee = machine.lookup(use.operation, use.operation.properties["callee"])  # pyright: ignore[reportArgumentType]
+            if (entry := callee.regions[0].first_block) and entry.args[use.index] not in seen:
+                yield from _uses_through_calls(machine, entry.args[use.index], seen)
+
+
+def _constant(value: SSAValue) -> int | None:
+    if isinstance(value.owner, hal.ElementTypeOp):
+        return hal.element_type_code(value.owner.type)
+    if isinstance(value.owner, arith.ConstantOp) and isinstance(value.owner.value, IntegerAttr):
+        return value.owner.value.value.data
+    return None

@@ -1,0 +1,78 @@
+"""A program's globals: their first values, the initializers, and the memory that they keep alive."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, DenseResourceAttr, FloatAttr, IntegerAttr
+from xdsl.ir import Attribute, Operation
+
+from xdsl_streamhal.dialects import hal, stream, util
+from xdsl_streamhal.interpreter.buffers import Buffer, BufferView, Device
+from xdsl_streamhal.interpreter.constants import bytes_of_attribute, value_of_attribute
+from xdsl_streamhal.interpreter.elements import element_of, is_numeric
+from xdsl_streamhal.interpreter.machine import Machine, symbol_name
+
+
+def default_value(machine: Machine, type_: Attribute) -> Any:
+    if isinstance(type_, stream.TimepointType):
+        return machine.immediate
+    return element_of(type_).scalar(0) if is_numeric(type_) else None
+
+
+def _initial_value(machine: Machine, variable: util.GlobalOp) -> Any:
+    value = variable.initial_value
+    if value is None:
+        return default_value(machine, variable.type)
+    if isinstance(variable.type, hal.DeviceType):
+        return Device(symbol_name(variable))
+    if isinstance(variable.type, util.BufferType):
+        return machine.constant(bytes_of_attribute(value))
+    if isinstance(value, IntegerAttr | FloatAttr | DenseIntOrFPElementsAttr | DenseResourceAttr):
+        return value_of_attribute(value)
+    return default_value(machine, variable.type)
+
+
+def startup_ops(module: Operation) -> list[Operation]:
+    return [op for op in module.regions[0].ops if isinstance(op, util.GlobalOp | util.InitializerOp)]
+
+
+def initialize(machine: Machine) -> None:
+    """Gives the globals their first values, then runs the initializers in module order."""
+    for op in machine.module.ops:
+        if isinstance(op, util.GlobalOp):
+            with machine.blaming(op):
+                machine.globals[symbol_name(op)] = _initial_value(machine, op)
+    for op in machine.module.ops:
+        if isinstance(op, util.InitializerOp):
+            machine.run_isolated(op.regions[0], ())
+
+
+def buffers_in(value: Any) -> Iterator[Buffer]:
+    if isinstance(value, Buffer):
+        yield value
+    elif isinstance(value, BufferView):
+        yield value.buffer
+    elif isinstance(value, list):
+        for item in value:
+            yield from buffers_in(item)
+
+
+def store_global(machine: Machine, name: str, value: Any) -> None:
+    machine.globals[name] = value
+    for buffer in buffers_in(value):
+        buffer.owner.retained = True
+
+
+def detach_from_caller(machine: Machine, value: Any) -> Any:
+    """A global's value with copies in place of the caller's arrays, which may change after the call."""
+    if isinstance(value, BufferView):
+        return replace(value, buffer=detach_from_caller(machine, value.buffer))
+    if isinstance(value, list):
+        value[:] = [detach_from_caller(machine, item) for item in value]
+    elif isinstance(value, Buffer):
+        value = machine.clone(value) if value.owner.borrowed else value
+        value.owner.retained = True
+    return value

@@ -1,0 +1,64 @@
+"""Moving scalars, constants and parameters into and out of buffers, as ops of several dialects do."""
+
+from __future__ import annotations
+
+from xdsl.dialects.builtin import IntegerAttr, ShapedType, StringAttr
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from xdsl_streamhal.dialects import stream
+from xdsl_streamhal.interpreter.buffers import Buffer, Owner, Window
+from xdsl_streamhal.interpreter.constants import bytes_of_attribute
+from xdsl_streamhal.interpreter.elements import Value, element_of
+from xdsl_streamhal.interpreter.machine import Machine
+
+
+def _scalar_window(buffer: Buffer, offset: int, type_: Attribute) -> Window:
+    return Window.dense(buffer, element_of(type_), type_.get_shape() if isinstance(type_, ShapedType) else (), offset)
+
+
+def load_scalar(buffer: Buffer, offset: int, type_: Attribute) -> Value:
+    return _scalar_window(buffer, offset, type_).read().copy()[()]
+
+
+def store_scalar(machine: Machine, buffer: Buffer, offset: int, value: SSAValue) -> None:
+    _scalar_window(buffer, offset, value.type).write(machine.value_of(value))
+
+
+def fill(machine: Machine, target: Buffer, pattern: SSAValue) -> None:
+    element = element_of(pattern.type)
+    target.fill(element.encode([machine.value_of(pattern)] * max(1, 8 // element.storage_bits)))
+
+
+def constant_buffer(machine: Machine, op: Operation, value: Attribute) -> Buffer:
+    """The read-only bytes of the one constant that `op` holds, decoded once."""
+    if op not in machine.constants:
+        machine.constants[op] = buffer_of_attribute(machine, value)
+    return machine.constants[op]
+
+
+def buffer_of_attribute(machine: Machine, value: Attribute) -> Buffer:
+    if not isinstance(value, stream.NamedParameterAttr):
+        return machine.constant(bytes_of_attribute(value))
+    assert isinstance(value.type, ShapedType)
+    config = getattr(value.config, "data", {})
+    offset, length = (
+        each.value.data if isinstance(each, IntegerAttr) else 0 for each in map(config.get, ("offset", "length"))
+    )
+    scope = value.scope.data if isinstance(value.scope, StringAttr) else ""
+    length = length or element_of(value.type).byte_length(value.type.element_count())
+    return machine.constant(machine.parameters.find(scope, value.key.data, offset, length))
+
+
+def parameter(machine: Machine, scope: SSAValue | None, key: SSAValue, offset: SSAValue, length: int) -> Buffer:
+    """Bytes of the parameter whose scope and key are strings in buffers."""
+    scope_name, key_name = (
+        machine.buffer(text).read_bytes().tobytes().decode(errors="replace") if text else "" for text in (scope, key)
+    )
+    data = machine.parameters.find(scope_name, key_name, machine.integer(offset), length)
+    return machine.adopt(data, Owner(retained=True))
+
+
+def mapped_or_copied(machine: Machine, source: Buffer, resource: SSAValue) -> Buffer:
+    """Constant data as the value of a resource: the data itself, unless the resource may be written."""
+    assert isinstance(resource.type, stream.ResourceType)
+    return source.as_read_only() if resource.type.lifetime is stream.Lifetime.CONSTANT else machine.clone(source)

@@ -1,0 +1,121 @@
+"""A loaded program: its functions as Python calls."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+
+from xdsl_streamhal.diagnostics import CallError, Diagnostic, ExecutionError, error_at
+from xdsl_streamhal.interpreter.random_inputs import with_random_inputs
+from xdsl_streamhal.interpreter.signatures import Signature
+from xdsl_streamhal.pipelines import ModuleSource, Pipeline, did_you_mean, transform
+from xdsl_streamhal.targets import target_named
+from xdsl_streamhal.targets.base import Options, Target
+
+
+class UnknownFunctionError(CallError, AttributeError):
+    """Also an `AttributeError`, so that `hasattr` works on a program."""
+
+
+@dataclass(frozen=True)
+class CheckReport:
+    passed: int
+    failures: tuple[Diagnostic, ...]
+
+    def __str__(self) -> str:
+        return f"{self.passed} checks passed, {len(self.failures)} failed"
+
+
+class Program:
+    """A module on a target. `program.main(x)` and `program["main$async"](x)` call its functions.
+
+    A function whose name is also an attribute of this class is reached by its name in brackets.
+    """
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self._functions: dict[str, Callable[..., Any]] = {}
+
+    def __getitem__(self, name: str) -> Callable[..., Any]:
+        if name not in self._functions:
+            self._functions[name] = self.target.function(name)
+        return self._functions[name]
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name.startswith("__") or "target" not in vars(self):
+            raise AttributeError(name)
+        try:
+            function = vars(self)[name] = self[name]
+        except CallError as error:
+            raise UnknownFunctionError(*error.diagnostics) from None
+        return function
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self.functions]
+
+    def __repr__(self) -> str:
+        return f"<Program on {type(self.target).__name__}: {', '.join(self.functions)}>"
+
+    @property
+    def module(self) -> ModuleOp:
+        """The IR that runs, after the pipeline."""
+        return self.target.module
+
+    @property
+    def functions(self) -> list[str]:
+        return self.target.functions()
+
+    def signature(self, name: str | None = None) -> Signature:
+        """Of the function `name`, or else of `main` or the only public function."""
+        if name is None:
+            names = self.functions
+            # An import has each function twice: `f` wraps `f$async` in fences.
+            choices = [
+                each for each in names if not each.endswith("$async") or each.removesuffix("$async") not in names
+            ]
+            if "main" not in choices and len(choices) != 1:
+                problem = (
+                    f"say which function to run: {', '.join(names)}" if names else "there is no public function to run"
+                )
+                raise CallError(error_at(self.module, problem))
+            name = "main" if "main" in choices else choices[0]
+        return self.target.signature(name.removeprefix("@"))
+
+    def random_inputs(self, name: str | None = None, seed: int = 0) -> list[Any]:
+        return with_random_inputs(self.signature(name), (), seed)
+
+    def outputs(self, name: str, *inputs: Any) -> list[Any]:
+        """Calls a function and gives its outputs as a list, however many they are."""
+        count, returned = len(self.target.signature(name).outputs), self[name](*inputs)
+        return list(returned) if count > 1 else [returned] * count
+
+    def statistics(self) -> dict[str, Any]:
+        return self.target.statistics()
+
+    def run_checks(self) -> CheckReport:
+        """Runs every public function without arguments. One that fails to run counts as a failed check."""
+        results = self.target.machine.check_results
+        first = len(results)
+        for name in self.functions:
+            if self.target.machine.symbols_in(self.module)[name].regions[0].blocks[0].args:
+                continue
+            try:
+                self[name]()
+            except ExecutionError as error:
+                results += error.diagnostics[:1]
+        return CheckReport(results[first:].count(None), tuple(each for each in results[first:] if each))
+
+
+def load(source: ModuleSource, pipeline: Pipeline = "", target: str | type[Target] = "cpu", **options: Any) -> Program:
+    """Reads a path, IR text or a `ModuleOp`, applies the passes, and makes the functions callable on the target.
+
+    The keyword options are the fields of `Options`, such as `parameters` and `externals`.
+    """
+    known = [each.name for each in fields(Options)]
+    if unknown := next((name for name in options if name not in known), None):
+        raise CallError(f"unknown option '{unknown}'{did_you_mean(unknown, known)}")
+    target_type = target_named(target) if isinstance(target, str) else target
+    return Program(target_type(transform(source, pipeline), Options(**options)))

@@ -1,0 +1,116 @@
+"""The interface of all targets, and with it the plain interpreter that the others build on."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import IO, Any
+
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.interpreter import InterpreterFunctions
+from xdsl.ir import Operation
+
+from xdsl_streamhal.diagnostics import CallError, error_at
+from xdsl_streamhal.interpreter import calling, state
+from xdsl_streamhal.interpreter.machine import Machine
+from xdsl_streamhal.interpreter.parameters import Parameters, ParameterSources
+from xdsl_streamhal.interpreter.preflight import check_runnable
+from xdsl_streamhal.interpreter.signatures import Signature, function_type, signature_of
+
+
+@dataclass(frozen=True)
+class Options:
+    """What `load` takes beside the program. A target ignores what does not concern it."""
+
+    parameters: ParameterSources = ()
+    externals: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    """Python functions for those that the module only declares."""
+    implementations: Sequence[InterpreterFunctions] = ()
+    """The meaning of further ops."""
+    stats: bool = False
+    """Whether to collect what `statistics` reports, even where that costs time."""
+    trace_output: IO[str] | None = None
+    """Where the program's trace ops print; standard error by default."""
+
+
+class Target:
+    """One loaded module and its globals."""
+
+    machine_type: type[Machine] = Machine
+
+    def __init__(self, module: ModuleOp, options: Options) -> None:
+        self.module = module
+        self.options = options
+        self.machine = self.machine_type(module, parameters=Parameters(options.parameters), file=options.trace_output)
+        for name, function in options.externals.items():
+            self.machine.externals[name] = calling.external(self.machine, function)
+        for functions in options.implementations:
+            self.machine.register_implementations(functions, override=True)
+        self.lock = threading.RLock()
+        """Held while the machine runs: it has one frame stack and one set of globals."""
+        self._signatures: dict[str, Signature] = {}
+        self._checked: set[Operation] = set()
+        self._is_initialized = False
+
+    def functions(self, public_only: bool = True) -> list[str]:
+        """The names of the functions that have a body, in module order."""
+        return [
+            name
+            for name, op in self.machine.symbols_in(self.module).items()
+            if function_type(op)
+            and op.regions[0].blocks
+            and not (public_only and op.get_attr_or_prop("sym_visibility") == StringAttr("private"))
+        ]
+
+    def signature(self, name: str) -> Signature:
+        if name not in self._signatures:
+            if name not in self.functions(public_only=False):
+                known = ", ".join(self.functions()) or "none"
+                raise CallError(error_at(self.module, f"unknown function '{name}'; the public functions are: {known}"))
+            function = self.machine.symbols_in(self.module)[name]
+            with self.machine.blaming(function):
+                self._signatures[name] = self.describe(function)
+        return self._signatures[name]
+
+    def describe(self, function: Operation) -> Signature:
+        return signature_of(self.machine, function)
+
+    def prepare(self, signature: Signature) -> None:
+        """Refuses what cannot run, and runs the initializers if they have not run yet."""
+        with self.lock, self.machine.running():
+            if signature.function not in self._checked:
+                startup = () if self._is_initialized else state.startup_ops(self.module)
+                check_runnable(self.machine, [*startup, signature.function])
+                self._checked.add(signature.function)
+            if not self._is_initialized:
+                self.initialize()
+                self._is_initialized = True
+
+    def initialize(self) -> None:
+        state.initialize(self.machine)
+
+    def run(self, signature: Signature, inputs: Sequence[Any]) -> list[Any]:
+        """The outputs for inputs that have been checked."""
+        with self.lock, self.machine.running():
+            return calling.invoke(self.machine, signature, inputs)
+
+    def function(self, name: str) -> Callable[..., Any]:
+        """The function as Python calls it: arrays in; None, an array or a tuple of them out."""
+        signature = self.signature(name)
+
+        def call(*inputs: Any) -> Any:
+            checked = calling.checked_inputs(signature, inputs)
+            self.prepare(signature)
+            outputs = self.run(signature, checked)
+            return tuple(outputs) if len(outputs) > 1 else outputs[0] if outputs else None
+
+        return call
+
+    def statistics(self) -> dict[str, Any]:
+        """Counters by name, over all calls so far. A value is a number, or a table: rows by name, of numbers by name."""
+        times = self.machine.dispatch_times
+        return {
+            "launches": sum(each.launches for each in times.values()),
+            "dispatches": {name: {"launches": each.launches, "seconds": each.seconds} for name, each in times.items()},
+        }
