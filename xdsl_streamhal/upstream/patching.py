@@ -9,9 +9,6 @@ from xdsl.irdl import (
     IRDLOperation,
     OptPropertyDef,
     ParsePropInAttrDict,
-    RangeOf,
-    SingleOf,
-    VariadicDef,
     irdl_to_attr_constraint,
 )
 from xdsl.irdl.operations import get_accessors_from_op_def
@@ -80,7 +77,7 @@ def amend(
     definition = op_type.get_irdl_definition()
     for name, value in (*definition.operands, *definition.results):
         if name in types:
-            value.constr = RangeOf(types[name]) if isinstance(value, VariadicDef) else SingleOf(types[name])
+            value.constr = type(value)(types[name]).constr
     for name, added in properties.items():
         definition.properties[name] = added
         if (name, "property") not in definition.accessor_names.values():
@@ -89,34 +86,19 @@ def amend(
         definition.options.append(ParsePropInAttrDict())
     definition.custom_directives.update({directive.__name__: directive for directive in directives})
 
-    definition.assembly_format, stock_syntax = None, definition.assembly_format
+    # Without a format, the accessors leave the op's `parse` and `print` as they are.
+    stock_syntax, definition.assembly_format = definition.assembly_format, syntax
     accessors = get_accessors_from_op_def(definition, verifier)
-    definition.assembly_format = None if parse else syntax or stock_syntax
-    for name in (*properties, *(["verify_"] if verifier else [])):
-        if name in accessors:
-            setattr(op_type, name, accessors[name])
-    for name, method in (("parse", parse and classmethod(parse)), ("print", print)):
-        if method:
-            setattr(op_type, name, method)
-    if syntax:
-        _compile_syntax_on_first_use(op_type)
-
-
-def _compile_syntax_on_first_use(op_type: type[IRDLOperation]) -> None:
-    def compile_syntax() -> None:
-        accessors = get_accessors_from_op_def(op_type.get_irdl_definition(), None)
-        for name in ("parse", "print"):
-            setattr(op_type, name, accessors[name])
-
-    @classmethod_of(op_type)
-    def parse(cls: type[Operation], parser: Parser) -> Operation:
-        compile_syntax()
-        return cls.parse(parser)
-
-    @method_of(op_type)
-    def print(self: Operation, printer: Printer) -> None:
-        compile_syntax()
-        self.print(printer)
+    if not syntax and not parse:
+        definition.assembly_format = stock_syntax
+    if parse:
+        accessors["parse"] = classmethod(parse)
+    if print:
+        accessors["print"] = print
+    if not verifier:
+        del accessors["verify_"]
+    for name, accessor in accessors.items():
+        setattr(op_type, name, accessor)
 
 
 def extend(dialect: Dialect, *added: type[Operation] | type[Attribute]) -> None:

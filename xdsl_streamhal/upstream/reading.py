@@ -28,7 +28,7 @@ def paused_garbage_collection() -> Iterator[None]:
             gc.enable()
 
 
-def parse_module(ctx: Context, text: str, name: str, line_offset: int = 0) -> ModuleOp:
+def parse_module(ctx: Context, text: str, name: str, line_offset: int = 0, implicit_module: bool = True) -> ModuleOp:
     """The module in `text`, not yet verified. `line_offset` counts the lines of the file that precede the text."""
     install()
 
@@ -42,7 +42,7 @@ def parse_module(ctx: Context, text: str, name: str, line_offset: int = 0) -> Mo
             parser = Parser(ctx, text, name)
             vars(parser)["line_offset"] = line_offset
             is_empty = parser._current_token.kind is MLIRTokenKind.EOF
-            module = ModuleOp([]) if is_empty else parser.parse_module()
+            module = ModuleOp([]) if is_empty and implicit_module else parser.parse_module(implicit_module)
     except StreamHalError:
         raise
     except ParseError as error:

@@ -16,9 +16,11 @@ from xdsl_streamhal.upstream.registry import install
 def verify(op: Operation) -> None:
     """Checks `op` and all that it holds. Beyond xDSL's checks, each value must be defined before it is used."""
     install()
+    from xdsl_streamhal.upstream.core.memoized_checks import remembering_checks  # Importing it applies its mends.
+
     verifier = _Verifier(op)
     try:
-        with paused_garbage_collection():
+        with paused_garbage_collection(), remembering_checks():
             verifier.check_op(op, set())
     except StreamHalError:
         raise
@@ -55,14 +57,16 @@ class _Verifier:
         if isinstance(operand, ErasedSSAValue):
             raise VerifyException(f"operand #{position} was erased")
         owner = operand.owner
-        is_detached = owner.get_toplevel_object() is not self.root.get_toplevel_object()
-        if owner is not self.root and not self.root.is_ancestor(owner) and not is_detached:
-            return
-        around = op.parent_op()
-        while around and not is_detached and not around.is_ancestor(owner):
-            if around.has_trait(IsolatedFromAbove, value_if_unregistered=False):
-                raise VerifyException("using value defined outside the region")
-            around = around.parent_op()
+        if owner.get_toplevel_object() is self.root.get_toplevel_object():
+            around = op.parent_op()
+            while around and (around is owner or not around.is_ancestor(owner)):
+                if around.has_trait(IsolatedFromAbove, value_if_unregistered=False):
+                    raise VerifyException("using value defined outside the region")
+                around = around.parent_op()
+            if not self.root.is_ancestor(owner):
+                return
+        elif self.root.parent is None and not isinstance(self.root, ModuleOp):
+            return  # The op is not yet inserted anywhere.
         raise VerifyException(f"operand #{position} does not dominate this use")
 
     def check_region(self, parent: Operation, region: Region, in_scope: set[SSAValue]) -> None:

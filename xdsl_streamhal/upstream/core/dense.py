@@ -33,12 +33,12 @@ _MOST_ELEMENTS_IN_A_LIST = 100
 def decode_hex(parser: AttrParser, literal: Span[str]) -> bytes:
     """The bytes of a string literal `"0x…"`."""
     content = literal.input.content
-    if content.startswith("0x", literal.start + 1):
-        try:
-            return binascii.a2b_hex(content[literal.start + 3 : literal.end - 1])
-        except ValueError:
-            pass
-    parser.raise_error("expected a string of hex digit pairs that starts with `0x`", literal.start)
+    if not content.startswith("0x", literal.start + 1):
+        parser.raise_error("expected a hex string that starts with `0x`", literal.start)
+    try:
+        return binascii.a2b_hex(content[literal.start + 3 : literal.end - 1])
+    except ValueError:
+        parser.raise_error("expected pairs of hex digits after `0x`", literal.start)
 
 
 @method_of(AttrParser)

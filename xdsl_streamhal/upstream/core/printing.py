@@ -1,8 +1,10 @@
 """Value names that cannot clash, and a faster way through xDSL's printer."""
 
 import re
+from io import StringIO
 
-from xdsl.ir import core
+from xdsl.dialects.builtin import AffineMapAttr, IntegerType, MemRefType, TensorType, VectorType
+from xdsl.ir import Attribute, core
 from xdsl.printer import Printer
 
 from xdsl_streamhal.upstream.patching import method_of
@@ -12,6 +14,9 @@ core._VALUE_NAME_SUFFIX_PATTERN = re.compile(r"(_\d+)+$")
 
 _ESCAPED_BYTE = re.compile(rb'[^ -~]|["\\]')
 
+_OFTEN_REPEATED = frozenset((AffineMapAttr, IntegerType, MemRefType, TensorType, VectorType))
+
+_stock_print_attribute = Printer.print_attribute
 _stock_print_string = Printer.print_string
 
 
@@ -28,3 +33,16 @@ def print_string(self: Printer, text: str, *, indent: int | None = None) -> None
 def print_bytes_literal(self: Printer, bytestring: bytes) -> None:
     escaped = _ESCAPED_BYTE.sub(lambda found: b"\\\\" if found[0] == b"\\" else b"\\%02X" % found[0][0], bytestring)
     self.print_string(f'"{escaped.decode()}"')
+
+
+@method_of(Printer)
+def print_attribute(self: Printer, attribute: Attribute) -> None:
+    # A subclass may print differently, in colour for one.
+    if type(attribute) not in _OFTEN_REPEATED or type(self) is not Printer:
+        _stock_print_attribute(self, attribute)
+        return
+    state = vars(attribute)
+    if "_text" not in state:
+        _stock_print_attribute(Printer(text := StringIO()), attribute)
+        state["_text"] = text.getvalue()
+    self.print_string(state["_text"])

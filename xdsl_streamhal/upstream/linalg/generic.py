@@ -1,9 +1,11 @@
 """What all structured ops share: `ins` and `outs`, and their checks. Also `linalg.generic` with several results."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, StringAttr, TensorType
+from xdsl.dialects.linalg.abstract_ops import LinalgStructuredOperation
 from xdsl.dialects.linalg.attrs import IteratorType, IteratorTypeAttr
 from xdsl.dialects.linalg.ops import GenericOp, IndexOp, TransposeOp, YieldOp
 from xdsl.ir import Attribute, SSAValue
@@ -11,7 +13,8 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
-from xdsl_streamhal.upstream.patching import classmethod_of, stricter_check
+from xdsl_streamhal.upstream.core.memoized_checks import passed_before
+from xdsl_streamhal.upstream.patching import amend, classmethod_of, stricter_check
 from xdsl_streamhal.upstream.syntax import check_types, element_type_of, parse_arrow_types, split_attributes
 
 PARALLEL, REDUCTION = IteratorTypeAttr.parallel(), IteratorTypeAttr.reduction()
@@ -59,6 +62,19 @@ def tensor_types(outputs: Sequence[SSAValue]) -> list[Attribute]:
     return [output.type for output in outputs if isinstance(output.type, TensorType)]
 
 
+def verify_loop_nest(op: Any) -> None:
+    """xDSL's check that the indexing maps, the shapes and the body's arguments agree."""
+    passed_before(op, LinalgStructuredOperation.verify_, LinalgStructuredOperation)
+
+
+amend(GenericOp, verifier=verify_loop_nest)
+
+
+@cache
+def _iterator_types(kinds: ArrayAttr[Attribute]) -> ArrayAttr[Attribute]:
+    return ArrayAttr(_ITERATOR_TYPES.get(kind.data, kind) if isinstance(kind, StringAttr) else kind for kind in kinds)
+
+
 @stricter_check(GenericOp, TransposeOp)
 def check_results(op: Any) -> None:
     """The results are the outputs that are tensors, and the body yields an element for each output."""
@@ -92,9 +108,7 @@ def parse(cls: type[GenericOp], parser: Parser) -> GenericOp:
     kinds = entries.get("iterator_types")
     if "indexing_maps" not in entries or not isinstance(kinds, ArrayAttr):
         parser.raise_error("expected a dictionary with indexing_maps and iterator_types", start)
-    entries["iterator_types"] = ArrayAttr(
-        _ITERATOR_TYPES.get(kind.data, kind) if isinstance(kind, StringAttr) else kind for kind in kinds
-    )
+    entries["iterator_types"] = _iterator_types(kinds)
     operands = parse_ins_and_outs(parser)
     entries |= parse_trailing_attributes(parser)
     body = parser.parse_region()

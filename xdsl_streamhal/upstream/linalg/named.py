@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, ClassVar
 
 from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, DenseIntElementsAttr, ShapedType
 from xdsl.dialects.linalg import Linalg
-from xdsl.dialects.linalg.abstract_ops import LinalgStructuredOperation, NamedOperation
+from xdsl.dialects.linalg.abstract_ops import NamedOperation
 from xdsl.dialects.linalg.attrs import IteratorTypeAttr
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineMap
@@ -25,6 +25,7 @@ from xdsl_streamhal.upstream.linalg.generic import (
     parse_trailing_attributes,
     print_ins_and_outs,
     tensor_types,
+    verify_loop_nest,
 )
 from xdsl_streamhal.upstream.linalg.scalars import Body
 from xdsl_streamhal.upstream.linalg.table import NAMED_OPS, TRANSPOSED_MATMULS, NamedOp, default_maps
@@ -47,6 +48,11 @@ _MEMOIZED_MAPS = "linalg.memoized_indexing_maps"
 
 
 def maps_attribute(maps: Sequence[AffineMap]) -> ArrayAttr[AffineMapAttr]:
+    return _shared_maps_attribute(tuple(maps))
+
+
+@lru_cache(maxsize=1024)
+def _shared_maps_attribute(maps: tuple[AffineMap, ...]) -> ArrayAttr[AffineMapAttr]:
     return ArrayAttr(map(AffineMapAttr, maps))
 
 
@@ -117,7 +123,7 @@ class TableOperation(NamedOperation):
                 raise VerifyException(f"expects {row.window_count} positive {name}")
         if len(self.get_indexing_maps()) != len(self.operands):
             raise VerifyException("expects an indexing map for each operand")
-        LinalgStructuredOperation.verify_(self)
+        verify_loop_nest(self)
 
     @classmethod
     def parse(cls, parser: Parser, **implied: Attribute) -> Any:

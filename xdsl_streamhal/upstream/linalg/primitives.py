@@ -20,7 +20,6 @@ from xdsl.irdl import (
     var_operand_def,
     var_result_def,
 )
-from xdsl.irdl.operations import get_accessors_from_op_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
@@ -32,6 +31,7 @@ from xdsl_streamhal.upstream.linalg.generic import (
     parse_ins_and_outs,
     print_ins_and_outs,
     tensor_types,
+    verify_loop_nest,
 )
 from xdsl_streamhal.upstream.linalg.named import maps_attribute
 from xdsl_streamhal.upstream.linalg.scalars import Body
@@ -168,7 +168,7 @@ def _verify_structure(op: Any) -> None:
         is_complete = keyword != "permutation" or len(listed) == rank
         if len(set(listed) & set(range(rank))) != len(listed) or not is_complete:
             raise VerifyException(f"has the {keyword} {list(listed)}, which does not suit rank {rank}")
-    LinalgStructuredOperation.verify_(op)
+    verify_loop_nest(op)
 
 
 def _give_structured_interface() -> None:
@@ -188,9 +188,7 @@ def _let_reduce_take_several_inputs() -> None:
     definition = ReduceOp.get_irdl_definition()
     definition.operands[:] = [(name, VarOperandDef(base(ShapedType))) for name in ("inputs", "inits")]
     definition.options.append(SameVariadicOperandSize())
-    accessors = get_accessors_from_op_def(definition, None)
-    for name in ("inputs", "inits"):
-        setattr(ReduceOp, name, accessors[name])
+    amend(ReduceOp)
 
 
 _give_structured_interface()
