@@ -1,6 +1,7 @@
 """The one form in which everything downstream sees a structured linalg op."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from xdsl.dialects.linalg.attrs import IteratorType
 from xdsl.ir import Block, Operation, SSAValue
@@ -29,10 +30,11 @@ def structured_form(op: Operation) -> Structured | None:
     """The loop nest that `op` stands for, or None if it is not a structured op."""
     if not isinstance(op, STRUCTURED_OPS):
         return None
+    nest: Any = op
     return Structured(
-        inputs=tuple(op.inputs),
-        outputs=tuple(op.outputs),
-        indexing_maps=tuple(attr.data for attr in op.get_indexing_maps()),
-        is_reduction=tuple(kind.data != IteratorType.PARALLEL for kind in op.get_iterator_types()),
-        body=op.body.block,
+        inputs=tuple(nest.inputs),
+        outputs=tuple(nest.outputs),
+        indexing_maps=tuple(attr.data for attr in nest.get_indexing_maps()),
+        is_reduction=tuple(kind.data != IteratorType.PARALLEL for kind in nest.get_iterator_types()),
+        body=nest.body.block,
     )

@@ -328,9 +328,8 @@ def _amend_select() -> None:
         printer.print_list(self.operands, printer.print_operand)
         printer.print_op_attributes(self.attributes)
         printer.print_string(" : ")
-        printer.print_list(
-            [*([] if self.cond.type == i1 else [self.cond.type]), self.result.type], printer.print_attribute
-        )
+        shown = self.result_types if self.cond.type == i1 else (self.cond.type, self.result.type)
+        printer.print_list(shown, printer.print_attribute)
 
 
 _amend_flags()

@@ -17,7 +17,7 @@ from xdsl_streamhal.upstream.patching import classmethod_of, method_of, side_tab
 
 _stock_compile_format = FormatProgram.from_str
 _stock_from_list = DenseArrayBase.from_list
-_stock_get_values = DenseArrayBase.get_values
+_stock_get_values = vars(DenseArrayBase)["get_values"]
 _stock_lookup_symbol = SymbolTable.lookup_symbol
 
 _LONGEST_SHARED_ARRAY = 16

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.parser import Parser, UnresolvedOperand
-from xdsl.utils.exceptions import ParseError
+from xdsl.utils.exceptions import ParseError, VerifyException
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from xdsl_streamhal.diagnostics import StreamHalError, with_position
@@ -63,6 +63,9 @@ def parse_operation(self: Parser) -> Operation:
     except (ParseError, StreamHalError):
         raise
     except Exception as error:
+        # Stock `xdsl-opt` expects a failed constraint as it is. Only `upstream.parse_module` sets the offset.
+        if isinstance(error, VerifyException) and "line_offset" not in vars(self):
+            raise
         # xDSL's constructors and attributes refuse bad input with assertions and exceptions of any kind.
         raise ParseError(name.span, f"'{op_type.name}' op {cause_of(error)}") from error
     dialect_stack.pop()

@@ -19,7 +19,7 @@ from xdsl_streamhal.upstream.syntax import check_types, element_type_of, parse_a
 
 PARALLEL, REDUCTION = IteratorTypeAttr.parallel(), IteratorTypeAttr.reduction()
 
-_ITERATOR_TYPES = {kind.value: IteratorTypeAttr(kind) for kind in IteratorType}
+_ITERATOR_TYPES: dict[str, Attribute] = {str(kind): IteratorTypeAttr(kind) for kind in IteratorType}
 
 
 def parse_operand_group(parser: Parser, keyword: str) -> Sequence[SSAValue]:

@@ -147,7 +147,8 @@ def get_indexing_maps(self: Any) -> ArrayAttr[AffineMapAttr]:
     rank = _loop_count(self)
     maps = [AffineMap.identity(rank), _map_without(self.dimensions.get_values(), rank)]
     input_map, output_map = maps if isinstance(self, ReduceOp) else reversed(maps)
-    return maps_attribute([input_map] * len(self.inputs) + [output_map] * len(self.outputs))
+    count = len(self.operands) // 2
+    return maps_attribute([input_map] * count + [output_map] * count)
 
 
 @method_of(ReduceOp, BroadcastOp)
