@@ -151,8 +151,12 @@ def invoke(machine: Machine, signature: Signature, inputs: Sequence[Any]) -> lis
                 machine.globals[name] = detach_from_caller(machine, value)
         values = [value for port, value in ports[: len(results)] if port.kind.is_data]
         values += [value for port, value in ports[len(results) :] if port.kind is Kind.MEMORY]
-        taken: set[Owner] = set()
-        return [_to_output(value, port, taken) for port, value in zip(signature.outputs, values, strict=True)]
+        return owned_outputs(signature, values)
+
+
+def owned_outputs(signature: Signature, values: Sequence[Any]) -> list[Any]:
+    taken: set[Owner] = set()
+    return [_to_output(value, port, taken) for port, value in zip(signature.outputs, values, strict=True)]
 
 
 def external(

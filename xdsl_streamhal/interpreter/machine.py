@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib import import_module
 from typing import IO, Any
 
 import numpy as np
@@ -22,7 +21,7 @@ from xdsl_streamhal.interpreter import faults
 from xdsl_streamhal.interpreter.buffers import Buffer, Fence, Owner, Window, aligned_bytes
 from xdsl_streamhal.interpreter.elements import Array, Element
 from xdsl_streamhal.interpreter.parameters import Parameters
-from xdsl_streamhal.interpreter.registry import modules_implementing
+from xdsl_streamhal.interpreter.registry import find_implementation
 from xdsl_streamhal.upstream.interpretation import Implementation, implementations, use_values
 
 MAX_CALL_DEPTH = 1000
@@ -59,7 +58,7 @@ def is_kernel(function: Operation) -> bool:
 class Machine(Interpreter):
     """Runs a module on numpy values.
 
-    Ops are implemented by xDSL's `InterpreterFunctions`; ours are registered when their dialect is first met.
+    Ops are implemented by xDSL's `InterpreterFunctions`; ours are imported when they are first needed.
     A target changes what it must by overriding `call_function`, `evaluate` or the methods that provide memory.
     """
 
@@ -90,7 +89,6 @@ class Machine(Interpreter):
         self.call_stack: list[Operation] = []
         self._values: dict[SSAValue, Any] = {}
         self._implementations: dict[str, Implementation] = {}
-        self._loaded_modules: set[str] = set()
         self._symbol_tables: dict[Operation, dict[str, Operation]] = {}
         use_values(self, self._values)
 
@@ -101,18 +99,13 @@ class Machine(Interpreter):
         super().register_implementations(impls, override=override)
         self._implementations.update(implementations(impls))
 
-    def implementation_of(self, op_name: str) -> Implementation | None:
-        if op_name not in self._implementations:
-            for name in modules_implementing(op_name):
-                if name not in self._loaded_modules:
-                    self._loaded_modules.add(name)
-                    self._implementations = import_module(name).IMPLEMENTATIONS | self._implementations
-                if op_name in self._implementations:
-                    break
-        return self._implementations.get(op_name)
+    def implementation_of(self, op: Operation) -> Implementation | None:
+        if op.name not in self._implementations and (ours := find_implementation(op)):
+            self._implementations[op.name] = ours
+        return self._implementations.get(op.name)
 
     def can_run(self, op: Operation) -> bool:
-        return self.implementation_of(op.name) is not None
+        return self.implementation_of(op) is not None
 
     # Symbols
 
@@ -232,7 +225,7 @@ class Machine(Interpreter):
 
     def evaluate(self, op: Operation, args: PythonValues) -> OpImplResult:
         """Runs one op."""
-        implementation = self._implementations.get(op.name) or self.implementation_of(op.name)
+        implementation = self._implementations.get(op.name) or self.implementation_of(op)
         if implementation is None:
             raise faults.Fault(f"cannot run '{op.name}'")
         if not self.listeners:
@@ -289,10 +282,15 @@ class Machine(Interpreter):
 
     def run_isolated(self, region: Region, args: PythonValues) -> PythonValues:
         """Runs a region that sees no value from outside."""
+        with self.new_frame():
+            return self.run_ssacfg_region(region, args)
+
+    @contextmanager
+    def new_frame(self) -> Iterator[None]:
         outer, self._values = self._values, {}
         use_values(self, self._values)
         try:
-            return self.run_ssacfg_region(region, args)
+            yield
         finally:
             self._values = outer
             use_values(self, outer)
