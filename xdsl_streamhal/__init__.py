@@ -7,9 +7,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from xdsl_streamhal.diagnostics import CallError, Diagnostic, ExecutionError, IRError, PassError, StreamHalError
-    from xdsl_streamhal.pipelines import parse, transform
+    from xdsl_streamhal.analysis.legality import Illegal, Legality, Phase
+    from xdsl_streamhal.diagnostics import (
+        CallError,
+        Diagnostic,
+        ExecutionError,
+        HazardError,
+        IRError,
+        PassError,
+        StreamHalError,
+        UnsupportedError,
+    )
+    from xdsl_streamhal.pipelines import parse, printed, transform
     from xdsl_streamhal.program import Program, load
+    from xdsl_streamhal.transforms.verify_phases import VerifyPhasePass
+    from xdsl_streamhal.validation import Report, ValidationError, validate
 
 __version__ = "0.1.0"
 
@@ -17,19 +29,32 @@ __all__ = [
     "CallError",
     "Diagnostic",
     "ExecutionError",
+    "HazardError",
     "IRError",
+    "Illegal",
+    "Legality",
     "PassError",
+    "Phase",
     "Program",
+    "Report",
     "StreamHalError",
+    "UnsupportedError",
+    "ValidationError",
+    "VerifyPhasePass",
     "load",
     "parse",
+    "printed",
     "transform",
+    "validate",
 ]
 
 _HOMES = {
-    "diagnostics": ("CallError", "Diagnostic", "ExecutionError", "IRError", "PassError", "StreamHalError"),
-    "pipelines": ("parse", "transform"),
+    "analysis.legality": ("Illegal", "Legality", "Phase"),
+    "diagnostics": ("Diagnostic", *(name for name in __all__ if name.endswith("Error") and name != "ValidationError")),
+    "pipelines": ("parse", "printed", "transform"),
     "program": ("Program", "load"),
+    "transforms.verify_phases": ("VerifyPhasePass",),
+    "validation": ("Report", "ValidationError", "validate"),
 }
 
 

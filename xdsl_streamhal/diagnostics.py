@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
@@ -76,6 +76,18 @@ def place_of(op: Operation | None) -> Place | None:
     return None
 
 
+def lines_of(ops: Iterable[Operation]) -> dict[Operation, int]:
+    """The line of each op, or 0. For many ops this is much quicker than `place_of`, since it reads each text once."""
+    lines = dict.fromkeys(ops, 0)
+    positions = [(position, op) for op in lines if (position := vars(op.location).get(_POSITION))]
+    counted: dict[int, tuple[int, int]] = {}
+    for (source, offset, line_offset), op in sorted(positions, key=lambda each: each[0][1]):
+        start, line = counted.get(id(source), (0, 1))
+        line += source.content.count(source.newline, start, offset)
+        counted[id(source)], lines[op] = (offset, line), line + line_offset
+    return lines
+
+
 @dataclass(frozen=True)
 class Diagnostic:
     """One message, with the notes that explain it."""
@@ -128,6 +140,14 @@ class PassError(StreamHalError):
 
 class ExecutionError(StreamHalError):
     """A program cannot run, or failed while it ran."""
+
+
+class HazardError(ExecutionError):
+    """A checking target found a race, or another fault that may go unnoticed on hardware."""
+
+
+class UnsupportedError(ExecutionError):
+    """The program holds something that the target cannot run. Nothing has run."""
 
 
 class CallError(StreamHalError):

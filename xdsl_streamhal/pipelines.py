@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import io
 import os
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -11,6 +12,7 @@ from typing import TypeAlias
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
+from xdsl.targets.mlir import MLIRTarget
 from xdsl.universe import Universe
 from xdsl.utils.arg_spec import parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
@@ -57,6 +59,14 @@ def parse(source: ModuleSource, context: Context | None = None) -> ModuleOp:
         module = upstream.parse_module(context, text.text, text.name, text.line_offset)
     upstream.verify(module)
     return module
+
+
+def printed(module: ModuleOp) -> str:
+    """The module as `xdsl-opt` prints it, with the blobs of its resources."""
+    context, output = new_context(), io.StringIO()
+    context.get_dialect("builtin")
+    MLIRTarget().emit(context, module, output)
+    return output.getvalue()
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -14,6 +14,9 @@ from xdsl_streamhal.interpreter.signatures import Signature
 from xdsl_streamhal.pipelines import ModuleSource, Pipeline, did_you_mean, transform
 from xdsl_streamhal.targets import target_named
 from xdsl_streamhal.targets.base import Options, Target
+
+if TYPE_CHECKING:
+    from xdsl_streamhal.targets.sim.timeline import Timeline
 
 
 class UnknownFunctionError(CallError, AttributeError):
@@ -95,6 +98,10 @@ class Program:
     def statistics(self) -> dict[str, Any]:
         return self.target.statistics()
 
+    def timeline(self) -> Timeline:
+        """On `sim`, what the latest call did, up to the hazard if it found one."""
+        return self.target.timeline()
+
     def run_checks(self) -> CheckReport:
         """Runs every public function without arguments. One that fails to run counts as a failed check."""
         results = self.target.machine.check_results
@@ -114,8 +121,13 @@ def load(source: ModuleSource, pipeline: Pipeline = "", target: str | type[Targe
 
     The keyword options are the fields of `Options`, such as `parameters` and `externals`.
     """
+    return program_of(transform(source, pipeline), target, **options)
+
+
+def program_of(module: ModuleOp, target: str | type[Target], **options: Any) -> Program:
+    """Like `load`, for a verified module that nothing will change."""
     known = [each.name for each in fields(Options)]
     if unknown := next((name for name in options if name not in known), None):
         raise CallError(f"unknown option '{unknown}'{did_you_mean(unknown, known)}")
     target_type = target_named(target) if isinstance(target, str) else target
-    return Program(target_type(transform(source, pipeline), Options(**options)))
+    return Program(target_type(module, Options(**options)))

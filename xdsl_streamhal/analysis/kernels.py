@@ -8,9 +8,6 @@ from xdsl.traits import SymbolTable
 
 from xdsl_streamhal.dialects import stream
 
-KERNEL_ATTRIBUTE = "hal_inline.kernel"
-"""Marks a function that was an export of an executable."""
-
 TARGET_ATTRIBUTE = "hal_inline.target"
 """On a dispatch, names the function that its export became."""
 

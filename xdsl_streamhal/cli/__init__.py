@@ -12,6 +12,7 @@ SUBCOMMANDS = {
     "opt": "apply passes and print the IR, with errors at source lines",
     "run": "run a function, at whatever level the IR is",
     "check": "run every public function without arguments and report its check ops",
+    "validate": "find the pass that changes a program's results",
 }
 
 _INTERRUPTED = 130
@@ -48,8 +49,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run_subcommand(name: str, words: list[str]) -> int:
+    from xdsl_streamhal import upstream
     from xdsl_streamhal.diagnostics import StreamHalError
 
+    upstream.install()
     try:
         status = import_module(f"{__name__}.{name}").main(words)
         sys.stdout.flush()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+from collections.abc import Sequence
 from typing import Any
 
 from xdsl_streamhal.interpreter.comparison import Tolerance
@@ -12,11 +13,14 @@ from xdsl_streamhal.sources import read_source
 from xdsl_streamhal.targets import TARGETS
 
 
-def new_parser(command: str, description: str, default_target: str | None = "cpu") -> argparse.ArgumentParser:
+def new_parser(command: str, description: str, many_targets: bool = False) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog=f"streamhal {command}", description=description, allow_abbrev=False)
     parser.add_argument("-p", "--passes", default="", metavar="PIPELINE", help="passes to apply, as for xdsl-opt")
-    default = default_target or "the checking target that fits the IR"
-    parser.add_argument("--target", choices=TARGETS, default=default_target, help=f"where to run (default: {default})")
+    if many_targets:
+        where = "where to run (default: the checking target that fits the IR); repeat it to compare targets"
+        parser.add_argument("--target", choices=TARGETS, action="append", help=where)
+    else:
+        parser.add_argument("--target", choices=TARGETS, default="cpu", help="where to run (default: cpu)")
     parser.add_argument(
         "--parameters",
         action="append",
@@ -46,6 +50,11 @@ def seed(text: str) -> int:
     if (number := int(text)) < 0:
         raise ValueError(text)
     return number
+
+
+def with_default_seed(words: Sequence[str]) -> list[str]:
+    """Without `=`, argparse would take the word after `--random-inputs` for the seed."""
+    return ["--random-inputs=0" if word == "--random-inputs" else word for word in words]
 
 
 def target_options(args: argparse.Namespace) -> dict[str, Any]:

@@ -105,7 +105,6 @@ class _Driver(xDSLOptMain):
 
 
 def main(words: Sequence[str]) -> int:
-    upstream.install()
     try:
         driver = _Driver("Apply passes and print the IR. FILE may be - for standard input.", words)
     except ArgSpecParseError as error:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import argparse
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
@@ -17,9 +17,10 @@ from xdsl_streamhal.diagnostics import CallError, Diagnostic, ExecutionError, er
 from xdsl_streamhal.interpreter.calling import checked_input
 from xdsl_streamhal.interpreter.comparison import Tolerance, difference
 from xdsl_streamhal.interpreter.elements import element_named, element_of_dtype
-from xdsl_streamhal.interpreter.notation import format_array
+from xdsl_streamhal.interpreter.notation import array_writer, format_array
 from xdsl_streamhal.interpreter.random_inputs import with_random_inputs
 from xdsl_streamhal.interpreter.signatures import Kind, Port, Signature
+from xdsl_streamhal.program import Program
 from xdsl_streamhal.sources import write_files
 
 _IGNORED = "(ignored)"
@@ -48,8 +49,31 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
         help=f"one per output, written like an input, or {_IGNORED}",
     )
     parser.add_argument("--stats", action="store_true", help="print the target's counters and the time per dispatch")
-    # Without `=`, argparse would take the next word for the seed.
-    return parser.parse_args(["--random-inputs=0" if word == "--random-inputs" else word for word in words])
+    parser.add_argument("--trace", type=Path, metavar="FILE", help="on sim, write the timeline for Perfetto")
+    parser.add_argument(
+        "--dump-dispatches", type=Path, metavar="DIR", help="write each distinct dispatch as a program with its arrays"
+    )
+    args = parser.parse_args(flags.with_default_seed(words))
+    if args.trace and args.target != "sim":
+        parser.error("--trace needs --target=sim")
+    if args.dump_dispatches and args.target == "cpu":
+        args.target = "reference"  # Native kernels do not show their loads and stores.
+    return args
+
+
+def _outputs(args: argparse.Namespace, program: Program, name: str, inputs: list[Any]) -> list[Any]:
+    if not args.dump_dispatches:
+        return program.outputs(name, *inputs)
+    from xdsl_streamhal.validation.dispatch_dumps import dump_dispatches
+
+    dumps = dump_dispatches(program, name, inputs, args.dump_dispatches)
+    print(
+        *dumps.left_out,
+        f"streamhal: wrote {len(dumps.folders)} dispatches to {args.dump_dispatches}",
+        sep="\n",
+        file=sys.stderr,
+    )
+    return dumps.outputs
 
 
 def _check_counts(args: argparse.Namespace, signature: Signature) -> None:
@@ -105,10 +129,6 @@ def _differences(
     return errors
 
 
-def _saver(output: Any) -> Callable[[IO[bytes]], None]:
-    return lambda file: np.lib.format.write_array(file, np.asarray(output), allow_pickle=False)
-
-
 def main(words: Sequence[str]) -> int:
     args = _parse(words)
     inputs = [read_value("--input", text) for text in args.input]
@@ -119,7 +139,7 @@ def main(words: Sequence[str]) -> int:
     if args.random_inputs is not None:
         inputs = with_random_inputs(signature, inputs, args.random_inputs)
 
-    outputs = program.outputs(signature.name, *inputs)
+    outputs = _outputs(args, program, signature.name, inputs)
 
     if args.stats:
         print(*statistics_lines(program.statistics()), sep="\n", file=sys.stderr)
@@ -127,9 +147,12 @@ def main(words: Sequence[str]) -> int:
     if errors := failed_checks + _differences(signature, outputs, expected, Tolerance(args.rtol, args.atol)):
         raise ExecutionError(*errors)
     destinations = args.output or ["" if expected else "-"] * len(outputs)
-    write_files(
-        {Path(to[1:]): _saver(each) for to, each in zip(destinations, outputs, strict=True) if to.startswith("@")}
-    )
+    files = {
+        Path(to[1:]): array_writer(each) for to, each in zip(destinations, outputs, strict=True) if to.startswith("@")
+    }
+    if args.trace:
+        files[args.trace] = lambda file: file.write(program.timeline().chrome_trace().encode())
+    write_files(files)
     if "-" in destinations:
         print(f"EXEC @{signature.name}")
     for index, (destination, output, port) in enumerate(zip(destinations, outputs, signature.outputs, strict=True)):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -224,6 +225,8 @@ class Fence:
     signaled: bool = False
     status: int = 0
     joined: tuple[Fence, ...] = ()
+    timepoint: Any = None
+    """What a target that tracks the order of work knows of it."""
 
     @property
     def reached(self) -> bool:

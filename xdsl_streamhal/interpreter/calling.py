@@ -9,11 +9,12 @@ import numpy as np
 from xdsl.interpreter import PythonValues
 from xdsl.ir import Operation
 
+from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.diagnostics import CallError, error_at
 from xdsl_streamhal.interpreter import faults
 from xdsl_streamhal.interpreter.buffers import Buffer, BufferView, Device, Fence, Owner, Window
 from xdsl_streamhal.interpreter.elements import Array, as_signless, describe, element_of_dtype
-from xdsl_streamhal.interpreter.machine import Machine, symbol_name
+from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.notation import exact_scalar
 from xdsl_streamhal.interpreter.signatures import Kind, Port, Signature, function_type, port_of_type
 from xdsl_streamhal.interpreter.state import detach_from_caller

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Operation
 
 from xdsl_streamhal.diagnostics import note_at
 from xdsl_streamhal.dialects import stream
@@ -15,10 +15,6 @@ from xdsl_streamhal.interpreter.machine import Machine
 SINGLE_DEVICE_CHANNEL = Device("channel")
 
 
-def _kind(collective: Attribute) -> str:
-    return str(collective).partition("<")[2].split()[0]
-
-
 def check_single_device(machine: Machine, create: Operation, count: int) -> None:
     if count > 1:
         users = (
@@ -26,13 +22,13 @@ def check_single_device(machine: Machine, create: Operation, count: int) -> None
         )
         raise Fault(
             f"collectives on more than one device are not supported: '{create.name}' asks for {count} participants",
-            *(note_at(op, f"'{op.name}' {_kind(op.op)} cannot run on such a channel") for op in users),
+            *(note_at(op, f"'{op.name}' {op.op.data.kind} cannot run on such a channel") for op in users),
         )
 
 
-def run_collective(collective: Attribute, buffers: Sequence[Buffer]) -> None:
+def run_collective(collective: stream.CollectiveAttr, buffers: Sequence[Buffer]) -> None:
     """`buffers` holds what is sent, then where it is received."""
-    kind = _kind(collective)
+    kind = collective.data.kind
     if kind in ("send", "recv") or len(buffers) != 2:
         raise Fault(f"collectives on more than one device are not supported: '{kind}' needs a second one")
     source, target = buffers

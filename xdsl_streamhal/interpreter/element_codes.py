@@ -49,7 +49,7 @@ def is_opaque(code: int) -> bool:
 
 
 def are_compatible(actual: int, expected: int) -> bool:
-    """Whether elements of one code may be read as another: integers of a width are signless, and opaque ones fit all."""
+    """Whether elements of one code may be read as another. Integers are signless, and opaque elements fit all."""
     (actual_kind, actual_bits), (expected_kind, expected_bits) = _parts(actual), _parts(expected)
     both_integers = actual_kind & 0xF0 == expected_kind & 0xF0 == _SIGNLESS
     return actual_bits == expected_bits and (actual_kind == expected_kind or both_integers or is_opaque(expected))

@@ -94,6 +94,11 @@ def _add_extended(op: Operation, a: Value, b: Value) -> tuple[Value, Value]:
     return total, element.unsigned(total) < element.unsigned(a)
 
 
+def _subtract_extended(op: Operation, a: Value, b: Value) -> tuple[Value, Value]:
+    element = _operand(op)
+    return element.wrap(element.signed(a) - element.signed(b)), element.unsigned(a) < element.unsigned(b)
+
+
 def _multiply_extended(is_signed: bool) -> Rule:
     def rule(op: Operation, a: Value, b: Value) -> tuple[Value, Value]:
         element = _operand(op)
@@ -146,6 +151,13 @@ def _extremum(pick: Callable[[Value, Value], Value], prefers_negative_zero: bool
     return _float(
         lambda a, b: where((a == b) & (np.signbit(a) == prefers_negative_zero), a, where(a == b, b, pick(a, b)))
     )
+
+
+def _is_tiny(op: Operation, value: Value) -> Value:
+    """Whether it is zero or subnormal."""
+    import ml_dtypes
+
+    return abs(widened(value)) < float(ml_dtypes.finfo(value.dtype).smallest_normal)
 
 
 def _round_half_away(value: Value) -> Value:
@@ -220,6 +232,11 @@ def _truncate_float(op: Operation, value: Value) -> Value:
     return where(wrong, neighbour, nearest)
 
 
+def honours_rounding_mode(op: Operation) -> bool:
+    is_conversion = op.name in ("arith.truncf", "arith.convertf", "arith.scaling_truncf")
+    return is_conversion or _property(op, "roundingmode").value.data == _TO_NEAREST_EVEN
+
+
 def _bitcast(op: Operation, value: Value) -> Value:
     source, target = _operand(op), _result(op)
     return value.view(target.dtype) if source.bits >= 32 else target.from_bits(source.unsigned(value))
@@ -290,6 +307,12 @@ RULES: dict[str, Rule] = {
     "arith.maximumf": _extremum(np.maximum, prefers_negative_zero=False),
     "arith.minnumf": _extremum(np.fmin, prefers_negative_zero=True),
     "arith.maxnumf": _extremum(np.fmax, prefers_negative_zero=False),
+    "arith.minimumnumf": _extremum(np.fmin, prefers_negative_zero=True),
+    "arith.maximumnumf": _extremum(np.fmax, prefers_negative_zero=False),
+    "arith.flush_denormals": lambda op, value: where(_is_tiny(op, value), value * value.dtype.type(0), value),
+    "arith.subui_extended": _subtract_extended,
+    "math.isnormal": lambda op, value: np.isfinite(widened(value)) & ~_is_tiny(op, value),
+    "math.sincos": lambda op, value: (RULES["math.sin"](op, value), RULES["math.cos"](op, value)),
     "arith.cmpf": _compare_floats,
     "arith.select": _plain(where),
     "arith.extsi": _extend_signed,

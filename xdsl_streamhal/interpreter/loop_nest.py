@@ -34,6 +34,7 @@ def evaluate(machine: Machine, form: Structured, inputs: Sequence[Value], output
     extents = loop_extents(form.indexing_maps, operands)
     if 0 in extents:
         return results
+    machine.operation_count += math.prod(extents) * (len(form.body.ops) - 1)
     outer_indices = machine.loop_indices
     try:
         output_maps = form.indexing_maps[len(inputs) :]

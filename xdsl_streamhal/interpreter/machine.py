@@ -6,7 +6,7 @@ import math
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -16,6 +16,7 @@ from xdsl.interpreter import Interpreter, InterpreterFunctions, OpImplResult, Py
 from xdsl.ir import Operation, Region, SSAValue
 from xdsl.traits import SymbolTable
 
+from xdsl_streamhal.analysis.symbols import KERNEL_ATTRIBUTE, symbol_name
 from xdsl_streamhal.diagnostics import Diagnostic, ExecutionError, StreamHalError, error_at, note_at
 from xdsl_streamhal.interpreter import faults
 from xdsl_streamhal.interpreter.buffers import Buffer, Fence, Owner, Window, aligned_bytes
@@ -43,16 +44,11 @@ class Workgroup:
     count: tuple[int, ...]
 
 
-def symbol_name(op: Operation) -> str:
-    name = op.get_attr_or_prop("sym_name")
-    return name.data if isinstance(name, StringAttr) else ""
-
-
 def is_kernel(function: Operation) -> bool:
     """Whether the function is the code of a dispatch, in its executable or inlined."""
     module = function.parent_op()
     holder = module.parent_op() if module else None
-    return "hal_inline.kernel" in function.attributes or (holder is not None and holder.name == "stream.executable")
+    return KERNEL_ATTRIBUTE in function.attributes or (holder is not None and holder.name == "stream.executable")
 
 
 class Machine(Interpreter):
@@ -84,6 +80,8 @@ class Machine(Interpreter):
         """What is worked out once per op, such as a constant's decoded value."""
         self.active: Array | None = None
         """While a scalar body runs on whole arrays, the points that control flow has reached; None for all."""
+        self.operation_count = 0
+        """How many scalar operations the structured ops so far stand for."""
         self.loop_indices: Sequence[Any] = ()
         self.workgroup = Workgroup((0, 0, 0), (1, 1, 1))
         self.call_stack: list[Operation] = []
@@ -142,6 +140,10 @@ class Machine(Interpreter):
 
     def constant(self, data: Array) -> Buffer:
         return self.adopt(data, Owner(retained=True)).as_read_only()
+
+    def bind(self, binding: Buffer, may_write: bool) -> Buffer:
+        """A range as the kernel that it is bound to sees it."""
+        return binding
 
     def clone(self, source: Buffer) -> Buffer:
         copy = self.allocate(len(source))
@@ -285,15 +287,22 @@ class Machine(Interpreter):
         with self.new_frame():
             return self.run_ssacfg_region(region, args)
 
+    def new_frame(self) -> AbstractContextManager[None]:
+        return self.frame({})
+
     @contextmanager
-    def new_frame(self) -> Iterator[None]:
-        outer, self._values = self._values, {}
-        use_values(self, self._values)
+    def frame(self, values: dict[SSAValue, Any]) -> Iterator[None]:
+        outer, self._values = self._values, values
+        use_values(self, values)
         try:
             yield
         finally:
             self._values = outer
             use_values(self, outer)
+
+    def values_used_in(self, op: Operation) -> dict[SSAValue, Any]:
+        """What a frame needs to run the op later."""
+        return {each: self._values[each] for nested in op.walk() for each in nested.operands if each in self._values}
 
     def call_from(self, caller: Operation, function: Operation, args: PythonValues) -> PythonValues:
         """A call or a launch by the op `caller`, which errors within it will mention."""

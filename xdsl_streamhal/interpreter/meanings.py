@@ -13,7 +13,7 @@ _FunctionsT = TypeVar("_FunctionsT", bound=type[InterpreterFunctions])
 
 
 def meanings(functions: _FunctionsT) -> _FunctionsT:
-    """Registers each public method `(self, machine, op)` for the op class, or union of them, that `op` is annotated with.
+    """Registers each public method `(self, machine, op)` for the op classes that `op` is annotated with.
 
     A method returns the op's results, or None if it has none. For a terminator it returns where control goes.
     """

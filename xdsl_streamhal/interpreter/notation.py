@@ -6,7 +6,7 @@ import math
 import re
 import sys
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import IO, Any
 
 import numpy as np
@@ -53,6 +53,11 @@ def _format_number(number: Any) -> str:
 def print_trace(key: str, windows: Sequence[Window], file: IO[str] | None) -> None:
     arrays = [format_array(window.read().view(window.element.caller_dtype), window.element) for window in windows]
     print(f"=== {key} ===", *arrays, "", sep="\n", file=file or sys.stderr)
+
+
+def array_writer(array: Any) -> Callable[[IO[bytes]], object]:
+    """Writes the array as an `.npy` file."""
+    return lambda file: np.lib.format.write_array(file, np.asarray(array), allow_pickle=False)
 
 
 def parse_value(text: str) -> Array | int | float | complex:

@@ -8,13 +8,14 @@ from xdsl.dialects.builtin import DenseResourceAttr, FixedBitwidthType, ShapedTy
 from xdsl.ir import Attribute, Operation
 
 from xdsl_streamhal.analysis.kernels import TARGET_ATTRIBUTE
-from xdsl_streamhal.diagnostics import Diagnostic, ExecutionError, error_at, note_at
+from xdsl_streamhal.analysis.symbols import symbol_name
+from xdsl_streamhal.diagnostics import Diagnostic, UnsupportedError, error_at, note_at
 from xdsl_streamhal.dialects import util
 from xdsl_streamhal.interpreter.constants import missing_data
 from xdsl_streamhal.interpreter.elements import element_of
 from xdsl_streamhal.interpreter.faults import Fault
 from xdsl_streamhal.interpreter.launching import Dispatch, kernel_of
-from xdsl_streamhal.interpreter.machine import Machine, symbol_name
+from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.upstream.constants import dense_bytes
 
 _MAX_ERRORS = 10
@@ -43,7 +44,7 @@ def check_runnable(machine: Machine, roots: Sequence[Operation]) -> None:
             except Fault as fault:
                 errors.setdefault(fault.message, error_at(op, fault.message, *fault.notes))
     if errors:
-        raise ExecutionError(*errors.values())
+        raise UnsupportedError(*errors.values())
 
 
 def _check_op(machine: Machine, op: Operation) -> None:
@@ -70,7 +71,9 @@ def _resources(attribute: Attribute) -> Iterator[DenseResourceAttr]:
 
 
 def _callee(machine: Machine, op: Operation) -> Operation | None:
-    symbol = op.attributes.get(TARGET_ATTRIBUTE) or op.properties.get("callee")
+    symbol = op.attributes.get(TARGET_ATTRIBUTE) or op.properties.get(
+        "value" if op.name == "func.constant" else "callee"
+    )
     if not isinstance(symbol, SymbolRefAttr):
         return kernel_of(machine, op).function if isinstance(op, Dispatch) else None
     callee = machine.lookup(op, symbol)

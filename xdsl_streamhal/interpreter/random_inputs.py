@@ -23,7 +23,7 @@ def with_random_inputs(signature: Signature, given: Sequence[Any], seed: int) ->
     for port in signature.inputs[len(given) :]:
         element = port.element
         if element is None or port.shape is None:
-            message = f"cannot make up {port.name} of @{signature.name}: nothing states its shape and type; give it as an input"
+            message = f"cannot make up {port.name} of @{signature.name}: nothing states its shape and type"
             raise CallError(error_at(signature.function, message))
         shape = [DYNAMIC_SIZE if size is None else size for size in port.shape]
         if element.kind == "integer":

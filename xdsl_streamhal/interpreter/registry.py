@@ -1,5 +1,13 @@
 """Which modules give meaning to which dialect. Each exports `IMPLEMENTATIONS`, by op name."""
 
+from importlib import import_module
+
+from xdsl.ir import Operation
+
+from xdsl_streamhal.upstream.interpretation import Implementation
+
+_ANY_STRUCTURED_OP = "linalg.generic"
+
 _MODULES = {
     "affine": ["affine"],
     "arith": ["scalars"],
@@ -17,13 +25,23 @@ _MODULES = {
     "linalg": ["linalg"],
     "math": ["scalars"],
     "memref": ["memref"],
-    "scf": ["scf"],
+    "scf": ["scf", "forall"],
     "stream": ["stream_cmd", "kernel", "stream_async", "stream_tensor", "parameters"],
-    "tensor": ["tensor"],
+    "tensor": ["tensor", "forall"],
     "ub": ["tensor"],
     "util": ["util", "util_buffer"],
 }
 
 
-def modules_implementing(op_name: str) -> list[str]:
-    return [f"xdsl_streamhal.interpreter.ops.{name}" for name in _MODULES.get(op_name.partition(".")[0], [])]
+def find_implementation(op: Operation) -> Implementation | None:
+    name = _ANY_STRUCTURED_OP if op.name.startswith("linalg.") and _is_structured(op) else op.name
+    for module in _MODULES.get(name.partition(".")[0], []):
+        if found := import_module(f"xdsl_streamhal.interpreter.ops.{module}").IMPLEMENTATIONS.get(name):
+            return found
+    return None
+
+
+def _is_structured(op: Operation) -> bool:
+    from xdsl_streamhal.analysis.structured import structured_form
+
+    return structured_form(op) is not None

@@ -7,17 +7,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import DYNAMIC_INDEX, ShapedType
+from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Attribute, SSAValue
 
+from xdsl_streamhal.analysis.slices import kept_dimensions, static_shape
 from xdsl_streamhal.interpreter.buffers import Window, check_slice
 from xdsl_streamhal.interpreter.elements import Array, describe
 from xdsl_streamhal.interpreter.faults import Fault, index_out_of_bounds
 from xdsl_streamhal.interpreter.machine import Machine
-
-
-def static_shape(type_: Attribute) -> tuple[int, ...]:
-    return type_.get_shape() if isinstance(type_, ShapedType) else ()
 
 
 def shape_of(machine: Machine, type_: Attribute, dynamic_sizes: Sequence[SSAValue]) -> tuple[int, ...]:
@@ -44,17 +41,6 @@ def slice_of(machine: Machine, op: Any) -> tuple[list[int], list[int], list[int]
         machine.mixed(op.static_sizes.get_values(), op.sizes),
         machine.mixed(op.static_strides.get_values(), op.strides),
     )
-
-
-def kept_dimensions(op: Any, reduced_type: Attribute) -> list[int]:
-    """The dimensions of a slice that a value of lower rank has. Those it lacks have the static size 1."""
-    sizes, wanted = op.static_sizes.get_values(), static_shape(reduced_type)
-    kept: list[int] = []
-    for dimension, size in enumerate(sizes):
-        can_drop = size == 1 and dimension - len(kept) < len(sizes) - len(wanted)
-        if not can_drop or wanted[len(kept) : len(kept) + 1] == (1,):
-            kept.append(dimension)
-    return kept
 
 
 def window_slice(machine: Machine, op: Any, window: Window, reduced_type: Attribute) -> Window:

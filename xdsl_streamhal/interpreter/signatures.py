@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from xdsl.dialects import arith
-from xdsl.dialects.builtin import DYNAMIC_INDEX, FunctionType, IntegerAttr, ShapedType, StringAttr
+from xdsl.dialects.builtin import DYNAMIC_INDEX, FunctionType, ShapedType, StringAttr
 from xdsl.ir import Attribute, Operation, SSAValue, Use
 
+from xdsl_streamhal.analysis.symbols import constant_integer, symbol_name
 from xdsl_streamhal.dialects import hal, hal_inline, stream
 from xdsl_streamhal.interpreter.element_codes import element_of_code, is_opaque
 from xdsl_streamhal.interpreter.elements import Element, describe, element_of, is_numeric
 from xdsl_streamhal.interpreter.faults import Fault
-from xdsl_streamhal.interpreter.machine import Machine, symbol_name
+from xdsl_streamhal.interpreter.machine import Machine
 
 
 class Kind(Enum):
@@ -152,6 +152,4 @@ def _uses_through_calls(machine: Machine, value: SSAValue, seen: set[SSAValue]) 
 def _constant(value: SSAValue) -> int | None:
     if isinstance(value.owner, hal.ElementTypeOp):
         return hal.element_type_code(value.owner.type)
-    if isinstance(value.owner, arith.ConstantOp) and isinstance(value.owner.value, IntegerAttr):
-        return value.owner.value.value.data
-    return None
+    return constant_integer(value)

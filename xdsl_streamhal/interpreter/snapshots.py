@@ -10,7 +10,8 @@ from xdsl_streamhal.interpreter.elements import Array, Value
 from xdsl_streamhal.interpreter.machine import Machine, is_kernel
 from xdsl_streamhal.interpreter.shapes import check_fits
 
-_STORES = ("iree_tensor_ext.dispatch.tensor.store", "bufferization.materialize_in_destination")
+LOADS = ("iree_tensor_ext.dispatch.tensor.load", "bufferization.to_tensor")
+STORES = ("iree_tensor_ext.dispatch.tensor.store", "bufferization.materialize_in_destination")
 _PURE_DIALECTS = ("arith.", "math.", "complex.", "tensor.", "linalg.", "iree_linalg_ext.")
 
 
@@ -28,7 +29,7 @@ def _is_safe_without_copy(load: Operation) -> bool:
     if function is None or block is None or block.last_op is None or not is_kernel(function):
         return False
     last = block.last_op.prev_op
-    if last is None or last.name not in _STORES or len(function.regions[0].blocks) > 1:
+    if last is None or last.name not in STORES or len(function.regions[0].blocks) > 1:
         return False
     later, op = [], load.next_op
     while op is not None and op is not last:

@@ -9,11 +9,12 @@ from typing import Any
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, DenseResourceAttr, FloatAttr, IntegerAttr
 from xdsl.ir import Attribute, Operation
 
+from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.dialects import hal, stream, util
 from xdsl_streamhal.interpreter.buffers import Buffer, BufferView, Device
 from xdsl_streamhal.interpreter.constants import bytes_of_attribute, value_of_attribute
 from xdsl_streamhal.interpreter.elements import element_of, is_numeric
-from xdsl_streamhal.interpreter.machine import Machine, symbol_name
+from xdsl_streamhal.interpreter.machine import Machine
 
 
 def default_value(machine: Machine, type_: Attribute) -> Any:

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 TARGETS = {
     "cpu": "cpu:CpuTarget",
+    "sim": "sim:SimTarget",
     "reference": "base:Target",
 }
 

@@ -107,8 +107,12 @@ class Target:
 
         return call
 
+    def timeline(self) -> Any:
+        """The commands of the latest call, with their queues, times and dependencies."""
+        raise CallError("only the target `sim` records a timeline")
+
     def statistics(self) -> dict[str, Any]:
-        """Counters by name, over all calls so far. A value is a number, or a table: rows by name, of numbers by name."""
+        """Counters by name, over all calls so far. A value is a number, or a table: rows of numbers, by name."""
         times = self.machine.dispatch_times
         return {
             "launches": sum(each.launches for each in times.values()),

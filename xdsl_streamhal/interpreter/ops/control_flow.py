@@ -1,12 +1,17 @@
 """`func`, `cf` and `builtin`: calls and branches."""
 
+from typing import Any
+
 from xdsl.dialects import builtin, cf, func
 from xdsl.interpreter import InterpreterFunctions, ReturnedValues, Successor
+from xdsl.ir import Attribute
 
+from xdsl_streamhal.interpreter.buffers import BufferView
 from xdsl_streamhal.interpreter.elements import element_of, is_numeric
 from xdsl_streamhal.interpreter.faults import Fault
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings
+from xdsl_streamhal.upstream import func as more_func
 from xdsl_streamhal.upstream.interpretation import implementations
 
 
@@ -38,11 +43,27 @@ class ControlFlow(InterpreterFunctions):
         if machine.any_active(~machine.value_of(op.arg)):
             raise Fault(f"assertion failed: {op.msg.data}")
 
+    def function_value(self, machine: Machine, op: more_func.ConstantOp) -> Results:
+        return (machine.lookup(op, op.value),)
+
+    def call_indirect(self, machine: Machine, op: more_func.CallIndirectOp) -> Results:
+        function, *arguments = machine.values_of(op.operands)
+        return machine.call_from(op, function, tuple(arguments))
+
     def cast(self, machine: Machine, op: builtin.UnrealizedConversionCastOp) -> Results:
-        for source, result in zip(op.operands, op.results, strict=True):
-            if is_numeric(source.type) and element_of(source.type).dtype != element_of(result.type).dtype:
-                raise Fault(f"cannot run a cast from {source.type} to {result.type}")
-        return machine.values_of(op.operands)
+        pairs = zip(op.operands, op.result_types, strict=True)
+        return tuple(_cast(machine, machine.value_of(source), source.type, type_) for source, type_ in pairs)
+
+
+def _cast(machine: Machine, value: Any, source: Attribute, target: Attribute) -> Any:
+    if (source.name, target.name) == ("tensor", "hal.buffer_view"):
+        element = element_of(source)
+        return BufferView.of(machine.constant(element.encode(value)), element, value.shape)
+    if (source.name, target.name) == ("hal.buffer_view", "tensor"):
+        return value.window.read().copy()
+    if is_numeric(source) and element_of(source).dtype != element_of(target).dtype:
+        raise Fault(f"cannot run a cast from {source} to {target}")
+    return value
 
 
 IMPLEMENTATIONS = implementations(ControlFlow())

@@ -86,4 +86,4 @@ class Linalg(InterpreterFunctions):
         return deliver(machine, [op.dest], [_corner(padded, shape)])
 
 
-IMPLEMENTATIONS = {op.name: _run_structured for op in more_linalg.structured_op_types()} | implementations(Linalg())
+IMPLEMENTATIONS = {"linalg.generic": _run_structured, **implementations(Linalg())}

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import UnitAttr
 from xdsl.interpreter import InterpreterFunctions
 from xdsl.ir import Attribute
 
+from xdsl_streamhal.analysis.slices import static_shape
 from xdsl_streamhal.interpreter.buffers import Window, row_major_strides
 from xdsl_streamhal.interpreter.constants import value_of_attribute
 from xdsl_streamhal.interpreter.elements import Value, element_of
@@ -22,7 +23,6 @@ from xdsl_streamhal.interpreter.shapes import (
     dimension_size,
     shape_of,
     slice_of,
-    static_shape,
     window_slice,
 )
 from xdsl_streamhal.interpreter.snapshots import snapshot, store

@@ -40,6 +40,8 @@ def _apply_rule(machine: Machine, op: Operation, args: PythonValues) -> OpImplRe
         raise faults.division_by_zero()
     if isinstance(args[-1], np.ndarray) and _has_unequal_shapes(op, args):
         raise faults.Fault(f"shapes do not match: {' and '.join(str(list(np.shape(arg))) for arg in args)}")
+    if "roundingmode" in op.properties and not elementwise.honours_rounding_mode(op):
+        raise faults.Fault(f"cannot run '{op.name}' with another rounding mode than to_nearest_even")
     result = elementwise.RULES[op.name](op, *args)
     return OpImplResult(result if len(op.results) > 1 else (result,), None)
 

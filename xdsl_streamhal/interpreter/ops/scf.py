@@ -1,4 +1,4 @@
-"""`scf`. In a scalar body that runs on whole arrays a condition is an array too: all points then advance under a mask."""
+"""`scf`. In a scalar body that runs on arrays a condition is an array too: all points advance under a mask."""
 
 import itertools
 from collections.abc import Sequence

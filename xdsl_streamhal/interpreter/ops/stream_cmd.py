@@ -6,6 +6,7 @@ import numpy as np
 from xdsl.interpreter import InterpreterFunctions, ReturnedValues
 
 from xdsl_streamhal.dialects import hal, stream
+from xdsl_streamhal.dialects.stream.traits import Access
 from xdsl_streamhal.interpreter.buffers import ALIGNMENT, Buffer, BufferView, Device, Fence, Window
 from xdsl_streamhal.interpreter.collectives import SINGLE_DEVICE_CHANNEL, check_single_device, run_collective
 from xdsl_streamhal.interpreter.elements import element_of
@@ -19,7 +20,12 @@ from xdsl_streamhal.upstream.interpretation import implementations
 
 
 def _ranges(machine: Machine, op: stream.CmdDispatchOp | stream.CmdCollectiveOp) -> list[Buffer]:
-    return list(map(machine.bytes_at, op.resources, op.resource_offsets, op.resource_lengths))
+    ranges = map(machine.bytes_at, op.resources, op.resource_offsets, op.resource_lengths)
+    return [machine.bind(each, _may_write(access)) for each, access in zip(ranges, op.resource_accesses, strict=True)]
+
+
+def _may_write(access: Any) -> bool:
+    return bool(access.value.data & Access.WRITE)
 
 
 @meanings

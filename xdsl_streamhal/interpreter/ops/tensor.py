@@ -8,6 +8,7 @@ from xdsl.dialects import tensor, ub
 from xdsl.interpreter import InterpreterFunctions, ReturnedValues
 from xdsl.ir import Region
 
+from xdsl_streamhal.analysis.slices import static_shape
 from xdsl_streamhal.interpreter.elements import Array, element_of
 from xdsl_streamhal.interpreter.faults import Fault
 from xdsl_streamhal.interpreter.loop_nest import broadcasts
@@ -20,7 +21,6 @@ from xdsl_streamhal.interpreter.shapes import (
     dimension_size,
     reshaped,
     shape_of,
-    static_shape,
 )
 from xdsl_streamhal.upstream import tensor as more_tensor
 from xdsl_streamhal.upstream.interpretation import implementations
@@ -61,6 +61,9 @@ class Tensors(InterpreterFunctions):
 
     def dimension(self, machine: Machine, op: tensor.DimOp) -> Results:
         return (dimension_size(machine.value_of(op.source).shape, machine.integer(op.index)),)
+
+    def rank(self, machine: Machine, op: more_tensor.RankOp) -> Results:
+        return (np.int64(machine.value_of(op.operands[0]).ndim),)
 
     def cast(self, machine: Machine, op: tensor.CastOp) -> Results:
         source = machine.value_of(op.source)

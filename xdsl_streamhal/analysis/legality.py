@@ -1,0 +1,130 @@
+"""The legality engine: a `Phase` says which ops and types may be in the IR, and reports each one that may not."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from typing import Any, TypeAlias
+
+from xdsl.dialects.builtin import ArrayAttr, UnregisteredOp
+from xdsl.ir import Attribute, Operation, ParametrizedAttribute, TypeAttribute
+
+from xdsl_streamhal.diagnostics import Diagnostic, PassError, error_at
+
+
+class Legality(Enum):
+    LEGAL = auto()
+    ILLEGAL = auto()
+    RECURSIVELY_LEGAL = auto()
+    """The op is legal with all that it contains."""
+
+
+@dataclass(frozen=True)
+class Illegal:
+    """`Legality.ILLEGAL`, with a reason that is reported before the phase's own message."""
+
+    reason: str
+
+
+OpPredicate: TypeAlias = Callable[[Operation], Legality | Illegal | None]
+"""Judges an op, or returns None to leave that to the next rule."""
+
+TypeRule: TypeAlias = Legality | Callable[[Any], Legality]
+
+
+@dataclass(frozen=True)
+class Phase:
+    """A rule for the op itself beats a predicate, which beats a rule for its dialect. The default is legal."""
+
+    ops: Mapping[type[Operation] | str, Legality] = field(default_factory=dict)
+    """By class or by name."""
+    predicates: Sequence[OpPredicate] = ()
+    dialects: Mapping[str, Legality] = field(default_factory=dict)
+    types: Mapping[type[Attribute], TypeRule] = field(default_factory=dict)
+    """By class or base class. They are judged on operands and results."""
+    checks_declared_types: bool = False
+    """Whether types are also judged on block arguments, in properties such as signatures, and within other types."""
+    op_message: str = (
+        "illegal for this phase of lowering in the stream dialect; expected to have been converted or removed"
+    )
+    type_message: str = "illegal for this phase of lowering in the stream dialect"
+
+    def extended(
+        self,
+        ops: Mapping[type[Operation] | str, Legality] | None = None,
+        predicates: Sequence[OpPredicate] = (),
+        dialects: Mapping[str, Legality] | None = None,
+        types: Mapping[type[Attribute], TypeRule] | None = None,
+    ) -> Phase:
+        """This phase with further rules. A rule for the same op, dialect or type replaces the old one."""
+        return replace(
+            self,
+            ops={**self.ops, **(ops or {})},
+            predicates=(*self.predicates, *predicates),
+            dialects={**self.dialects, **(dialects or {})},
+            types={**self.types, **(types or {})},
+        )
+
+    def verify(self, root: Operation) -> None:
+        """Raises a `PassError` with every violation."""
+        if violations := list(self.violations(root)):
+            raise PassError(*violations)
+
+    def violations(self, root: Operation) -> Iterator[Diagnostic]:
+        for op, verdict in self._walk(root):
+            if verdict is Legality.LEGAL:
+                messages = list(self._type_violations(op)) if self.types else []
+            else:
+                messages = [verdict.reason, self.op_message] if isinstance(verdict, Illegal) else [self.op_message]
+            yield from (error_at(op, f"'{_name_of(op)}' op {message}") for message in messages)
+
+    def illegal_ops(self, root: Operation) -> Iterator[Operation]:
+        return (op for op, verdict in self._walk(root) if verdict is not Legality.LEGAL)
+
+    def _walk(self, root: Operation) -> Iterator[tuple[Operation, Legality | Illegal]]:
+        """In pre-order. It does not enter an illegal op, and passes over a recursively legal one."""
+        pending = [root]
+        while pending:
+            op = pending.pop()
+            verdict = self.legality_of(op)
+            if verdict is Legality.LEGAL:
+                pending += [child for region in op.regions for block in region.blocks for child in block.ops][::-1]
+            if verdict is not Legality.RECURSIVELY_LEGAL:
+                yield op, verdict
+
+    def legality_of(self, op: Operation) -> Legality | Illegal:
+        name = _name_of(op)
+        verdict = self.ops.get(type(op)) or self.ops.get(name)
+        verdict = verdict or next(filter(None, (predicate(op) for predicate in self.predicates)), None)
+        return verdict or self.dialects.get(name.partition(".")[0], Legality.LEGAL)
+
+    def is_legal_type(self, type_: Attribute) -> bool:
+        rule = next((self.types[base] for base in type(type_).__mro__ if base in self.types), Legality.LEGAL)
+        if (rule if isinstance(rule, Legality) else rule(type_)) is Legality.ILLEGAL:
+            return False
+        return not self.checks_declared_types or all(map(self.is_legal_type, _parts(type_)))
+
+    def _type_violations(self, op: Operation) -> Iterator[str]:
+        places = [(f"operand {index}", type_) for index, type_ in enumerate(op.operand_types)]
+        places += [(f"result {index}", type_) for index, type_ in enumerate(op.result_types)]
+        if self.checks_declared_types:
+            places += [(f"'{name}'", each) for name, each in op.properties.items() if isinstance(each, TypeAttribute)]
+            # A function's signature already speaks for its entry block.
+            blocks = [block for region in op.regions for block in region.blocks]["function_type" in op.properties :]
+            places += [
+                (f"block argument {argument.index}", argument.type) for block in blocks for argument in block.args
+            ]
+        return (
+            f"{place} type '{type_}' {self.type_message}" for place, type_ in places if not self.is_legal_type(type_)
+        )
+
+
+def _name_of(op: Operation) -> str:
+    return op.op_name.data if isinstance(op, UnregisteredOp) else op.name
+
+
+def _parts(attribute: Attribute) -> Sequence[Attribute]:
+    if isinstance(attribute, ArrayAttr):
+        return attribute.data
+    return attribute.parameters if isinstance(attribute, ParametrizedAttribute) else ()

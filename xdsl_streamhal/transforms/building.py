@@ -1,0 +1,46 @@
+"""Small things that many patterns build."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from xdsl.builder import Builder
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType
+from xdsl.ir import Operation, SSAValue
+from xdsl.rewriter import InsertPoint
+
+from xdsl_streamhal.analysis.symbols import symbol_name
+
+INDEX = IndexType()
+
+
+def builder_at(op: Operation) -> Builder:
+    """Inserts before `op`, and gives what it inserts the location of `op`."""
+    return Builder(
+        InsertPoint.before(op), operation_insertion_handler=[lambda new: setattr(new, "location", op.location)]
+    )
+
+
+def constant(builder: Builder, value: int, type_: IndexType | IntegerType = INDEX) -> SSAValue:
+    result = builder.insert(arith.ConstantOp(IntegerAttr(value, type_))).result
+    if type_ == IntegerType(1):
+        result.name_hint = "true" if value else "false"
+    else:
+        result.name_hint = f"c{value}" if type_ == INDEX else f"c{value}_{type_}"
+    return result
+
+
+class UniqueNames:
+    """Hands out symbol names that are not taken yet."""
+
+    def __init__(self, ops: Iterable[Operation]) -> None:
+        self._next_suffix = {name: 0 for op in ops if (name := symbol_name(op))}
+
+    def claim(self, wanted: str) -> str:
+        name = wanted
+        while name in self._next_suffix:
+            name = f"{wanted}_{self._next_suffix[wanted]}"
+            self._next_suffix[wanted] += 1
+        self._next_suffix[name] = 0
+        return name

@@ -1,0 +1,105 @@
+"""The one conversion driver.
+
+It first gives every value its converted type, in signatures, block arguments, globals and results alike. A pattern
+therefore sees converted operands and results, and states only its own rule. The legality engine reports what is left.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, get_args, get_type_hints
+
+from xdsl.dialects.builtin import ArrayAttr
+from xdsl.ir import Attribute, Operation, ParametrizedAttribute, SSAValue, TypeAttribute
+from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern
+from xdsl.rewriter import Rewriter
+
+from xdsl_streamhal.analysis.legality import Phase
+
+
+@dataclass(frozen=True)
+class OriginalTypes:
+    operands: Sequence[Attribute]
+    results: Sequence[Attribute]
+
+
+class ConversionPattern(RewritePattern):
+    """Converts the ops that its `convert` method's `op` is annotated with: a class, or a union of them."""
+
+    op_types: ClassVar[tuple[type[Operation], ...]] = ()
+    conversion: Conversion
+
+    def __init_subclass__(cls) -> None:
+        if "convert" in vars(cls) and "op_types" not in vars(cls):
+            annotation = get_type_hints(vars(cls)["convert"])["op"]
+            cls.op_types = get_args(annotation) or (annotation,)
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if isinstance(op, self.op_types):
+            getattr(self, "convert")(op, rewriter)  # noqa: B009 - each subclass declares its own signature.
+
+    def original(self, op: Operation) -> OriginalTypes:
+        """The types that `op` had before the conversion."""
+        return self.conversion.original_types[op]
+
+
+@dataclass
+class Conversion(RewritePattern):
+    convert_type: Callable[[Attribute], Attribute]
+    """Gives a type's replacement, or the type itself. Types within types are converted first."""
+    patterns: Sequence[ConversionPattern]
+    target: Phase
+    """What the IR must be like afterwards."""
+    original_types: dict[Operation, OriginalTypes] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        self._converted: dict[Attribute, Attribute] = {}
+        self._by_op_type = {op_type: pattern for pattern in self.patterns for op_type in pattern.op_types}
+        for pattern in self.patterns:
+            pattern.conversion = self
+
+    def has_pattern(self, op: Operation) -> bool:
+        return type(op) in self._by_op_type
+
+    def converted(self, attribute: Attribute) -> Attribute:
+        if attribute not in self._converted:
+            result = attribute
+            if isinstance(attribute, ArrayAttr):
+                result = ArrayAttr(map(self.converted, attribute.data))
+            elif isinstance(attribute, TypeAttribute) and isinstance(attribute, ParametrizedAttribute):
+                parameters = tuple(map(self.converted, attribute.parameters))
+                result = self.convert_type(
+                    attribute if parameters == attribute.parameters else attribute.new(parameters)
+                )
+            self._converted[attribute] = attribute if result == attribute else result
+        return self._converted[attribute]
+
+    def apply(self, root: Operation) -> None:
+        ops = list(root.walk())
+        self.original_types = {
+            op: OriginalTypes(op.operand_types, op.result_types) for op in ops if self.has_pattern(op)
+        }
+        for op in ops:
+            self._retype(op)
+        for region in root.regions:
+            # Inner ops come first, so that a pattern which inlines a region finds it converted.
+            PatternRewriteWalker(self, apply_recursively=False, walk_regions_first=True).rewrite_region(region)
+        self.target.verify(root)
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if pattern := self._by_op_type.get(type(op)):
+            pattern.match_and_rewrite(op, rewriter)
+
+    def _retype(self, op: Operation) -> None:
+        values: list[SSAValue] = [
+            *op.results,
+            *(each for region in op.regions for block in region.blocks for each in block.args),
+        ]
+        for value in values:
+            if (type_ := self.converted(value.type)) != value.type:
+                Rewriter.replace_value_with_new_type(value, type_)
+        if not self.has_pattern(op):
+            for name, attribute in op.properties.items():
+                if isinstance(attribute, TypeAttribute):
+                    op.properties[name] = self.converted(attribute)

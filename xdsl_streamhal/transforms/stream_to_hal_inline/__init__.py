@@ -1,0 +1,64 @@
+"""`stream-to-hal-inline`: the command phase, run synchronously in host memory."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+
+from xdsl_streamhal.analysis.legality import Legality, Phase
+from xdsl_streamhal.diagnostics import Diagnostic, PassError, error_at, note_at
+from xdsl_streamhal.dialects import stream
+from xdsl_streamhal.dialects.stream.traits import AsyncPhase, TensorPhase
+from xdsl_streamhal.transforms.conversion import Conversion
+from xdsl_streamhal.transforms.inline_executables import InlineExecutablesPass
+from xdsl_streamhal.transforms.stream_to_hal_inline import boundary, commands, fences, parameters, resources, timepoints
+from xdsl_streamhal.transforms.stream_to_hal_inline.storage import convert_type
+from xdsl_streamhal.transforms.verify_phases import HAL_INLINE
+
+
+@dataclass(frozen=True)
+class StreamToHalInlinePass(ModulePass):
+    """Lowers the command phase of the stream dialect to `hal_inline` and `util.buffer` ops, inlining executables first."""
+
+    name = "stream-to-hal-inline"
+
+    sync_fences: bool = False
+    """Accept the fence ABI: wait for an imported fence on the spot, and signal a chained one on the spot."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        families = [resources, boundary, commands, timepoints, parameters, *([fences] if self.sync_fences else [])]
+        conversion = Conversion(convert_type, [each() for family in families for each in family.PATTERNS], HAL_INLINE)
+        _refuse_what_has_no_rule(op, conversion)
+        InlineExecutablesPass().apply(ctx, op)
+        conversion.apply(op)
+
+
+def _refuse_what_has_no_rule(module: ModuleOp, conversion: Conversion) -> None:
+    """Comes first, so that a module which is refused is left as it was."""
+
+    def has_rule(op: Operation) -> Legality | None:
+        return Legality.LEGAL if conversion.has_pattern(op) or isinstance(op, stream.YieldOp) else None
+
+    convertible = Phase(
+        ops={stream.ExecutableOp: Legality.RECURSIVELY_LEGAL},
+        predicates=[has_rule],
+        dialects={"stream": Legality.ILLEGAL, "flow": Legality.ILLEGAL},
+    )
+    if refused := list(convertible.illegal_ops(module)):
+        raise PassError(*map(_refusal, refused))
+
+
+def _refusal(op: Operation) -> Diagnostic:
+    if isinstance(op, stream.TimepointImportOp | stream.TimepointExportOp | stream.TimepointChainExternalOp):
+        note = note_at(op, "`stream-to-hal-inline{sync-fences=true}` waits for fences and signals them on the spot")
+        return error_at(op, f"'{op.name}' op timepoints are not supported across the ABI with inline execution", note)
+    if op.name.startswith("stream.channel.") or op.name.endswith(".collective"):
+        return error_at(op, f"'{op.name}' op cannot be lowered: the inline HAL has one device and no collectives")
+    phase = "tensor" if op.has_trait(TensorPhase) else "async" if op.has_trait(AsyncPhase) else None
+    reason = f"it belongs to the {phase} phase" if phase else "it is not part of the finished command phase"
+    note = note_at(op, "`iree-compile --compile-to=stream` prints a program that can be lowered")
+    return error_at(op, f"'{op.name}' op cannot be lowered to the inline HAL: {reason}", note)
