@@ -6,6 +6,8 @@ Every `xdsl-opt` start imports this file, so the public names are imported when 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from xdsl_streamhal import jupyter
+
 if TYPE_CHECKING:
     from xdsl_streamhal.analysis.legality import Illegal, Legality, Phase
     from xdsl_streamhal.diagnostics import (
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
     from xdsl_streamhal.program import Program, load
     from xdsl_streamhal.transforms.verify_phases import VerifyPhasePass
     from xdsl_streamhal.validation import Report, ValidationError, validate
+    from xdsl_streamhal.views.explorer import explore
+    from xdsl_streamhal.views.notebook import show, show_lifetimes
 
 __version__ = "0.1.0"
 
@@ -41,9 +45,12 @@ __all__ = [
     "UnsupportedError",
     "ValidationError",
     "VerifyPhasePass",
+    "explore",
     "load",
     "parse",
     "printed",
+    "show",
+    "show_lifetimes",
     "transform",
     "validate",
 ]
@@ -55,6 +62,8 @@ _HOMES = {
     "program": ("Program", "load"),
     "transforms.verify_phases": ("VerifyPhasePass",),
     "validation": ("Report", "ValidationError", "validate"),
+    "views.explorer": ("explore",),
+    "views.notebook": ("show", "show_lifetimes"),
 }
 
 
@@ -68,3 +77,11 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """For `%load_ext xdsl_streamhal`. Importing the package in IPython does the same."""
+    jupyter.register(shell)
+
+
+jupyter.register_if_running()

@@ -76,6 +76,12 @@ def place_of(op: Operation | None) -> Place | None:
     return None
 
 
+def offset_of(op: Operation | None) -> int | None:
+    """Where in the parsed text the op, or the one that it replaced, starts."""
+    position = vars(op.location).get(_POSITION) if op else None
+    return position[1] if position else None
+
+
 def lines_of(ops: Iterable[Operation]) -> dict[Operation, int]:
     """The line of each op, or 0. For many ops this is much quicker than `place_of`, since it reads each text once."""
     lines = dict.fromkeys(ops, 0)
@@ -128,6 +134,10 @@ class StreamHalError(DiagnosticException):
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.diagnostics))
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of a traceback through our code."""
+        return [f"{type(self).__name__}: {self}"]
 
 
 class IRError(StreamHalError):

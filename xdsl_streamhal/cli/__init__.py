@@ -13,6 +13,7 @@ SUBCOMMANDS = {
     "run": "run a function, at whatever level the IR is",
     "check": "run every public function without arguments and report its check ops",
     "validate": "find the pass that changes a program's results",
+    "explore": "write an HTML page that shows a pipeline pass by pass",
 }
 
 _INTERRUPTED = 130

@@ -52,6 +52,10 @@ def seed(text: str) -> int:
     return number
 
 
+def add_seed_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--seed", "--random-inputs", type=seed, default=0, help="for the inputs that are not given")
+
+
 def with_default_seed(words: Sequence[str]) -> list[str]:
     """Without `=`, argparse would take the word after `--random-inputs` for the seed."""
     return ["--random-inputs=0" if word == "--random-inputs" else word for word in words]

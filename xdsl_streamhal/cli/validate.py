@@ -44,9 +44,7 @@ def main(words: Sequence[str]) -> int:
         help="one program with -p, dumps in order, or a log of --mlir-print-ir-after-all",
     )
     flags.add_call_flags(parser)
-    parser.add_argument(
-        "--seed", "--random-inputs", type=flags.seed, default=0, help="for the inputs that are not given"
-    )
+    flags.add_seed_flag(parser)
     args = parser.parse_intermixed_args(flags.with_default_seed(words))
     given = [f"--input={each}" for each in args.input] + [f"--parameters={each}" for each in args.parameters]
     with _progress() as progress:

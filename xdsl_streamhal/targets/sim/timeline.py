@@ -37,6 +37,10 @@ class Event:
     bytes_between_devices: int = 0
     operations: int = 0
 
+    @property
+    def end(self) -> float:
+        return self.start + self.duration
+
     def cost(self) -> float:
         """A launch, then the slowest of memory, link and arithmetic."""
         return LAUNCH_SECONDS + max(
@@ -57,7 +61,7 @@ class Lifetime:
     end: float
 
 
-@dataclass
+@dataclass(repr=False)
 class Timeline:
     """Each command starts as early as its dependencies allow, so the last one ends on the critical path."""
 
@@ -65,6 +69,9 @@ class Timeline:
     lifetimes: list[Lifetime] = field(default_factory=list)
     hazard: tuple[int, ...] = ()
     """The events of the report that stopped the run, if one did."""
+
+    def __repr__(self) -> str:
+        return f"<Timeline of {len(self.events)} events and {len(self.lifetimes)} allocations>"
 
     def lanes(self) -> dict[str, list[list[Event]]]:
         """Each queue's events, in as few rows as keep them from overlapping."""
@@ -75,7 +82,7 @@ class Timeline:
             row = heapq.heappop(ends)[1] if ends and ends[0][0] <= event.start else len(rows)
             rows += [[]] if row == len(rows) else []
             rows[row].append(event)
-            heapq.heappush(ends, (event.start + event.duration, row))
+            heapq.heappush(ends, (event.end, row))
         return queues
 
     def chrome_trace(self) -> str:

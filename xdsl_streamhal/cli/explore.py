@@ -1,0 +1,45 @@
+"""`streamhal explore`: a pipeline, pass by pass, as one HTML file."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from xdsl_streamhal.cli import flags
+from xdsl_streamhal.cli.arrays import read_value
+from xdsl_streamhal.diagnostics import StreamHalError
+from xdsl_streamhal.sources import read_source
+from xdsl_streamhal.validation import Status
+from xdsl_streamhal.views.explorer import explore
+
+
+def main(words: Sequence[str]) -> int:
+    description = "Write one self-contained HTML page with the IR after each pass, its diff, and whether results agree."
+    parser = flags.new_parser("explore", description, many_targets=True)
+    parser.add_argument("file", metavar="FILE", help="the IR, or - for standard input")
+    parser.add_argument("-o", "--output-file", metavar="OUT", help="the page, or - (default: FILE's name with .html)")
+    flags.add_call_flags(parser)
+    flags.add_seed_flag(parser)
+    args = parser.parse_args(flags.with_default_seed(words))
+    if args.target and len(args.target) > 1:
+        parser.error("explore takes one --target")
+    exploration = explore(
+        read_source(args.file),
+        args.passes,
+        function=args.function,
+        inputs=[read_value("--input", text) for text in args.input],
+        seed=args.seed,
+        rtol=args.rtol,
+        atol=args.atol,
+        target=args.target[0] if args.target else None,
+        **flags.target_options(args),
+    )
+    path = args.output_file or ("-" if args.file == "-" else Path(args.file).name.partition(".mlir")[0] + ".html")
+    if path == "-":
+        print(exploration.html())
+    else:
+        exploration.save(path)
+        print(f"{exploration!r}\nwrote {path}")
+    if (last := exploration.stages[-1].result).status is Status.INVALID:
+        raise StreamHalError(*last.diagnostics)
+    return 0

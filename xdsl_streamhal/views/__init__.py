@@ -1,0 +1,1 @@
+"""HTML and SVG for notebooks and reports. Text from an input is always escaped."""
