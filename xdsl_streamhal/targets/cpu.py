@@ -1,7 +1,123 @@
-"""The `cpu` target."""
+"""The `cpu` target: the interpreter, with native code for whatever is worth compiling."""
 
-from xdsl_streamhal.targets.base import Target
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.interpreter import InterpreterFunctions, PythonValues
+from xdsl.ir import Operation
+
+from xdsl_streamhal.codegen.tiering import Mode, Tiers
+from xdsl_streamhal.interpreter.faults import Fault
+from xdsl_streamhal.interpreter.machine import Machine
+from xdsl_streamhal.interpreter.signatures import Signature
+from xdsl_streamhal.targets.base import Options, Target
+from xdsl_streamhal.upstream.interpretation import implementations
+
+if TYPE_CHECKING:
+    from xdsl_streamhal.codegen.compiler import Compiler, NativeFunction
+
+
+class CpuMachine(Machine):
+    native_function: Callable[[Operation, PythonValues], NativeFunction | None]
+    tiers: Tiers
+
+    @cached_property
+    def overridden(self) -> set[str]:
+        """The ops whose meaning the user gave, which native code leaves to the interpreter."""
+        return set()
+
+    def register_implementations(self, impls: InterpreterFunctions, /, override: bool = False) -> None:
+        super().register_implementations(impls, override=override)
+        self.overridden.update(implementations(impls))
+
+    def call_function(self, function: Operation, args: PythonValues) -> PythonValues:
+        native = None if self.listeners else self.native_function(function, args)
+        if native is not None and (results := native(args)) is not None:
+            return results
+        start = time.perf_counter()
+        results = super().call_function(function, args)
+        self.tiers.note_interpreted(function, time.perf_counter() - start)
+        return results
 
 
 class CpuTarget(Target):
-    pass
+    machine_type = CpuMachine
+
+    def __init__(self, module: ModuleOp, options: Options) -> None:
+        super().__init__(module, options)
+        assert isinstance(self.machine, CpuMachine)
+        self.tiers = self.machine.tiers = Tiers(Mode.from_environment())
+        self.machine.native_function = self._native_function
+        self._overridden = self.machine.overridden
+
+    @cached_property
+    def compiler(self) -> Compiler:
+        from xdsl_streamhal.codegen.compiler import Compiler
+
+        return Compiler(self.machine, self._interpret, self._overridden)
+
+    def function(self, name: str) -> Callable[..., Any]:
+        signature, general = self.signature(name), super().function(name)
+        short_cut: Callable[[tuple[Any, ...]], Any] | None = None
+        is_settled = False
+
+        def call(*inputs: Any) -> Any:
+            nonlocal short_cut, is_settled
+            if short_cut is not None and (outputs := short_cut(inputs)) is not NotImplemented:
+                return outputs
+            outputs = general(*inputs)
+            if self.tiers.is_hot and not is_settled:
+                short_cut, is_settled = self._short_cut(signature), True
+            return outputs
+
+        return call
+
+    def run(self, signature: Signature, inputs: Sequence[Any]) -> list[Any]:
+        self.tiers.note_call(signature.function)
+        return super().run(signature, inputs)
+
+    def _native_function(self, function: Operation, args: PythonValues) -> NativeFunction | None:
+        if not self.tiers.wants_native(function, args):
+            return None
+        if self._is_initialized:
+            self.compiler.fix_globals()
+        if kernel := self.compiler.kernel(function):
+            return kernel
+        host = self.compiler.host(function)
+        # Only the interpreter counts and times launches.
+        return None if host is None or (self.options.stats and host.launches) else host
+
+    def _short_cut(self, signature: Signature) -> Callable[[tuple[Any, ...]], Any] | None:
+        with self.lock, self.machine.running():
+            host = self.compiler.host(signature.function)
+            if host is None or self.options.stats or self.machine.listeners:
+                return None
+            short_cut = self.compiler.short_cut(signature)
+        if short_cut is None or not host.has_state:
+            return short_cut and short_cut.call
+
+        def one_at_a_time(inputs: tuple[Any, ...]) -> Any:
+            with self.lock:
+                return short_cut.call(inputs)
+
+        return one_at_a_time
+
+    def _interpret(
+        self, op: Operation, callers: Sequence[Operation], operands: PythonValues, must_raise: bool
+    ) -> PythonValues:
+        machine = self.machine
+        with self.lock, machine.running(), machine.new_frame():
+            depth = len(machine.call_stack)
+            machine.call_stack += callers
+            try:
+                results = machine.run_op(op, operands)
+                if must_raise:
+                    raise machine.located(op, Fault(f"'{op.name}' failed in native code"))
+                return results
+            finally:
+                del machine.call_stack[depth:]

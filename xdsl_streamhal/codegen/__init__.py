@@ -1,0 +1,15 @@
+"""Native code for the `cpu` target: an accelerator for the interpreter, which stays the reference.
+
+frontend/   xDSL ops to the kernel IR
+kernel/     the kernel IR: scalar expressions, lazy tensors, stages
+emit/       the kernel IR to LLVM IR: vector loops, contractions, maths
+host/       host functions to LLVM IR, and values to and from Python
+runtime/    the thread pool and the buffer pool, themselves generated
+llvm/       writing LLVM IR, compiling it, caching the objects
+
+Native code words no error of its own. When one of its checks fails it hands the op to the interpreter.
+"""
+
+
+class Unsupported(Exception):
+    """Native code does not cover this IR, so it is interpreted."""

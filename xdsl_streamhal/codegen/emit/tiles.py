@@ -1,0 +1,106 @@
+"""The innermost part of a contraction: a few rows times packed panels, added up in registers.
+
+It is a function of its own, so that nothing else competes for the registers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from xdsl_streamhal.codegen.emit.arithmetic import llvm_type
+from xdsl_streamhal.codegen.llvm.builder import Function, Variable
+from xdsl_streamhal.codegen.llvm.values import VOID, Value
+from xdsl_streamhal.codegen.schedule.contractions import Contraction
+
+_UNROLL = 4
+CACHE_LINE_BYTES = 64
+
+
+class DepthLoop(NamedTuple):
+    count: Value
+    step: Value
+    """How far it moves along a row, in elements."""
+
+
+class Tile(NamedTuple):
+    rows: Sequence[Value]
+    """Where each row of the left operand starts."""
+    depth: Sequence[DepthLoop]
+    block: Value
+    panels: Value
+    sums: Value
+    sums_stride: Value
+    upcoming: Value
+    """Memory that will be needed soon. Each few steps of the depth fetch a line of it."""
+
+
+def prefetched_bytes(depth: Value, panels: Value) -> Value:
+    """About how much of the upcoming memory one call fetches."""
+    return depth // _UNROLL * panels * CACHE_LINE_BYTES
+
+
+def multiply_tile(plan: Contraction, tile: Tile) -> None:
+    caller = tile.block.function
+    values = [*tile.rows, *(each for loop in tile.depth for each in loop), *tile[2:]]
+    passed = [value for value in values if value.known is None]
+    function = caller.module.function(f"{caller.name}_tile", VOID, *(value.type for value in passed))
+    caller.call(function.name, VOID, *passed)
+
+    parameters = iter(function.parameters)
+
+    def inside(value: Value) -> Value:
+        return next(parameters) if value.known is None else function.constant(value.known)
+
+    rows, depth = list(map(inside, tile.rows)), [DepthLoop(*map(inside, loop)) for loop in tile.depth]
+    block, panels, sums, sums_stride, upcoming = map(
+        inside, (tile.block, tile.panels, tile.sums, tile.sums_stride, tile.upcoming)
+    )
+    _TileFunction(function, plan, block, upcoming).emit(rows, depth, panels, sums, sums_stride)
+
+
+class _TileFunction:
+    def __init__(self, function: Function, plan: Contraction, block: Value, upcoming: Value) -> None:
+        self.function, self.plan = function, plan
+        self.vector = llvm_type(plan.type).times(plan.lanes)
+        self.packed, self.upcoming = function.variable(block), function.variable(upcoming)
+        self.totals: list[list[Variable]] = []
+
+    def emit(
+        self, rows: Sequence[Value], depth: Sequence[DepthLoop], panels: Value, sums: Value, stride: Value
+    ) -> None:
+        function, plan = self.function, self.plan
+        zero = function.constant(-0.0 if self.vector.is_float else 0, self.vector)
+        with function.loop(0, panels) as panel:
+            self.totals = [[function.variable(zero) for _ in range(plan.tile_vectors)] for _ in rows]
+            self._add_up(rows, depth, function.constant(0))
+            for row, totals in enumerate(self.totals):
+                for place, total in enumerate(totals):
+                    sums.offset(stride * row + panel * plan.tile_columns + place * plan.lanes, self.vector).store(
+                        total.get()
+                    )
+
+    def _add_up(self, rows: Sequence[Value], depth: Sequence[DepthLoop], offset: Value) -> None:
+        function, (count, step) = self.function, depth[0]
+        if len(depth) > 1:
+            with function.loop(0, count) as position:
+                self._add_up(rows, depth[1:], offset + position * step)
+            return
+        unroll = count.known if count.known and count.known < 2 * _UNROLL else _UNROLL
+        whole = count // unroll * unroll
+        for begin, end, copies in ((0, whole, unroll), (whole, count, 1)):
+            with function.loop(begin, end, copies) as position:
+                if copies > 1:
+                    function.prefetch(self.upcoming.get(), keep_close=False)
+                    self.upcoming.set(self.upcoming.get().offset(CACHE_LINE_BYTES))
+                for copy in range(copies):
+                    self._step([row.offset(offset + (position + copy) * step, self.vector) for row in rows])
+
+    def _step(self, lefts: Sequence[Value]) -> None:
+        plan, vector, packed = self.plan, self.vector, self.packed.get()
+        rights = [packed.offset(place * plan.lanes, vector).load(vector) for place in range(plan.tile_vectors)]
+        for address, totals in zip(lefts, self.totals, strict=True):
+            left = address.load(vector.times(1)).broadcast(plan.lanes)
+            for total, right in zip(totals, rights, strict=True):
+                total.set(left * right + total.get())
+        self.packed.set(packed.offset(plan.tile_columns, vector))

@@ -1,0 +1,1 @@
+"""From xDSL ops to the kernel IR."""

@@ -1,0 +1,1 @@
+"""Host functions as native code: buffers, commands, control flow and calls."""

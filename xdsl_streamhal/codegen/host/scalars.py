@@ -1,0 +1,55 @@
+"""Arithmetic, constants and globals."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from xdsl_streamhal.codegen.emit.evaluator import NOWHERE, Evaluator
+from xdsl_streamhal.codegen.frontend.scalars import SCALAR_OPS, element_type, scalar_op
+from xdsl_streamhal.codegen.host.translator import Slots, Translator, translates
+from xdsl_streamhal.codegen.kernel.expressions import constant, is_float, symbol, walk
+from xdsl_streamhal.codegen.runtime.abi import CONSTANT
+from xdsl_streamhal.interpreter.state import buffers_in
+
+
+@translates(*SCALAR_OPS)
+def _arithmetic(translator: Translator, op: Any) -> list[Slots]:
+    values, types = [translator.scalar(each) for each in op.operands], map(element_type, op.operand_types)
+    operands = [
+        symbol(type) if value.known is None or is_float(type) else constant(value.known, type)
+        for value, type in zip(values, types, strict=True)
+    ]
+    evaluator, expr = Evaluator(translator.function, translator.context.processor), scalar_op(op, operands)
+    result = evaluator.value(expr, NOWHERE.bind(operands, values))
+    if any(each.op == "checked" for each in walk(expr)):
+        translator.require(op, ~evaluator.faulted)
+    return [(result,)]
+
+
+@translates("arith.select")
+def _select(translator: Translator, op: Any) -> list[Slots]:
+    (condition,), chosen, otherwise = translator.all(op.operands)
+    return [tuple(condition.select(*pair) for pair in zip(chosen, otherwise, strict=True))]
+
+
+@translates("util.assume.int", "util.optimization_barrier", "iree_tensor_ext.dispatch.workload.ordinal")
+def _unchanged(translator: Translator, op: Any) -> list[Slots]:
+    return translator.all(op.operands)
+
+
+@translates(
+    "arith.constant", "util.buffer.constant", "util.null", "util.sizeof", "hal.element_type", "hal.encoding_type"
+)
+def _constant(translator: Translator, op: Any) -> list[Slots]:
+    (value,) = translator.context.machine.run_op(op)
+    return [translator.embed(value, op.results[0].type, CONSTANT)]
+
+
+@translates("util.global.load")
+def _load_global(translator: Translator, op: Any) -> list[Slots]:
+    name, known = op.global_.string_value(), translator.context.globals
+    if known is None or not known.keeps_value(name):
+        return translator.leave_to_interpreter(op)
+    value, is_constant = translator.context.machine.globals[name], known.keeps_contents(name)
+    translator.result.has_state |= not is_constant and any(True for _ in buffers_in(value))
+    return [translator.embed(value, op.results[0].type, CONSTANT if is_constant else 0)]

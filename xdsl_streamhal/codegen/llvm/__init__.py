@@ -1,0 +1,1 @@
+"""Writing LLVM IR, compiling it for this CPU, and caching the objects."""

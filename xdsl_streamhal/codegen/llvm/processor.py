@@ -1,0 +1,82 @@
+"""What the code generator needs to know about the CPU."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+_USUAL_L2_BYTES = 512 * 1024
+MAX_THREADS = 64
+
+
+@dataclass(frozen=True)
+class Processor:
+    triple: str
+    name: str
+    features: str
+    """In LLVM's spelling: `+avx2,-avx512f`."""
+    vector_bytes: int
+    vector_registers: int
+    l2_bytes: int = _USUAL_L2_BYTES
+    threads: int = 1
+
+    @staticmethod
+    def describe(triple: str, name: str, features: str, l2_bytes: int = _USUAL_L2_BYTES, threads: int = 1) -> Processor:
+        present = features.split(",")
+        if "+avx512f" in present:
+            vector_bytes, registers = 64, 32
+        elif "+avx" in present:
+            vector_bytes, registers = 32, 16
+        else:
+            vector_bytes, registers = 16, 16 if triple.startswith("x86") else 32
+        return Processor(triple, name, features, vector_bytes, registers, l2_bytes, threads)
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86")
+
+    @property
+    def converts_f16(self) -> bool:
+        return "+f16c" in self.features.split(",") or self.triple.startswith(("aarch64", "arm64"))
+
+    def lanes(self, bits: int) -> int:
+        return self.vector_bytes * 8 // max(bits, 8)
+
+
+@cache
+def this_processor() -> Processor:
+    import llvmlite.binding as llvm
+
+    try:
+        features = llvm.get_host_cpu_features().flatten()
+    except RuntimeError:  # LLVM cannot list them on every system; the CPU's name then implies them.
+        features = ""
+    return Processor.describe(
+        llvm.get_process_triple(), llvm.get_host_cpu_name(), features, _l2_bytes(), thread_count()
+    )
+
+
+def thread_count() -> int:
+    """The cores that this process may use, or fewer if `STREAMHAL_THREADS` says so."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quota = _read("/sys/fs/cgroup/cpu.max").split()
+    if len(quota) == 2 and quota[0].isdecimal():
+        cores = min(cores, -(-int(quota[0]) // int(quota[1])))
+    limit = os.environ.get("STREAMHAL_THREADS", "")
+    if limit.isdecimal() and int(limit) > 0:
+        cores = min(cores, int(limit))
+    return min(cores, MAX_THREADS)
+
+
+def _l2_bytes() -> int:
+    kibibytes = _read("/sys/devices/system/cpu/cpu0/cache/index2/size").removesuffix("K")
+    return min(max(int(kibibytes), 256), 2048) * 1024 if kibibytes.isdecimal() else _USUAL_L2_BYTES
+
+
+def _read(path: str) -> str:
+    try:
+        return Path(path).read_text().strip()
+    except OSError:
+        return ""

@@ -1,0 +1,1 @@
+"""What all native code shares: the buffer pool, the thread pool and the bridge to Python."""

@@ -1,0 +1,158 @@
+"""Recognises sums of products in which each factor is used many times: matmuls and convolutions of any layout.
+
+Such a stage is `out[batch, row, column] = epilogue(sum over depth of left[batch, row, depth] * right[batch, depth,
+column])`. Rows, depth and batch may each be several loops; the columns are one, and lie along the vectors.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from xdsl_streamhal.codegen.kernel.expressions import Expr, Loop, bits_of, bytes_of, index, product, stride
+from xdsl_streamhal.codegen.kernel.folds import Fold
+from xdsl_streamhal.codegen.kernel.program import Stage
+from xdsl_streamhal.codegen.llvm.processor import Processor
+from xdsl_streamhal.codegen.schedule.costs import access_cost, cost_per_point, guess
+
+_MULTIPLICATION = {"addf": "mulf", "addi": "muli"}
+_MIN_DEPTH = 4
+_MAX_TILE_ROWS = 8
+"""Each row needs an address in a general register."""
+_BUSY_ACCUMULATORS = 8
+"""With fewer, the multipliers wait for their own results."""
+
+
+@dataclass(frozen=True)
+class Contraction:
+    stage: Stage
+    fold: Fold
+    left: Expr
+    right: Expr
+    batch: tuple[Loop, ...]
+    rows: tuple[Loop, ...]
+    column: Loop
+    lanes: int
+    tile_rows: int
+    tile_vectors: int
+
+    @property
+    def type(self) -> str:
+        return self.left.type
+
+    @property
+    def tile_columns(self) -> int:
+        return self.tile_vectors * self.lanes
+
+    @property
+    def row_count(self) -> Expr:
+        return product(loop.extent for loop in self.rows)
+
+    @property
+    def left_is_contiguous(self) -> bool:
+        return cost_per_point([self.left], self.fold.loops[-1], self.lanes) < 1 or is_unit(
+            self.left, self.fold.loops[-1]
+        )
+
+    @property
+    def packs_left(self) -> bool:
+        """The tile reads plain rows where they lie; what is computed, or spread over memory, is copied first."""
+        if not is_unit(self.left, self.fold.loops[-1]):
+            return True
+        steps = (stride(self.left.operands[0], loop.variable) for loop in self.fold.loops)
+        return any(step is None or step.free for step in steps)
+
+    @property
+    def transposed_depth(self) -> int:
+        """How many of the innermost depth loops form one contiguous run of a transposed right operand."""
+        if self.right.op != "load" or stride(self.right.operands[0], self.column.variable) is None:
+            return 0
+        if is_unit(self.right, self.column):
+            return 0
+        loops = self.fold.loops
+        for count, loop in enumerate(reversed(loops)):
+            run = product(inner.extent for inner in loops[len(loops) - count :])
+            if stride(self.right.operands[0], loop.variable) is not run:
+                return count
+        return len(loops)
+
+
+def is_unit(operand: Expr, loop: Loop) -> bool:
+    """Whether this is a load whose elements along the loop are adjacent."""
+    step = stride(operand.operands[0], loop.variable) if operand.op == "load" else None
+    return step is not None and step.known == 1
+
+
+def merged_loops(position: Expr, loops: Sequence[Loop]) -> list[tuple[Loop, Expr]]:
+    """The loops of a linear index with their strides. Those that continue each other become one."""
+    merged: list[tuple[Loop, Expr]] = []
+    for loop in loops:
+        step = stride(position, loop.variable) or index(0)
+        if merged and merged[-1][1] is step * loop.extent:
+            loop = Loop(loop.variable, merged.pop()[0].extent * loop.extent)
+        merged.append((loop, step))
+    return merged
+
+
+def factors(fold: Fold, loops: Sequence[Loop]) -> tuple[Expr, Expr] | None:
+    """The two factors, if the fold is a contraction within these loops."""
+    combiners = fold.combiners
+    if combiners is None or len(combiners) != 1 or guess(fold.length) < _MIN_DEPTH:
+        return None
+    ((op, term),) = combiners
+    if term.op != _MULTIPLICATION.get(op) or bits_of(term.type) < 8 or any(loop.extent.free for loop in fold.loops):
+        return None
+    left, right = term.operands
+    return (left, right) if _only_in(left, right, loops) and _only_in(right, left, loops) else None
+
+
+def best_contraction(stage: Stage, fold: Fold, processor: Processor) -> Contraction | None:
+    if (pair := factors(fold, stage.loops)) is None:
+        return None
+    return min(_candidates(stage, fold, pair, processor), key=lambda each: _cycles(each, processor))
+
+
+def block_bytes(processor: Processor) -> int:
+    """The size of the packed part of the right operand that a thread keeps in its L2 cache."""
+    return processor.l2_bytes * 3 // 8
+
+
+def _only_in(operand: Expr, other: Expr, loops: Sequence[Loop]) -> tuple[Loop, ...]:
+    return tuple(loop for loop in loops if loop.variable in operand.free and loop.variable not in other.free)
+
+
+def _candidates(stage: Stage, fold: Fold, pair: tuple[Expr, Expr], processor: Processor) -> Iterator[Contraction]:
+    lanes = processor.lanes(bits_of(pair[0].type))
+    for left, right in (pair, pair[::-1]):
+        rows = _only_in(left, right, stage.loops)
+        for column in _only_in(right, left, stage.loops):
+            batch = tuple(loop for loop in stage.loops if loop not in rows and loop != column)
+            for vectors in range(1, 5):
+                # Besides the accumulators, registers hold a row of the right operand and one element of the left.
+                most_rows = min((processor.vector_registers - vectors - 1) // vectors, _MAX_TILE_ROWS)
+                for tile_rows in range(1, most_rows + 1):
+                    yield Contraction(stage, fold, left, right, batch, rows, column, lanes, tile_rows, vectors)
+
+
+def _cycles(plan: Contraction, processor: Processor) -> float:
+    batch, rows, depth = (
+        math.prod(guess(loop.extent) for loop in loops) for loops in (plan.batch, plan.rows, plan.fold.loops)
+    )
+    columns, accumulators = guess(plan.column.extent), plan.tile_rows * plan.tile_vectors
+    panel_bytes = depth * plan.tile_columns * bytes_of(plan.type)
+    panels = -(-columns // plan.tile_columns)
+
+    loads = plan.tile_rows + plan.tile_vectors
+    from_far = 1.0 if panel_bytes > processor.l2_bytes * 0.6 else 0.15
+    step = max(accumulators, loads, _BUSY_ACCUMULATORS) / 2 + 0.05 * loads + from_far * plan.tile_vectors
+    multiplying = -(-rows // plan.tile_rows) * panels * (depth * step + accumulators + 20)
+
+    per_right = 0.6 if plan.transposed_depth else cost_per_point([plan.right], plan.column, plan.lanes)
+    blocks = -(-panels // max(block_bytes(processor) // max(panel_bytes, 1), 1))
+    per_left = (0.3 if plan.left_is_contiguous else 1.5) if plan.packs_left else 0
+    per_result = sum(access_cost(store.position, plan.column.variable, plan.lanes) for store in plan.stage.stores)
+    moving = (
+        depth * columns * per_right + blocks * rows * depth * per_left + rows * columns * 1.5 * per_result / plan.lanes
+    )
+    return batch * (multiplying + moving)

@@ -1,0 +1,123 @@
+"""When a function is worth compiling. Loading LLVM and compiling take tenths of a second; most first calls do not.
+
+This module is all of `codegen` that a short run imports.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+from collections import Counter
+from enum import Enum
+from typing import Any
+
+from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerAttr, ShapedType
+from xdsl.interpreter import PythonValues
+from xdsl.ir import Operation, SSAValue
+from xdsl.ir.affine import AffineDimExpr
+
+from xdsl_streamhal.analysis.structured import Structured, structured_form
+from xdsl_streamhal.diagnostics import CallError
+from xdsl_streamhal.interpreter.buffers import Buffer
+from xdsl_streamhal.interpreter.machine import is_kernel
+
+_COMPILE_SECONDS = 0.25
+_HOT_SECONDS = 0.05
+_SECONDS_PER_ELEMENT_OP = 1e-9
+_BLAS_SPEEDUP = 40
+_FEW_ROUNDS = 256
+_SMALL_BYTES = 1 << 16
+
+
+class Mode(Enum):
+    ALWAYS = "always"
+    AUTO = "auto"
+    NEVER = "never"
+
+    @staticmethod
+    def from_environment() -> Mode:
+        chosen = os.environ.get("STREAMHAL_NATIVE") or "auto"
+        if chosen not in (mode.value for mode in Mode):
+            raise CallError(f"STREAMHAL_NATIVE is {chosen!r}, but must be 'always', 'auto' or 'never'")
+        # The thread pool is built on POSIX threads.
+        return Mode(chosen) if os.name == "posix" else Mode.NEVER
+
+
+class Tiers:
+    def __init__(self, mode: Mode) -> None:
+        self.mode = mode
+        self._is_hot = mode is Mode.ALWAYS
+        self._calls = Counter[Operation]()
+        self._seconds: dict[Operation, float] = {}
+
+    @property
+    def is_hot(self) -> bool:
+        """Whether all of the program is compiled."""
+        return self._is_hot
+
+    def note_call(self, function: Operation) -> None:
+        """A program that Python calls again is likely to be called many more times."""
+        self._calls[function] += 1
+        self._is_hot |= self._calls[function] > 1 and self.mode is Mode.AUTO
+
+    def note_interpreted(self, function: Operation, seconds: float) -> None:
+        self._seconds[function] = self._seconds.get(function, 0.0) + seconds
+
+    def wants_native(self, function: Operation, arguments: PythonValues) -> bool:
+        if self._is_hot or self.mode is Mode.NEVER:
+            return self._is_hot
+        if function in self._seconds:
+            return self._seconds[function] > _HOT_SECONDS
+        # A running function cannot be switched over, so one that may take long is compiled before it starts.
+        is_long = _rounds(function) > _FEW_ROUNDS or (
+            is_kernel(function) and _seconds(function, arguments) > _COMPILE_SECONDS
+        )
+        if is_long:
+            self._seconds[function] = math.inf
+        return is_long
+
+
+def _rounds(op: Any) -> float:
+    """How often the most deeply looped op within this one runs, at most."""
+    inside = 1.0
+    for region in op.regions:
+        seen = set[Any]()
+        for block in region.blocks:
+            seen.add(block)
+            if block.last_op is not None and not seen.isdisjoint(block.last_op.successors):
+                return math.inf
+            inside = max([inside, *(_rounds(each) for each in block.ops if each.regions)])
+    if op.name == "scf.for":
+        start, stop, step = map(_constant, (op.lb, op.ub, op.step))
+        return inside * (stop - start) / step if start is not None and stop is not None and step else math.inf
+    return math.inf if op.name == "scf.while" else inside
+
+
+def _constant(value: SSAValue) -> int | None:
+    attribute = value.owner.properties.get("value") if isinstance(value.owner, Operation) else None
+    return attribute.value.data if isinstance(attribute, IntegerAttr) else None
+
+
+def _seconds(kernel: Operation, arguments: PythonValues) -> float:
+    """A guess of how long the interpreter takes."""
+    largest = max((len(each) for each in arguments if isinstance(each, Buffer)), default=0)
+    if largest < _SMALL_BYTES:
+        return 0.0
+    total = 0.0
+    for form in filter(None, map(structured_form, kernel.regions[0].ops if len(kernel.regions[0].blocks) == 1 else ())):
+        names = [op.name for op in form.body.ops]
+        is_contraction = any(form.is_reduction) and names[:2] == ["arith.mulf", "arith.addf"]
+        total += _points(form, largest // 4) * len(names) / (_BLAS_SPEEDUP if is_contraction else 1)
+    return total * _SECONDS_PER_ELEMENT_OP
+
+
+def _points(form: Structured, most_elements: int) -> float:
+    extents: dict[int, int] = {}
+    rank = 1
+    for operand, indexing_map in zip((*form.inputs, *form.outputs), form.indexing_maps, strict=True):
+        shape = operand.type.get_shape() if isinstance(operand.type, ShapedType) else ()
+        rank = max(rank, len(shape))
+        for result, size in zip(indexing_map.results, shape, strict=True):
+            if isinstance(result, AffineDimExpr) and size != DYNAMIC_INDEX:
+                extents[result.position] = size
+    return math.prod(extents.get(loop, most_elements ** (1 / rank)) for loop in range(len(form.is_reduction)))
