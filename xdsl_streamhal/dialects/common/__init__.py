@@ -1,0 +1,1 @@
+"""What the dialects share: constraints, traits, symbols and syntax."""

@@ -1,0 +1,3 @@
+"""Canonicalization patterns."""
+
+PATTERNS: dict[type, tuple[()]] = {}

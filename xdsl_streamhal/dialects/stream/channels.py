@@ -1,0 +1,78 @@
+"""`stream.channel.*` and `stream.context.resolve`: the devices that a program runs on."""
+
+from xdsl.irdl import operand_def, opt_operand_def, opt_prop_def, result_def, traits_def, var_result_def
+from xdsl.traits import Pure
+
+from xdsl_streamhal.dialects.common.constraints import INDEX, STRING
+from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, ON
+from xdsl_streamhal.dialects.common.operation import SEGMENTS, op_definition
+from xdsl_streamhal.dialects.stream.base import PlacedOp, StreamOp
+from xdsl_streamhal.dialects.stream.types import CHANNEL
+from xdsl_streamhal.dialects.util.types import BUFFER
+
+
+@op_definition
+class ContextResolveOp(PlacedOp):
+    """The device, allocator or queues behind an affinity."""
+
+    name = "stream.context.resolve"
+
+    results_ = var_result_def()
+
+    traits = traits_def(Pure())
+    assembly_format = f"{ON} attr-dict `:` type($results_)"
+
+
+@op_definition
+class ChannelCreateOp(PlacedOp):
+    """This device's place in a group."""
+
+    name = "stream.channel.create"
+
+    id = opt_operand_def(BUFFER)
+    group = opt_prop_def(STRING)
+    rank = opt_operand_def(INDEX)
+    count = opt_operand_def(INDEX)
+    result = result_def(CHANNEL)
+
+    irdl_options = SEGMENTS
+    traits = traits_def(Pure())
+    assembly_format = f"""{ON} (`id` `(` $id^ `)`)? (`group` `(` $group^ `)`)? (`rank` `(` $rank^ `)`)?
+        (`count` `(` $count^ `)`)? `:` type($result) {ATTRIBUTES}"""
+
+
+@op_definition
+class ChannelSplitOp(StreamOp):
+    """The subgroup of the participants with one colour, ordered by key."""
+
+    name = "stream.channel.split"
+
+    channel = operand_def(CHANNEL)
+    color = operand_def(INDEX)
+    key = operand_def(INDEX)
+    result = result_def(CHANNEL)
+
+    traits = traits_def(Pure())
+    assembly_format = f"$channel `,` $color `,` $key `:` type($channel) `->` type($result) {ATTRIBUTES}"
+
+
+class _ChannelQuery(StreamOp):
+    channel = operand_def(CHANNEL)
+    result = result_def(INDEX)
+
+    traits = traits_def(Pure())
+    assembly_format = f"$channel `:` type($result) {ATTRIBUTES}"
+
+
+@op_definition
+class ChannelRankOp(_ChannelQuery):
+    """This participant's position in its group."""
+
+    name = "stream.channel.rank"
+
+
+@op_definition
+class ChannelCountOp(_ChannelQuery):
+    """The number of participants."""
+
+    name = "stream.channel.count"

@@ -1,0 +1,135 @@
+"""`stream.cmd.parameter.*`: moving bytes between parameters and explicit memory."""
+
+from xdsl.irdl import operand_def, opt_operand_def, result_def, traits_def, var_operand_def, var_result_def
+
+from xdsl_streamhal.dialects.common.constraints import I64, INDEX
+from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, ON, ParameterLoads, Rows, sized
+from xdsl_streamhal.dialects.common.operation import op_definition, require_entries
+from xdsl_streamhal.dialects.stream.base import AWAIT_THEN, SIGNALS, ProducesOrUpdates
+from xdsl_streamhal.dialects.stream.parameters import FROM_PARAMETER, TO_PARAMETER, ParameterOp
+from xdsl_streamhal.dialects.stream.traits import CmdPhase
+from xdsl_streamhal.dialects.stream.types import DEVICE_RESOURCE, SAME_DEVICE_RESOURCE, TIMEPOINT
+from xdsl_streamhal.dialects.util.types import BUFFER
+
+
+class _CmdParameterOp(ParameterOp):
+    traits = traits_def(CmdPhase())
+
+
+class Gathers(Rows):
+    ROW = "P[%] -> %[% for %] : T{%}"
+
+
+class Scatters(Rows):
+    ROW = "%[% for %] : T{%} -> P[%]"
+
+
+@op_definition
+class CmdParameterLoadOp(_CmdParameterOp):
+    """A resource from each of several parameters."""
+
+    name = "stream.cmd.parameter.load"
+
+    source_scope = opt_operand_def(BUFFER)
+    source_keys = var_operand_def(BUFFER)
+    source_offsets = var_operand_def(I64)
+    result_sizes = var_operand_def(INDEX)
+    await_timepoint = opt_operand_def(TIMEPOINT)
+    results_ = var_result_def(SAME_DEVICE_RESOURCE)
+    result_timepoint = result_def(TIMEPOINT)
+
+    traits = traits_def(ProducesOrUpdates())
+    custom_directives = (ParameterLoads,)
+    assembly_format = f"""{ON} {AWAIT_THEN} custom<ParameterLoads>($source_scope, $source_keys, $source_offsets,
+        type($results_), $result_sizes) {SIGNALS} {ATTRIBUTES}"""
+
+    def verify_(self) -> None:
+        require_entries(self, self.source_keys, self.source_offsets, self.result_sizes, self.results_)
+
+
+@op_definition
+class CmdParameterReadOp(_CmdParameterOp):
+    """Reads from a parameter into a range."""
+
+    name = "stream.cmd.parameter.read"
+
+    source_scope = opt_operand_def(BUFFER)
+    source_key = operand_def(BUFFER)
+    source_offset = operand_def(I64)
+    target = operand_def(DEVICE_RESOURCE)
+    target_size = operand_def(INDEX)
+    target_offset = operand_def(INDEX)
+    target_length = operand_def(INDEX)
+    await_timepoint = opt_operand_def(TIMEPOINT)
+    result_timepoint = result_def(TIMEPOINT)
+
+    assembly_format = f"""{ON} {AWAIT_THEN} {FROM_PARAMETER} `->` $target `[` $target_offset `for` $target_length `]`
+        `:` {sized("target")} {SIGNALS} {ATTRIBUTES}"""
+
+
+@op_definition
+class CmdParameterWriteOp(_CmdParameterOp):
+    """Writes a range to a parameter."""
+
+    name = "stream.cmd.parameter.write"
+
+    source = operand_def(DEVICE_RESOURCE)
+    source_size = operand_def(INDEX)
+    source_offset = operand_def(INDEX)
+    source_length = operand_def(INDEX)
+    target_scope = opt_operand_def(BUFFER)
+    target_key = operand_def(BUFFER)
+    target_offset = operand_def(I64)
+    await_timepoint = opt_operand_def(TIMEPOINT)
+    result_timepoint = result_def(TIMEPOINT)
+
+    assembly_format = f"""{ON} {AWAIT_THEN} $source `[` $source_offset `for` $source_length `]`
+        `:` {sized("source")} `->` {TO_PARAMETER} {SIGNALS} {ATTRIBUTES}"""
+
+
+@op_definition
+class CmdParameterGatherOp(_CmdParameterOp):
+    """Reads from several parameters into ranges of one resource."""
+
+    name = "stream.cmd.parameter.gather"
+
+    source_scope = opt_operand_def(BUFFER)
+    source_keys = var_operand_def(BUFFER)
+    source_offsets = var_operand_def(I64)
+    target = operand_def(DEVICE_RESOURCE)
+    target_size = operand_def(INDEX)
+    target_offsets = var_operand_def(INDEX)
+    target_lengths = var_operand_def(INDEX)
+    await_timepoint = opt_operand_def(TIMEPOINT)
+    result_timepoint = result_def(TIMEPOINT)
+
+    custom_directives = (Gathers,)
+    assembly_format = f"""{ON} {AWAIT_THEN} custom<Gathers>($source_scope, $source_keys, $source_offsets,
+        $target, $target_offsets, $target_lengths, type($target), $target_size) {SIGNALS} {ATTRIBUTES}"""
+
+    def verify_(self) -> None:
+        require_entries(self, self.source_keys, self.source_offsets, self.target_offsets, self.target_lengths)
+
+
+@op_definition
+class CmdParameterScatterOp(_CmdParameterOp):
+    """Writes ranges of one resource to several parameters."""
+
+    name = "stream.cmd.parameter.scatter"
+
+    source = operand_def(DEVICE_RESOURCE)
+    source_size = operand_def(INDEX)
+    source_offsets = var_operand_def(INDEX)
+    source_lengths = var_operand_def(INDEX)
+    target_scope = opt_operand_def(BUFFER)
+    target_keys = var_operand_def(BUFFER)
+    target_offsets = var_operand_def(I64)
+    await_timepoint = opt_operand_def(TIMEPOINT)
+    result_timepoint = result_def(TIMEPOINT)
+
+    custom_directives = (Scatters,)
+    assembly_format = f"""{ON} {AWAIT_THEN} custom<Scatters>($source, $source_offsets, $source_lengths,
+        type($source), $source_size, $target_scope, $target_keys, $target_offsets) {SIGNALS} {ATTRIBUTES}"""
+
+    def verify_(self) -> None:
+        require_entries(self, self.target_keys, self.target_offsets, self.source_offsets, self.source_lengths)
