@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects import builtin
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, TypedAttribute
 
 from xdsl_streamhal.dialects import util
 from xdsl_streamhal.interpreter.buffers import aligned_bytes
@@ -76,5 +76,5 @@ def bytes_of_attribute(attr: Attribute) -> Array:
             data[:] = attr.pattern.data & 0xFF
         return data
     value = value_of_attribute(attr)
-    assert isinstance(attr, builtin.TypedAttribute)
+    assert isinstance(attr, TypedAttribute)
     return element_of(attr.get_type()).encode(value)

@@ -32,7 +32,7 @@ class Kernel:
 def kernel_of(machine: Machine, dispatch: Dispatch) -> Kernel:
     export = machine.lookup(dispatch, dispatch.entry_points.data[0])
     if export not in machine.constants:
-        function = kernels.function_of(export) if isinstance(export, stream.ExecutableExportOp) else None
+        function = export.function() if isinstance(export, stream.ExecutableExportOp) else None
         if not isinstance(export, stream.ExecutableExportOp) or function is None or not function.regions[0].blocks:
             raise Fault(f"the module has no code for {dispatch.entry_points.data[0]}")
         arguments = function.regions[0].blocks[0].args

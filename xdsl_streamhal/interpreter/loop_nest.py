@@ -265,7 +265,7 @@ class _LoopNest:
 def sum_of_products(left: Array, right: Array, reduced: dict[int, int]) -> Array:
     """Multiplies two arrays that broadcast together and sums the reduced axes, which keep size 1."""
     left, right = (
-        np.broadcast_to(each, [reduced.get(axis, size) for axis, size in enumerate(each.shape)])
+        np.broadcast_to(each, [reduced.get(axis) or size for axis, size in enumerate(each.shape)])
         for each in (left, right)
     )
     kept = [axis for axis in range(left.ndim) if axis not in reduced]

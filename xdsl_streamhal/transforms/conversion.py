@@ -67,11 +67,11 @@ class Conversion(RewritePattern):
             result = attribute
             if isinstance(attribute, ArrayAttr):
                 result = ArrayAttr(map(self.converted, attribute.data))
-            elif isinstance(attribute, TypeAttribute) and isinstance(attribute, ParametrizedAttribute):
-                parameters = tuple(map(self.converted, attribute.parameters))
-                result = self.convert_type(
-                    attribute if parameters == attribute.parameters else attribute.new(parameters)
-                )
+            elif isinstance(attribute, TypeAttribute):
+                if isinstance(attribute, ParametrizedAttribute):
+                    parameters = tuple(map(self.converted, attribute.parameters))
+                    result = attribute if parameters == attribute.parameters else attribute.new(parameters)
+                result = self.convert_type(result)
             self._converted[attribute] = attribute if result == attribute else result
         return self._converted[attribute]
 

@@ -50,7 +50,8 @@ def _messages(op: StreamOp) -> Iterator[str]:
             start, end, length, size = ("?" if number is None else number for number in numbers)
             kinds = "|".join(str(kind.name).title() for kind in access.access)
             resource = _name(access.resource)
-            yield f"has invalid {kinds} access range [{start} to {end} for {length}] of resource {resource} with size {size}; {fault}"
+            span = f"[{start} to {end} for {length}]"
+            yield f"has invalid {kinds} access range {span} of resource {resource} with size {size}; {fault}"
 
 
 @dataclass(frozen=True)

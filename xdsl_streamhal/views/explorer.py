@@ -93,19 +93,20 @@ def _changed_lines(before: Sequence[Line], after: Sequence[Line]) -> tuple[set[i
 
 
 def _pane(title: str, lines: Sequence[Line], changed: set[int], change: str) -> str:
-    rows = "".join(
-        f'<div class="line {change * (index in changed)}"{"" if line.origin is None else f" data-origin={line.origin}"}>'
-        f"{highlighted(line.text)}</div>"
-        for index, line in enumerate(lines)
-    )
-    return f'<div class="pane"><h2>{escape(title)}<span class="faint"></span></h2><div class="code" tabindex="0">{rows}</div></div>'
+    def row(index: int, line: Line) -> str:
+        origin = "" if line.origin is None else f' data-origin="{line.origin}"'
+        return f'<div class="line {change * (index in changed)}"{origin}>{highlighted(line.text)}</div>'
+
+    heading = f'<h2>{escape(title)}<span class="faint"></span></h2>'
+    rows = "".join(row(*each) for each in enumerate(lines))
+    return f'<div class="pane">{heading}<div class="code" tabindex="0">{rows}</div></div>'
 
 
 def _counts(now: Counter[str], before: Counter[str]) -> str:
-    names = sorted(now | before, key=lambda name: (-abs(now[name] - before[name]), -now[name], name))
+    changes = {name: now[name] - before[name] for name in now | before}
     rows = "".join(
-        f"<tr><td>{escape(name)}</td><td>{now[name]}</td><td>{f'{now[name] - before[name]:+}' * (now[name] != before[name])}</td></tr>"
-        for name in names
+        f"<tr><td>{escape(name)}<td>{now[name]}<td>{f'{changes[name]:+}' if changes[name] else ''}</tr>"
+        for name in sorted(changes, key=lambda name: (-abs(changes[name]), -now[name], name))
     )
     return f"<details><summary>Op counts</summary><table><tr><th>Op<th>Count<th>Change</tr>{rows}</table></details>"
 
@@ -139,19 +140,22 @@ class Exploration:
 
     def html(self) -> str:
         buttons = "".join(
-            f'<button>{escape(each.result.label)}<small class="{status_class(each.result.status)}">{_summary(each)}</small></button>'
+            f"<button>{escape(each.result.label)}"
+            f'<small class="{status_class(each.result.status)}">{_summary(each)}</small></button>'
             for each in self.stages
         )
         sections = "".join(map(_section, self.stages, [None, *self.stages]))
         failures = (index for index, each in enumerate(self.stages) if each.result.status.is_failure)
         script = asset("explorer.js")
         digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+        policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
         return (
             '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="color-scheme" content="light dark">'
-            f"<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'\">"
+            f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
             f"<title>{escape(self.title)}</title><style>{asset('theme.css')}{asset('explorer.css')}</style>"
             f'<body class="streamhal" data-first-stage="{next(failures, min(1, len(self.stages) - 1))}">'
-            f'<header><b>{escape(self.title)}</b> <span class="faint">Select an op to see what it was lowered to.</span></header>'
+            f"<header><b>{escape(self.title)}</b> "
+            '<span class="faint">Select an op to see what it was lowered to.</span></header>'
             f"<nav>{buttons}</nav><main>{sections}</main><script>{script}</script></body></html>"
         )
 
@@ -160,7 +164,8 @@ class Exploration:
 
     def _repr_html_(self) -> str:
         style = "width:100%;height:640px;border:1px solid #8886;resize:vertical"
-        return f'<div><iframe sandbox="allow-scripts" title="Passes" style="{style}" srcdoc="{escape(self.html())}"></iframe></div>'
+        frame = f'<iframe sandbox="allow-scripts" title="Passes" style="{style}" srcdoc="{escape(self.html())}">'
+        return f"<div>{frame}</iframe></div>"
 
     def __repr__(self) -> str:
         return "\n".join(f"{each.result.label}: {_summary(each)}" for each in self.stages)

@@ -74,7 +74,8 @@ class Svg:
     def _repr_svg_(self) -> str:
         size = f'width="{self.width:.0f}" height="{self.height:.0f}"'
         return (
-            f'<svg xmlns="http://www.w3.org/2000/svg" class="streamhal" role="img" aria-label="{escape(self.title)}" {size} '
+            f'<svg xmlns="http://www.w3.org/2000/svg" class="streamhal" role="img" {size} '
+            f'aria-label="{escape(self.title)}" '
             f'viewBox="0 0 {self.width:.0f} {self.height:.0f}"><style>{asset("theme.css")}</style>'
             f'<rect class="backdrop" {size}/>{self.body}</svg>'
         )

@@ -134,7 +134,9 @@ class LinalgExt(InterpreterFunctions):
         pairs = _complex(real, imaginary).reshape(-1, 2, half)
         even, odd = pairs[:, 0], pairs[:, 1] * twiddles
         result = np.stack([even + odd, even - odd], 1).reshape(real.shape)
-        return deliver(machine, [op.real, op.imag], [result.real.astype(real.dtype), result.imag.astype(real.dtype)])
+        return deliver(
+            machine, [op.real, op.imag], [np.real(result).astype(real.dtype), np.imag(result).astype(real.dtype)]
+        )
 
 
 def _complex(real: Array, imaginary: Array) -> Array:

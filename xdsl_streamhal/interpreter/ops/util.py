@@ -107,7 +107,7 @@ class Integers(InterpreterFunctions):
         return ((value + (alignment - 1)) & ~(alignment - 1),)
 
     def size_of(self, machine: Machine, op: util.SizeOfOp) -> Results:
-        return (np.int64(element_of(op.sizedType).dtype.itemsize),)
+        return (np.int64(element_of(op.sized_type).dtype.itemsize),)
 
     def extreme(self, machine: Machine, op: util.RangeMinOp | util.RangeMaxOp) -> Results:
         pick = np.minimum if isinstance(op, util.RangeMinOp) else np.maximum

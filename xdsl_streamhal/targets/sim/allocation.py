@@ -69,7 +69,8 @@ class Allocation:
         if unordered := self._first_unordered(footprint, writes, now):
             other, overlap = unordered
             notes = other.actor.notes(f"the other access, a {'write' if other.writes else 'read'}, is here")
-            message = f"data race: {what} {overlap}, which {other.actor.name} {'writes' if other.writes else 'reads'} at the same time"
+            theirs = f"{other.actor.name} may {'write' if other.writes else 'read'}"
+            message = f"data race: {what} {overlap}, which {theirs} at the same time"
             raise self._hazard(message, other.actor, actor, *notes, missing_wait(other.actor, actor))
         if writes:
             self._history[footprint] = _History(actor, True)

@@ -52,7 +52,7 @@ class KernelRun:
             allocation.data[footprint.index()] = data
 
     def find_dependence(self, run_again: Callable[[KernelRun], object], failed: bool) -> UnwrittenLoad | None:
-        """A load that the results depend on. Otherwise memory is as this run left it, with copies marked as unwritten."""
+        """A load that the results depend on. Else memory is as this run left it, with copies marked as unwritten."""
         stored = self.undo()
         copied = [np.zeros(each.size, np.bool_) for each in stored]
         for load in self.unwritten_loads:

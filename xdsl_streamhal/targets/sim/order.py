@@ -13,7 +13,7 @@ _MAX_DIRECT_PREDECESSORS = 16
 
 @dataclass(frozen=True, slots=True)
 class Moment:
-    """Events are numbered as they run. Those below `floor` are all in the set, so a chain of any length takes no room."""
+    """Events are numbered as they run. Those below `floor` are all in the set, so a long chain takes no room."""
 
     floor: int = 0
     bits: int = 0

@@ -36,7 +36,7 @@ class InlineExecutable(RewritePattern):
             return
         exports = [each for each in op.regions[0].ops if isinstance(each, stream.ExecutableExportOp)]
         code = {export: function for export in exports if (function := _code_of(export))}
-        inlined, renamed = supporting_symbols(kernels.inner_module(op), set(code.values()), self.names)
+        inlined, renamed = supporting_symbols(op.inner_module, set(code.values()), self.names)
         for export, function in code.items():
             by_rank: dict[int, list[_Dispatch]] = defaultdict(list)
             for dispatch in self.dispatches.get((symbol_name(op), symbol_name(export)), []):
@@ -53,7 +53,7 @@ class InlineExecutable(RewritePattern):
 
 
 def _code_of(export: stream.ExecutableExportOp) -> Operation | None:
-    function = kernels.function_of(export)
+    function = export.function()
     return function if function and function.regions and function.regions[0].blocks else None
 
 

@@ -22,7 +22,7 @@ from xdsl_streamhal.transforms.verify_phases import HAL_INLINE
 
 @dataclass(frozen=True)
 class StreamToHalInlinePass(ModulePass):
-    """Lowers the command phase of the stream dialect to `hal_inline` and `util.buffer` ops, inlining executables first."""
+    """Lowers the command phase of `stream` to `hal_inline` and `util.buffer` ops, inlining executables first."""
 
     name = "stream-to-hal-inline"
 

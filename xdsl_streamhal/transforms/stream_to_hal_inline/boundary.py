@@ -14,8 +14,6 @@ from xdsl_streamhal.transforms.building import constant
 from xdsl_streamhal.transforms.conversion import ConversionPattern
 from xdsl_streamhal.transforms.stream_to_hal_inline.storage import hal_buffer, host_storage, like
 
-_DENSE_ROW_MAJOR = 1
-
 
 def _cast(value: SSAValue, type_: Attribute, rewriter: PatternRewriter) -> SSAValue:
     """A tensor at the boundary stands for a buffer view."""
@@ -30,7 +28,7 @@ def _view(
     assert isinstance(encoding, TensorType)
     buffer, offset = hal_buffer(resource, size, rewriter), constant(rewriter, 0)
     element_type = constant(rewriter, hal.element_type_code(encoding.element_type), i32)
-    encoding_type = constant(rewriter, _DENSE_ROW_MAJOR, i32)
+    encoding_type = constant(rewriter, hal.DENSE_ROW_MAJOR, i32)
     shape = [next(sizes) if each == DYNAMIC_INDEX else constant(rewriter, each) for each in encoding.get_shape()]
     return rewriter.insert(
         hal_inline.BufferViewCreateOp(buffer, offset, size, element_type, encoding_type, shape)
@@ -77,7 +75,7 @@ class LowerTypeCode(ConversionPattern):
     """The codes of element types and encodings are constants."""
 
     def convert(self, op: hal.ElementTypeOp | hal.EncodingTypeOp, rewriter: PatternRewriter) -> None:
-        code = hal.element_type_code(op.type) if isinstance(op, hal.ElementTypeOp) else _DENSE_ROW_MAJOR
+        code = hal.element_type_code(op.type) if isinstance(op, hal.ElementTypeOp) else hal.DENSE_ROW_MAJOR
         rewriter.replace(op, [], [constant(rewriter, code, i32)])
 
 
