@@ -139,10 +139,13 @@ class Machine(Interpreter):
         return Buffer(data, owner)
 
     def constant(self, data: Array) -> Buffer:
-        return self.adopt(data, Owner(retained=True)).as_read_only()
+        return self.bind(self.adopt(data, Owner(retained=True)), may_write=False)
 
     def bind(self, binding: Buffer, may_write: bool) -> Buffer:
-        """A range as the kernel that it is bound to sees it."""
+        """A range with the access that the program declares. Only a checking target holds it to that.
+
+        IREE itself prints programs that write to their constants, and its CPU runtime lets them.
+        """
         return binding
 
     def clone(self, source: Buffer) -> Buffer:

@@ -20,7 +20,7 @@ def snapshot(machine: Machine, load: Operation, window: Window) -> Array:
     values = window.read()
     if load not in machine.constants:
         machine.constants[load] = _is_safe_without_copy(load)
-    return values if machine.constants[load] or not window.buffer.data.flags.writeable else np.array(values)
+    return values if machine.constants[load] else np.array(values)
 
 
 def _is_safe_without_copy(load: Operation) -> bool:

@@ -12,9 +12,10 @@ from xdsl.ir import Attribute, Operation
 from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.dialects import hal, stream, util
 from xdsl_streamhal.interpreter.buffers import Buffer, BufferView, Device
-from xdsl_streamhal.interpreter.constants import bytes_of_attribute, value_of_attribute
+from xdsl_streamhal.interpreter.constants import value_of_attribute
 from xdsl_streamhal.interpreter.elements import element_of, is_numeric
 from xdsl_streamhal.interpreter.machine import Machine
+from xdsl_streamhal.interpreter.transfers import buffer_of_attribute
 
 
 def default_value(machine: Machine, type_: Attribute) -> Any:
@@ -30,7 +31,7 @@ def _initial_value(machine: Machine, variable: util.GlobalOp) -> Any:
     if isinstance(variable.type, hal.DeviceType):
         return Device(symbol_name(variable))
     if isinstance(variable.type, util.BufferType):
-        return machine.constant(bytes_of_attribute(value))
+        return buffer_of_attribute(machine, value)
     if isinstance(value, IntegerAttr | FloatAttr | DenseIntOrFPElementsAttr | DenseResourceAttr):
         return value_of_attribute(value)
     return default_value(machine, variable.type)

@@ -30,7 +30,7 @@ def fill(machine: Machine, target: Buffer, pattern: SSAValue) -> None:
 
 
 def constant_buffer(machine: Machine, op: Operation, value: Attribute) -> Buffer:
-    """The read-only bytes of the one constant that `op` holds, decoded once."""
+    """The bytes of the one constant that `op` holds, decoded once."""
     if op not in machine.constants:
         machine.constants[op] = buffer_of_attribute(machine, value)
     return machine.constants[op]
@@ -38,7 +38,8 @@ def constant_buffer(machine: Machine, op: Operation, value: Attribute) -> Buffer
 
 def buffer_of_attribute(machine: Machine, value: Attribute) -> Buffer:
     if not isinstance(value, stream.NamedParameterAttr):
-        return machine.constant(bytes_of_attribute(value))
+        data = bytes_of_attribute(value)
+        return machine.constant(data if data.flags.writeable else data.copy())
     assert isinstance(value.type, ShapedType)
     config = getattr(value.config, "data", {})
     offset, length = (
@@ -61,4 +62,5 @@ def parameter(machine: Machine, scope: SSAValue | None, key: SSAValue, offset: S
 def mapped_or_copied(machine: Machine, source: Buffer, resource: SSAValue) -> Buffer:
     """Constant data as the value of a resource: the data itself, unless the resource may be written."""
     assert isinstance(resource.type, stream.ResourceType)
-    return source.as_read_only() if resource.type.lifetime is stream.Lifetime.CONSTANT else machine.clone(source)
+    is_constant = resource.type.lifetime is stream.Lifetime.CONSTANT
+    return machine.bind(source, may_write=False) if is_constant else machine.clone(source)

@@ -2,7 +2,7 @@
 
 from xdsl_streamhal.upstream.failures import failing_op
 from xdsl_streamhal.upstream.reading import parse_module
-from xdsl_streamhal.upstream.registry import install
+from xdsl_streamhal.upstream.registry import install, mend
 from xdsl_streamhal.upstream.verification import verify
 
-__all__ = ["failing_op", "install", "parse_module", "verify"]
+__all__ = ["failing_op", "install", "mend", "parse_module", "verify"]

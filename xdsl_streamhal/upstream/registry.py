@@ -49,13 +49,18 @@ def install() -> None:
     for hook in (load_registered_dialect, _get_known_op, get_optional_attr):
         method_of(Context)(hook)
     imported = [name for name in MENDED_DIALECTS if f"xdsl.dialects.{name}" in sys.modules]
-    for name in (*ALWAYS_MENDED, *imported):
+    mend(*ALWAYS_MENDED, *imported)
+
+
+def mend(*dialects: str) -> None:
+    """For code that builds ops of dialects which the input need not have made the context load."""
+    for name in dialects:
         import_module(f"{__package__}.{name}")
 
 
 def load_registered_dialect(self: Context, name: str) -> None:
     if name in MENDED_DIALECTS:
-        import_module(f"{__package__}.{name}")
+        mend(name)
     _stock_load_dialect(self, name)
 
 

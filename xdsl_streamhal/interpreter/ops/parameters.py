@@ -68,14 +68,14 @@ def _scatter(
 
 def _load_all(machine: Machine, op: stream.CmdParameterLoadOp | io_parameters.LoadOp, lengths: _Values) -> list[Buffer]:
     requests = zip(op.source_keys, op.source_offsets, machine.integers(lengths), strict=True)
-    return [parameter(machine, op.source_scope, *request).as_read_only() for request in requests]
+    return [machine.bind(parameter(machine, op.source_scope, *request), may_write=False) for request in requests]
 
 
 @meanings
 class ParameterOps(InterpreterFunctions):
     def load_value(self, machine: Machine, op: stream.TensorParameterLoadOp | stream.AsyncParameterLoadOp) -> Results:
         source = parameter(machine, op.source_scope, op.source_key, op.source_offset, machine.integer(op.result_size))
-        return (source.as_read_only(), machine.immediate)[: len(op.results)]
+        return (machine.bind(source, may_write=False), machine.immediate)[: len(op.results)]
 
     def write_tensor(self, machine: Machine, op: stream.TensorParameterWriteOp) -> Results:
         source = machine.buffer(op.source).subspan(0, machine.integer(op.source_size))

@@ -1,7 +1,6 @@
 """`util`: functions, globals, lists and the small helpers on integers."""
 
 import functools
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,8 +18,6 @@ from xdsl_streamhal.interpreter.meanings import Results, meanings
 from xdsl_streamhal.interpreter.state import default_value, store_global
 from xdsl_streamhal.upstream.interpretation import implementations
 
-_PLACEHOLDER = re.compile(r"\{\{|\}\}|\{(\d*)\}")
-
 
 @dataclass(frozen=True)
 class _GlobalAddress:
@@ -31,10 +28,10 @@ def _text_buffer(machine: Machine, text: bytes) -> Buffer:
     return machine.constant(np.frombuffer(text, np.uint8))
 
 
-def _as_text(value: Any, type_: Attribute) -> str:
+def _as_text(value: Any, type_: Attribute) -> bytes:
     if isinstance(value, Buffer):
-        return value.read_bytes().tobytes().decode("latin-1")
-    return str(element_of(type_).unsigned(value))
+        return value.read_bytes().tobytes()
+    return str(element_of(type_).unsigned(value)).encode()
 
 
 def _list_index(machine: Machine, op: util.ListGetOp | util.ListSetOp) -> tuple[list[Any], int]:
@@ -151,18 +148,12 @@ class ListsAndStrings(InterpreterFunctions):
         items[index] = machine.value_of(op.value)
 
     def itoa(self, machine: Machine, op: util.StringItoaOp) -> Results:
-        return (_text_buffer(machine, _as_text(machine.value_of(op.value), op.value.type).encode()),)
+        return (_text_buffer(machine, _as_text(machine.value_of(op.value), op.value.type)),)
 
     def format(self, machine: Machine, op: util.StringFormatOp) -> Results:
         texts = [_as_text(machine.value_of(operand), operand.type) for operand in op.operands]
-        in_order = iter(texts)
-
-        def fill(match: re.Match[str]) -> str:
-            return match[0][0] if match[1] is None else texts[int(match[1])] if match[1] else next(in_order)
-
-        # Latin-1 carries any bytes through a string unchanged.
-        template = op.format.data.encode().decode("latin-1")
-        return (_text_buffer(machine, _PLACEHOLDER.sub(fill, template).encode("latin-1")),)
+        pieces = (texts[piece] if isinstance(piece, int) else piece.encode() for piece in op.pieces())
+        return (_text_buffer(machine, b"".join(pieces)),)
 
 
 IMPLEMENTATIONS = {

@@ -11,6 +11,7 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern, op_type_rewrite_pattern
 
+from xdsl_streamhal import upstream
 from xdsl_streamhal.analysis import kernels
 from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.diagnostics import PassError, error_at, note_at
@@ -34,8 +35,7 @@ class InlineExecutable(RewritePattern):
     def match_and_rewrite(self, op: stream.ExecutableOp, rewriter: PatternRewriter) -> None:
         if op.parent_op() is not self.module:
             return
-        exports = [each for each in op.regions[0].ops if isinstance(each, stream.ExecutableExportOp)]
-        code = {export: function for export in exports if (function := _code_of(export))}
+        code = {export: function for export in op.exports if (function := _code_of(export))}
         inlined, renamed = supporting_symbols(op.inner_module, set(code.values()), self.names)
         for export, function in code.items():
             by_rank: dict[int, list[_Dispatch]] = defaultdict(list)
@@ -67,8 +67,7 @@ def _dispatches_by_export(module: ModuleOp) -> dict[tuple[str, ...], list[_Dispa
         (symbol_name(executable), symbol_name(export)): export
         for executable in module.ops
         if isinstance(executable, stream.ExecutableOp)
-        for export in executable.regions[0].ops
-        if isinstance(export, stream.ExecutableExportOp)
+        for export in executable.exports
     }
     dispatches: dict[tuple[str, ...], list[_Dispatch]] = defaultdict(list)
     errors = []
@@ -97,5 +96,6 @@ class InlineExecutablesPass(ModulePass):
     name = "hal-inline-executables"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        upstream.mend("arith", "bufferization", "memref", "scf", "tensor")
         pattern = InlineExecutable(op, UniqueNames(op.ops), _dispatches_by_export(op))
         PatternRewriteWalker(pattern, apply_recursively=False).rewrite_module(op)
