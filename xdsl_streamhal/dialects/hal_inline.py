@@ -14,7 +14,7 @@ from xdsl_streamhal.dialects.common.constraints import INDEX
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, Directive, receiver, same_operand, sized
 from xdsl_streamhal.dialects.common.operation import IreeOp, op_definition, ops_of
 from xdsl_streamhal.dialects.common.phrases import read, write
-from xdsl_streamhal.dialects.common.traits import AllocatesResults, FoldedBy
+from xdsl_streamhal.dialects.common.traits import AllocatesResults, FoldedBy, SizedBy
 from xdsl_streamhal.dialects.hal import twins
 from xdsl_streamhal.dialects.hal.types import HAL_BUFFER
 from xdsl_streamhal.dialects.util.types import BUFFER
@@ -37,7 +37,7 @@ class BufferAllocateOp(_InlineOp):
     result = result_def(HAL_BUFFER)
     storage = result_def(BUFFER)
 
-    traits = traits_def(AllocatesResults())
+    traits = traits_def(AllocatesResults(), SizedBy("allocation_size"))
     assembly_format = f"""`alignment` `(` $minimum_alignment `)`
         `:` {sized("result", "allocation_size")} `in` type($storage) {ATTRIBUTES}"""
 
@@ -74,7 +74,7 @@ class BufferAllocateInitializedOp(_InlineOp):
     result = result_def(HAL_BUFFER)
     storage = result_def(BUFFER)
 
-    traits = traits_def(AllocatesResults(), MemoryReadEffect())
+    traits = traits_def(AllocatesResults(), MemoryReadEffect(), SizedBy("length"))
     custom_directives = (RepeatedLength,)
     assembly_format = f"""{_SOURCE_RANGE} `alignment` `(` $minimum_alignment `)`
         `:` type($result) `` custom<RepeatedLength>(ref($length)) `in` type($storage) {ATTRIBUTES}"""
@@ -96,7 +96,7 @@ class BufferWrapOp(_InlineOp):
     length = operand_def(INDEX)
     result = result_def(HAL_BUFFER)
 
-    traits = traits_def(AllocatesResults())
+    traits = traits_def(AllocatesResults(), SizedBy("length"))
     assembly_format = f"{_SOURCE_RANGE} `:` type($result) {ATTRIBUTES}"
 
     def __init__(self, source: SSAValue, offset: SSAValue, length: SSAValue) -> None:
@@ -112,7 +112,7 @@ class BufferStorageOp(_InlineOp):
     buffer = operand_def(HAL_BUFFER)
     storage = result_def(BUFFER)
 
-    traits = traits_def(Pure())
+    traits = traits_def(Pure(), SizedBy("buffer"))
     assembly_format = f"{receiver('buffer')} `:` type($storage) {ATTRIBUTES}"
 
     def __init__(self, buffer: SSAValue) -> None:

@@ -1,7 +1,6 @@
 """IREE's `iree_tensor_ext` dialect: how a kernel reads and writes its bindings."""
 
 from collections.abc import Sequence
-from enum import StrEnum
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, StringAttr, TensorType
 from xdsl.dialects.utils import DynamicIndexList
@@ -11,6 +10,7 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, Pure
 from xdsl.utils.exceptions import VerifyException
+from xdsl.utils.str_enum import StrEnum
 
 from xdsl_streamhal.dialects.common.constraints import I64_ARRAY, INDEX, INDEX_ATTR, TENSOR, same
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, OperandList, shaped

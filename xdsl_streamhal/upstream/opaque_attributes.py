@@ -1,4 +1,4 @@
-"""Attributes and types that are carried as text. xDSL offers that only for all dialects at once, and without aliases."""
+"""Attributes and types carried as text. xDSL offers that only for all dialects at once, and without aliases."""
 
 import re
 from collections.abc import Callable

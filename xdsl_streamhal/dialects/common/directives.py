@@ -70,7 +70,7 @@ def print_lines(printer: Printer, entries: Iterable[_T], print_entry: Callable[[
 
 
 class Directive(CustomDirective):
-    """A custom directive whose annotated fields are its parameters. Unlike xDSL's dataclasses, it is cheap to define."""
+    """A custom directive whose annotated fields are its parameters. Unlike a dataclass, it is cheap to define."""
 
     parameters: ClassVar[dict[str, type[FormatDirective]]] = {}
 
@@ -197,6 +197,10 @@ class Rows(Directive):
                 column.set(state, ArrayAttr(values))
             else:
                 column.set(state, [v for value in values for v in (value if isinstance(value, list) else [value])])
+
+    def set_empty(self, state: ParsingState) -> None:
+        for column in self._columns():
+            column.set_empty(state)
 
     def write(self, printer: Printer, op: Any) -> None:
         table: list[Any] = []

@@ -10,12 +10,13 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from xdsl.dialects.builtin import IntegerAttr, i32
+from xdsl.dialects.builtin import IntegerAttr, StringAttr, i32
 from xdsl.ir import Attribute, SSAValue
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 
 from xdsl_streamhal.dialects.common.operation import dynamic_dim_count, size_count
+from xdsl_streamhal.upstream.implied_ops import imply_operand
 
 ACCESS_MODES = {"ro": 1, "wo": 2, "rw": 3}
 _MODE_NAMES = {bits: name for name, bits in ACCESS_MODES.items()}
@@ -53,12 +54,23 @@ def read_optional_access_mode(parser: Parser) -> IntegerAttr | None:
     return None if name is None else IntegerAttr(ACCESS_MODES[name], i32)
 
 
+def _read_name(parser: Parser) -> UnresolvedOperand:
+    # Older releases name a parameter by string literals, which are buffers today.
+    if (text := parser.parse_optional_str_literal()) is None:
+        return parser.parse_unresolved_operand()
+    buffer = parser.ctx.get_type("util.buffer")()
+    constant = parser.ctx.get_op("util.buffer.constant").create(
+        result_types=[buffer], properties={"value": StringAttr(text)}
+    )
+    return imply_operand(parser, constant, identity=text)
+
+
 def _read_parameter(parser: Parser) -> tuple[UnresolvedOperand | None, UnresolvedOperand]:
-    first = parser.parse_unresolved_operand()
+    first = _read_name(parser)
     if parser.parse_optional_punctuation(":") is None:
         return None, first
     parser.parse_punctuation(":")
-    return first, parser.parse_unresolved_operand()
+    return first, _read_name(parser)
 
 
 def read(parser: Parser, pattern: str) -> list[Any]:

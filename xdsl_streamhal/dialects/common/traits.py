@@ -19,6 +19,13 @@ class TiedTo(OpTrait):
     field: str
 
 
+@dataclass(frozen=True)
+class SizedBy(OpTrait):
+    """The named field gives the length of the op's results: a size, a size for each, or a buffer that is as long."""
+
+    field: str
+
+
 class AllocatesResults(MemoryEffect):
     """Each result is new storage: the op may go when it is unused, but two of them are never merged."""
 

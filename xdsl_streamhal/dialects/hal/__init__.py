@@ -1,4 +1,4 @@
-"""The part of IREE's `hal` dialect that stream dumps contain: the buffers, devices and fences of the calling convention."""
+"""The part of IREE's `hal` dialect that stream dumps contain: the calling convention's buffers and fences."""
 
 from xdsl.ir import Dialect
 

@@ -100,7 +100,8 @@ class BufferAssertOp(IreeOp):
     custom_directives = (MemoryTypes, BufferUsages)
     assembly_format = f"""{receiver("buffer")} `message` `(` $message `)`
         `allocator` `(` $allocator `:` type($allocator) `)` `minimum_length` `(` $minimum_length `)`
-        `type` `(` custom<MemoryTypes>($memory_types) `)` `usage` `(` custom<BufferUsages>($buffer_usage) `)` {ATTRIBUTES}"""
+        `type` `(` custom<MemoryTypes>($memory_types) `)` `usage` `(` custom<BufferUsages>($buffer_usage) `)`
+        {ATTRIBUTES}"""
 
 
 @op_definition

@@ -11,6 +11,7 @@ from xdsl_streamhal.dialects.common.attributes import type_of
 from xdsl_streamhal.dialects.common.constraints import I1, I32, INDEX, INDEX_ATTR, STRING
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, receiver
 from xdsl_streamhal.dialects.common.operation import IreeOp, index_attr
+from xdsl_streamhal.dialects.common.traits import SizedBy
 from xdsl_streamhal.dialects.hal.types import BUFFER_VIEW, HAL_BUFFER, BufferType, BufferViewType
 
 _VIEW_METADATA = "`shape` `(` `[` $shape `]` `)` `type` `(` $element_type `)` `encoding` `(` $encoding_type `)`"
@@ -23,7 +24,7 @@ class BufferSubspan(IreeOp):
     length = operand_def(INDEX)
     result = result_def(HAL_BUFFER)
 
-    traits = traits_def(Pure())
+    traits = traits_def(Pure(), SizedBy("length"))
     assembly_format = (
         f"{receiver('source_buffer')} `` `[` $source_offset `,` $length `]` `:` type($result) {ATTRIBUTES}"
     )

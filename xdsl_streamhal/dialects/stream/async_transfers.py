@@ -256,7 +256,8 @@ class AsyncCopyOp(_InPlace):
     length = operand_def(INDEX)
 
     assembly_format = f"""{ON} $source `[` $source_offset `to` $source_end `]` `,`
-        $target `[` $target_offset `to` $target_end `]` `,` $length `:` {sized("source")} `->` {TIED_TARGET} {ATTRIBUTES}"""
+        $target `[` $target_offset `to` $target_end `]` `,` $length
+        `:` {sized("source")} `->` {TIED_TARGET} {ATTRIBUTES}"""
 
     def access_ranges(self) -> list[AccessRange]:
         return [source_read(self, self.length), target_write(self, self.length)]

@@ -28,7 +28,7 @@ from xdsl_streamhal.dialects.common.constraints import I1, INDEX, INTEGERS, LOAD
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, ON, Directive, Rows, print_lines, sized
 from xdsl_streamhal.dialects.common.operation import SEGMENTS, index_array, op_definition
 from xdsl_streamhal.dialects.common.phrases import read, write
-from xdsl_streamhal.dialects.common.traits import AllocatesResults, TiedTo
+from xdsl_streamhal.dialects.common.traits import AllocatesResults, SizedBy, TiedTo
 from xdsl_streamhal.dialects.stream.base import AWAIT_OR_COLON, AWAIT_THEN, SIGNALS, OlderAffinity, PlacedOp, StreamOp
 from xdsl_streamhal.dialects.stream.traits import CmdPhase, MetadataOnly, Streamable
 from xdsl_streamhal.dialects.stream.types import (
@@ -52,7 +52,7 @@ class ResourceAllocOp(PlacedOp):
     uninitialized = opt_prop_def(UnitAttr)
     result = result_def(RESOURCE)
 
-    traits = traits_def(AllocatesResults())
+    traits = traits_def(AllocatesResults(), SizedBy("storage_size"))
     assembly_format = f"(`uninitialized` $uninitialized^)? {ON} attr-dict `:` {sized('result', 'storage_size')}"
 
 
@@ -68,7 +68,7 @@ class ResourceAllocaOp(PlacedOp):
     result = result_def(RESOURCE)
     result_timepoint = result_def(TIMEPOINT)
 
-    traits = traits_def(AllocatesResults())
+    traits = traits_def(AllocatesResults(), SizedBy("storage_size"))
     assembly_format = f"""`uninitialized` (`indeterminate` $indeterminate_lifetime^)? {ON} {AWAIT_OR_COLON}
         attr-dict {sized("result", "storage_size")} {SIGNALS}"""
 
@@ -251,7 +251,7 @@ class ResourceConstantsOp(PlacedOp):
     results_ = var_result_def(DEVICE_RESOURCE)
     result_timepoint = result_def(TIMEPOINT)
 
-    traits = traits_def(AllocatesResults())
+    traits = traits_def(AllocatesResults(), SizedBy("result_sizes"))
     custom_directives = (ConstantValues,)
     assembly_format = f"""{ON} attr-dict `:` `` custom<ConstantValues>(type($results_), $result_sizes, $values)
         {SIGNALS}"""
@@ -274,7 +274,7 @@ class ResourceSubviewOp(StreamOp):
     result_size = operand_def(INDEX)
     result = result_def(SAME_RESOURCE)
 
-    traits = traits_def(Pure(), Streamable(), MetadataOnly(), TiedTo("source"))
+    traits = traits_def(Pure(), Streamable(), MetadataOnly(), TiedTo("source"), SizedBy("result_size"))
     assembly_format = f"$source `[` $source_offset `]` `:` {sized('source')} `->` {sized('result')} {ATTRIBUTES}"
 
     def __init__(self, source: SSAValue, source_size: SSAValue, source_offset: SSAValue, result_size: SSAValue) -> None:

@@ -11,7 +11,7 @@ from xdsl_streamhal.dialects.common.constraints import ANY_TYPE, INDEX, LOADABLE
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, ON, Rows, dims, sized
 from xdsl_streamhal.dialects.common.operation import SEGMENTS, op_definition
 from xdsl_streamhal.dialects.common.ties import TiedTarget
-from xdsl_streamhal.dialects.common.traits import TiedTo
+from xdsl_streamhal.dialects.common.traits import SizedBy, TiedTo
 from xdsl_streamhal.dialects.stream.base import TIED_TARGET, PlacedOp, ProducesOrUpdates, StreamOp
 from xdsl_streamhal.dialects.stream.traits import MetadataOnly, Streamable, TensorPhase
 from xdsl_streamhal.dialects.stream.types import (
@@ -54,7 +54,7 @@ class TensorImportOp(Encoded, PlacedOp):
     consume = opt_prop_def(UnitAttr)
     result = result_def(RESOURCE)
 
-    traits = traits_def(Pure(), TiedTo("source"))
+    traits = traits_def(Pure(), TiedTo("source"), SizedBy("result_size"))
     assembly_format = f"{ON} (`consume` $consume^)? $source `:` type($source) `->` {encoded('result')} {ATTRIBUTES}"
 
 

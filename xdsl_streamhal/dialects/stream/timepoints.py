@@ -19,7 +19,7 @@ from xdsl.traits import Pure
 from xdsl_streamhal.dialects.common.constraints import INDEX
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, ON, THEN, sized
 from xdsl_streamhal.dialects.common.operation import SEGMENTS, op_definition
-from xdsl_streamhal.dialects.common.traits import TiedTo
+from xdsl_streamhal.dialects.common.traits import SizedBy, TiedTo
 from xdsl_streamhal.dialects.stream.base import SIGNALS, OlderAffinity, PlacedOp, StreamOp
 from xdsl_streamhal.dialects.stream.regions import SizedTypes
 from xdsl_streamhal.dialects.stream.types import RESOURCE, SAME_RESOURCE, TIMEPOINT, TimepointType
@@ -105,7 +105,7 @@ class TimepointBarrierOp(PlacedOp):
     result = result_def(SAME_RESOURCE)
     result_timepoint = result_def(TIMEPOINT)
 
-    traits = traits_def(Pure(), TiedTo("resource"))
+    traits = traits_def(Pure(), TiedTo("resource"), SizedBy("resource_size"))
     assembly_format = f"{ON} $resource `:` {sized('resource')} {SIGNALS} {ATTRIBUTES}"
 
 
@@ -125,7 +125,7 @@ class TimepointAwaitOp(StreamOp):
     results_ = var_result_def(_SAME_RESOURCES)
 
     irdl_options = SEGMENTS
-    traits = traits_def(Pure(), TiedTo("resource_operands"))
+    traits = traits_def(Pure(), TiedTo("resource_operands"), SizedBy("resource_operand_sizes"))
     custom_directives = (OlderAffinity, SizedTypes)
     assembly_format = f"""(`sync` $sync^)? custom<OlderAffinity>() $await_timepoint {THEN} $resource_operands
         `:` custom<SizedTypes>(type($resource_operands), $resource_operand_sizes) {ATTRIBUTES}"""

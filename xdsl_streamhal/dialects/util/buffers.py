@@ -18,7 +18,7 @@ from xdsl.traits import MemoryFreeEffect, MemoryReadEffect, MemoryWriteEffect, P
 from xdsl_streamhal.dialects.common.constraints import I1, I64, INDEX, INDEX_ATTR, PRIMITIVE, STRING
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, OptionalString, sized
 from xdsl_streamhal.dialects.common.operation import index_attr, op_definition
-from xdsl_streamhal.dialects.common.traits import AllocatesResults, TiedTo
+from xdsl_streamhal.dialects.common.traits import AllocatesResults, SizedBy, TiedTo
 from xdsl_streamhal.dialects.util.base import UtilOp
 from xdsl_streamhal.dialects.util.types import BUFFER, BufferType
 
@@ -48,7 +48,7 @@ class BufferConstantOp(UtilOp):
         self.require(has_bytes, "needs a value that can be serialized to bytes")
 
 
-def _require_alignment(op: UtilOp, alignment: IntegerAttr[IndexType] | None) -> None:
+def _require_alignment(op: UtilOp, alignment: IntegerAttr | None) -> None:
     if alignment is not None:
         size = alignment.value.data
         op.require(size > 0 and not size & (size - 1), f"has the alignment {size}, which is not a power of two")
@@ -64,7 +64,7 @@ class BufferAllocOp(UtilOp):
     alignment = opt_prop_def(INDEX_ATTR)
     result = result_def(BUFFER)
 
-    traits = traits_def(AllocatesResults())
+    traits = traits_def(AllocatesResults(), SizedBy("storage_size"))
     assembly_format = f"`uninitialized` attr-dict `:` {sized('result', 'storage_size')}"
 
     def __init__(self, storage_size: SSAValue, alignment: int | None = None) -> None:
@@ -110,7 +110,7 @@ class BufferSliceOp(_Subrange):
 
     alignment = opt_prop_def(INDEX_ATTR)
 
-    traits = traits_def(AllocatesResults(), MemoryReadEffect())
+    traits = traits_def(AllocatesResults(), MemoryReadEffect(), SizedBy("result_size"))
     assembly_format = f"$source `[` $source_offset `]` attr-dict `:` {sized('source')} `->` {sized('result')}"
 
     def verify_(self) -> None:
@@ -123,7 +123,7 @@ class BufferSubspanOp(_Subrange):
 
     name = "util.buffer.subspan"
 
-    traits = traits_def(Pure(), TiedTo("source"))
+    traits = traits_def(Pure(), TiedTo("source"), SizedBy("result_size"))
     assembly_format = f"$source `[` $source_offset `]` `:` {sized('source')} `->` {sized('result')} {ATTRIBUTES}"
 
 
