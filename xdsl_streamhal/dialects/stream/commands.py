@@ -322,7 +322,7 @@ class _CommandRegion(RegionOp):
 
     def verify_(self) -> None:
         for op in self.body.ops:
-            if not isinstance(op, YieldOp) and not (op.has_trait(CmdPhase) and op.has_trait(Streamable)):
+            if not isinstance(op, YieldOp) and not (op.has_trait(CmdPhase) or op.has_trait(Streamable)):
                 raise VerifyException(f"'{self.name}' op may only hold commands, but holds '{op.name}'")
 
 
