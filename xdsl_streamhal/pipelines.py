@@ -6,6 +6,7 @@ import difflib
 import io
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import TypeAlias
 
@@ -18,7 +19,8 @@ from xdsl.utils.arg_spec import parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
 from xdsl_streamhal import upstream
-from xdsl_streamhal.diagnostics import CallError, PassError, StreamHalError, error_at, note_at
+from xdsl_streamhal.analysis.other_phases import advice_on_phase
+from xdsl_streamhal.diagnostics import CallError, IRError, PassError, StreamHalError, error_at, note_at
 from xdsl_streamhal.sources import Source, clean_text, read_source
 
 ModuleSource: TypeAlias = str | os.PathLike[str] | Source | ModuleOp
@@ -49,14 +51,24 @@ def to_source(source: str | os.PathLike[str] | Source) -> Source:
     return Source(clean_text(str(source))) if is_text else read_source(source)
 
 
+def read_module(source: Source, context: Context, implicit_module: bool = True) -> ModuleOp:
+    """The module in the text, not yet verified."""
+    try:
+        return upstream.parse_module(context, source.text, source.name, source.line_offset, implicit_module)
+    except IRError as error:
+        first = error.diagnostics[0]
+        if "not registered" in first.message and (advice := advice_on_phase(source.text)):
+            raise IRError(replace(first, message=f"{first.message}: {advice}")) from None
+        raise
+
+
 def parse(source: ModuleSource, context: Context | None = None) -> ModuleOp:
     """The verified module of a path or of IR text. A module is copied, so that passes leave the caller's alone."""
     context = context or new_context()
     if isinstance(source, ModuleOp):
         module = source.clone()
     else:
-        text = to_source(source)
-        module = upstream.parse_module(context, text.text, text.name, text.line_offset)
+        module = read_module(to_source(source), context)
     upstream.verify(module)
     return module
 

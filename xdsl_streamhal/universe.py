@@ -14,8 +14,10 @@ DIALECTS = {
     "io_parameters": "dialects.io_parameters:IoParameters",
     "iree_linalg_ext": "dialects.iree_linalg_ext:LinalgExt",
     "iree_tensor_ext": "dialects.iree_tensor_ext:TensorExt",
+    "iree_vector_ext": "dialects.vector_ext:VectorExt",
     "stream": "dialects.stream:Stream",
     "util": "dialects.util:Util",
+    "vector_ext": "dialects.vector_ext:ShortVectorExt",
 }
 
 OPAQUE_DIALECTS = ("iree_codegen", "iree_cpu", "iree_encoding", "iree_gpu")

@@ -18,7 +18,7 @@ from xdsl.xdsl_opt_main import xDSLOptMain
 from xdsl_streamhal import __version__, upstream
 from xdsl_streamhal.cli.expectations import mismatches
 from xdsl_streamhal.diagnostics import CallError, Diagnostic, IRError, PassError, StreamHalError, error_at
-from xdsl_streamhal.pipelines import apply_pass, passes_of
+from xdsl_streamhal.pipelines import apply_pass, passes_of, read_module
 from xdsl_streamhal.sources import Source, read_source, write_files
 
 _SPLIT_MARKER = re.compile(r"^[ \t]*// -----(?!-)", re.MULTILINE)
@@ -79,9 +79,7 @@ class _Driver(xDSLOptMain):
         if self.args.frontend and parse_spec(self.args.frontend).name != "mlir":
             module = self.parse_chunk(io.BytesIO(chunk.text.encode()), self.args.frontend, chunk.line_offset)
             return module or ModuleOp([])
-        return upstream.parse_module(
-            self.ctx, chunk.text, chunk.name, chunk.line_offset, implicit_module=not self.args.no_implicit_module
-        )
+        return read_module(chunk, self.ctx, implicit_module=not self.args.no_implicit_module)
 
     def _transform(self, module: ModuleOp) -> None:
         verify = not self.args.disable_verify

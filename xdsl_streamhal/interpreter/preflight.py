@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import DenseResourceAttr, FixedBitwidthType, ShapedTy
 from xdsl.ir import Attribute, Operation
 
 from xdsl_streamhal.analysis.kernels import TARGET_ATTRIBUTE
+from xdsl_streamhal.analysis.other_phases import advice_on_phase
 from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.diagnostics import Diagnostic, UnsupportedError, error_at, note_at
 from xdsl_streamhal.dialects import util
@@ -19,14 +20,6 @@ from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.upstream.constants import dense_bytes
 
 _MAX_ERRORS = 10
-_EARLIER_DIALECTS = ("flow.", "hal.tensor.", "torch", "stablehlo.", "tosa.", "chlo.", "vhlo.")
-
-
-def too_early(name: str) -> str | None:
-    """The advice for an op or type of IR that has not reached the stream dialect."""
-    if name.startswith(_EARLIER_DIALECTS):
-        return "this IR is from before the stream phase; `iree-compile --compile-to=stream` gives a usable file"
-    return None
 
 
 def check_runnable(machine: Machine, roots: Sequence[Operation]) -> None:
@@ -49,7 +42,7 @@ def check_runnable(machine: Machine, roots: Sequence[Operation]) -> None:
 
 def _check_op(machine: Machine, op: Operation) -> None:
     if not isinstance(op, util.GlobalOp) and not machine.can_run(op):
-        advice = too_early(op.name)
+        advice = advice_on_phase(op.name)
         raise Fault(f"cannot run '{op.name}'" + (f": {advice}" if advice else ""))
     for type_ in op.result_types:
         if isinstance(type_, FixedBitwidthType) or (

@@ -30,11 +30,13 @@ MENDED_DIALECTS = (
     "cf",
     "complex",
     "func",
+    "gpu",
     "linalg",
     "math",
     "memref",
     "scf",
     "tensor",
+    "vector",
 )
 """Each has a module of its name in this package."""
 

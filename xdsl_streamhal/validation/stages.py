@@ -13,7 +13,7 @@ from xdsl.passes import ModulePass
 
 from xdsl_streamhal import upstream
 from xdsl_streamhal.diagnostics import IRError, UnsupportedError
-from xdsl_streamhal.pipelines import ModuleSource, apply_pass, new_context, parse
+from xdsl_streamhal.pipelines import ModuleSource, apply_pass, new_context, parse, read_module
 from xdsl_streamhal.sources import Source
 
 INPUT = "input"
@@ -88,7 +88,7 @@ def log_stages(log: Source) -> Iterator[Stage]:
 
 def _parse_dump(dump: Source, context: Context) -> ModuleOp:
     try:
-        module = upstream.parse_module(context, dump.text, dump.name, dump.line_offset, implicit_module=False)
+        module = read_module(dump, context, implicit_module=False)
     except IRError as error:
         # A log runs through dialects that we do not know, and may hold single functions.
         raise UnsupportedError(*error.diagnostics) from None

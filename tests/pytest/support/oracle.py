@@ -36,4 +36,4 @@ def run_in_iree(source, inputs, function="main"):
     context = runtime.SystemContext(config=runtime.Config("local-sync"))
     context.add_vm_module(runtime.VmModule.copy_buffer(context.instance, tool("iree-compile", source, *NATIVE)))
     results = context.modules.module[function](*inputs)
-    return [np.array(each) for each in (results if isinstance(results, tuple | list) else [results])]
+    return [np.array(each.to_host()) for each in (results if isinstance(results, tuple | list) else [results])]

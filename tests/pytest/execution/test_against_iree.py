@@ -1,0 +1,71 @@
+"""Programs go through real IREE, and their dumps must give numpy's answer in every phase and on every path."""
+
+import numpy as np
+import pytest
+from support.oracle import INLINE, dump, needs_iree, run_in_iree, tool
+from support.programs import SAMPLES
+
+import xdsl_streamhal as sh
+
+pytestmark = needs_iree
+
+LOWERING = "stream-to-hal-inline,hal-inline-verify"
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_command_phase_before_and_after_lowering(name, monkeypatch):
+    monkeypatch.setenv("STREAMHAL_NATIVE", "always")
+    sample = SAMPLES[name]
+    text = dump(sample.source)
+    from_iree = run_in_iree(sample.source, sample.inputs())
+    for pipeline, target in [
+        ("", "cpu"),
+        ("", "sim"),
+        ("hal-inline-executables", "reference"),
+        (LOWERING, "cpu"),
+        (f"{LOWERING},canonicalize,cse,dce", "sim"),
+    ]:
+        outputs = sh.load(text, pipeline, target).outputs("main", *sample.inputs())
+        sample.check(outputs)
+        for ours, theirs in zip(outputs, from_iree, strict=True):
+            assert ours.dtype == theirs.dtype
+            np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4)
+    assert b"util.func" in tool("iree-opt", sh.printed(sh.transform(text, LOWERING)))
+
+
+@pytest.mark.parametrize("phase", ["tensor", "async"])
+@pytest.mark.parametrize("name", SAMPLES)
+def test_earlier_phases(name, phase):
+    sample = SAMPLES[name]
+    text = dump(sample.source, phase)
+    assert f"stream.{phase}." in text
+    for target in ("cpu", "sim"):
+        sample.check(sh.load(text, target=target).outputs("main", *sample.inputs()))
+
+
+@pytest.mark.parametrize("name", ["gelu", "einsum", "data_dependent_loop"])
+def test_irees_own_inline_lowering(name):
+    sample = SAMPLES[name]
+    text = tool("iree-compile", sample.source, *INLINE, "--compile-to=hal").decode()
+    assert "hal_inline." in text
+    sample.check(sh.load(text).outputs("main", *sample.inputs()))
+
+
+def test_ir_from_before_the_stream_phase_says_what_to_run():
+    sample = SAMPLES["gelu"]
+    for text in (sample.source, tool("iree-compile", sample.source, *INLINE, "--compile-to=flow").decode()):
+        with pytest.raises(sh.StreamHalError, match=r"before the stream phase.*iree-compile --compile-to=stream"):
+            sh.load(text).main(*sample.inputs())
+
+
+def test_elided_constants_open_but_do_not_run():
+    sample = SAMPLES["constant_weights"]
+    program = sh.load(tool("iree-opt", dump(sample.source), "--mlir-elide-elementsattrs-if-larger=4").decode())
+    with pytest.raises(sh.UnsupportedError, match=r"elided constants.*iree-compile --compile-to=stream"):
+        program.main(*sample.inputs())
+
+
+def test_bytecode_is_named(tmp_path):
+    (tmp_path / "a.mlirbc").write_bytes(tool("iree-opt", dump(SAMPLES["gelu"].source), "--emit-bytecode"))
+    with pytest.raises(sh.IRError, match=r"a\.mlirbc:1:1: error: this is MLIR bytecode; `iree-opt"):
+        sh.load(tmp_path / "a.mlirbc")
