@@ -65,10 +65,7 @@ def read_module(source: Source, context: Context, implicit_module: bool = True) 
 def parse(source: ModuleSource, context: Context | None = None) -> ModuleOp:
     """The verified module of a path or of IR text. A module is copied, so that passes leave the caller's alone."""
     context = context or new_context()
-    if isinstance(source, ModuleOp):
-        module = source.clone()
-    else:
-        module = read_module(to_source(source), context)
+    module = source.clone() if isinstance(source, ModuleOp) else read_module(to_source(source), context)
     upstream.verify(module)
     return module
 

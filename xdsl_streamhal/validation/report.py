@@ -62,15 +62,20 @@ class Report:
         """The first stage at which something is wrong."""
         return next((stage for stage in self.stages if stage.status.is_failure), None)
 
+    def _outcomes(self) -> list[Status]:
+        """Each stage's status, where an unchanged one shares the fate of the one before."""
+        outcomes: list[Status] = []
+        for stage in self.stages:
+            if stage.status is Status.UNCHANGED:
+                outcomes.append(Status.SKIPPED if outcomes[-1] is Status.SKIPPED else Status.EQUAL)
+            else:
+                outcomes.append(stage.status)
+        return outcomes
+
     @property
     def compared(self) -> int:
         """How many stages are known to agree with the reference."""
-        count, agrees = 0, False
-        for stage in self.stages:
-            if stage.status is not Status.UNCHANGED:
-                agrees = stage.status in (Status.REFERENCE, Status.EQUAL)
-            count += agrees and stage.status is not Status.REFERENCE
-        return count
+        return self._outcomes().count(Status.EQUAL)
 
     def __bool__(self) -> bool:
         return self.culprit is None and self.compared > 0
@@ -81,7 +86,7 @@ class Report:
             is_first = not any(stage.status is Status.REFERENCE for stage in self.stages)
             where = "already at" if is_first and culprit.status is not Status.INVALID else "after"
             return f"{_FAILURES[culprit.status]} {where} {culprit.label}"
-        skipped = sum(stage.status is Status.SKIPPED for stage in self.stages)
+        skipped = self._outcomes().count(Status.SKIPPED)
         if not self.compared:
             return "nothing was compared: fewer than two stages could be run"
         return f"no difference: {self.compared + 1} stages agree" + (f", {skipped} skipped" if skipped else "")
@@ -100,20 +105,24 @@ class Report:
             raise ValidationError(*self.failure())
 
     def table(self) -> str:
-        """A line per stage. Runs of unchanged stages take one line."""
-        lines = []
-        for is_unchanged, group in itertools.groupby(self.stages, lambda stage: stage.status is Status.UNCHANGED):
-            stages = list(group)
-            if is_unchanged and len(stages) > 1:
-                lines.append(f"{Status.UNCHANGED:10}{len(stages)} more, up to {stages[-1].label}")
+        """A line per stage. Unchanged stages, and those skipped for the same reason, share the line before them."""
+        lines: list[tuple[StageResult, list[StageResult]]] = []
+        for stage in self.stages:
+            is_skipped_alike = lines and stage.status is Status.SKIPPED and _reason(stage) == _reason(lines[-1][0])
+            if is_skipped_alike or (lines and stage.status is Status.UNCHANGED):
+                lines[-1][1].append(stage)
             else:
-                lines += map(_line, stages)
-        return "\n".join(lines)
+                lines.append((stage, []))
+        return "\n".join(itertools.starmap(_line, lines))
 
     def __repr__(self) -> str:
         return "\n".join([self.table(), self.verdict if self else "\n".join(map(str, self.failure()))])
 
 
-def _line(stage: StageResult) -> str:
-    reason = f": {stage.diagnostics[0].message}" if stage.status is Status.SKIPPED and stage.diagnostics else ""
-    return f"{stage.status:10}{stage.label}{f' on {stage.target}' if stage.target else ''}{reason}"
+def _reason(stage: StageResult) -> str:
+    return f": {stage.diagnostics[0].message}" if stage.status is Status.SKIPPED and stage.diagnostics else ""
+
+
+def _line(stage: StageResult, followers: list[StageResult]) -> str:
+    more = f", and {len(followers)} more{'' if _reason(stage) else ' unchanged'}" if followers else ""
+    return f"{stage.status:10}{stage.label}{f' on {stage.target}' if stage.target else ''}{more}{_reason(stage)}"

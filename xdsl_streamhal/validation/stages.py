@@ -19,6 +19,7 @@ from xdsl_streamhal.sources import Source
 INPUT = "input"
 
 _DUMP_HEADER = re.compile(r"^// -----// IR Dump (After|Before) (.*?) //----- //", re.MULTILINE)
+_START_OF_MODULE = re.compile(r'^"?(?:builtin\.)?module\b', re.MULTILINE)
 _END_OF_MODULE = re.compile(r"^(?:\}.*|#-\}|#loc\d* = .*)$", re.MULTILINE)
 _PASS_TITLE = re.compile(r"(.*?)(?: Failed)?(?:: | \()([\w-]+)")
 
@@ -87,10 +88,14 @@ def log_stages(log: Source) -> Iterator[Stage]:
 
 
 def _parse_dump(dump: Source, context: Context) -> ModuleOp:
+    if not _START_OF_MODULE.search(dump.text):
+        raise UnsupportedError(
+            "the dump is not a whole module; add --mlir-print-ir-module-scope --mlir-disable-threading"
+        )
     try:
-        module = read_module(dump, context, implicit_module=False)
+        module = read_module(dump, context)
     except IRError as error:
-        # A log runs through dialects that we do not know, and may hold single functions.
+        # A log runs through dialects that we do not know.
         raise UnsupportedError(*error.diagnostics) from None
     upstream.verify(module)
     return module
