@@ -15,6 +15,7 @@ from xdsl_streamhal.codegen import Unsupported
 from xdsl_streamhal.codegen.emit.launch import emit_kernel
 from xdsl_streamhal.codegen.frontend.kernels import read_kernel
 from xdsl_streamhal.codegen.host import marshal
+from xdsl_streamhal.codegen.host.cells import Cells
 from xdsl_streamhal.codegen.host.effects import Globals, may_be_written
 from xdsl_streamhal.codegen.host.entry import ShortCut, has_short_cut
 from xdsl_streamhal.codegen.host.functions import is_covered, translate_function
@@ -60,6 +61,7 @@ class NativeFunction:
         try:
             for value, type in zip(arguments, self.inputs, strict=True):
                 slots += self._argument_slots(value, type, owned)
+            self._before_call()
             memory = self._slots(*slots)
             if self.runtime.invoke(self.entry, memory, self.environment) == Status.DECLINED:
                 return None
@@ -72,6 +74,9 @@ class NativeFunction:
             for block in owned:
                 self.runtime.release(block)
 
+    def _before_call(self) -> None:
+        pass
+
     def _argument_slots(self, value: Any, type: Attribute, owned: list[int]) -> list[int]:
         return marshal.to_slots(value, type)
 
@@ -80,7 +85,9 @@ class NativeFunction:
 
 
 class NativeHostFunction(NativeFunction):
-    def __init__(self, runtime: Runtime, function: Operation, translation: Translation, interpret: Interpret) -> None:
+    def __init__(
+        self, runtime: Runtime, function: Operation, translation: Translation, interpret: Interpret, cells: Cells
+    ) -> None:
         super().__init__(runtime, function, translation.module, translation.environment)
         self.interprets, self.has_state, self.launches = (
             translation.interprets,
@@ -88,8 +95,13 @@ class NativeHostFunction(NativeFunction):
             translation.launches,
         )
         self._sites, self._kept_alive, self._interpret = translation.sites, translation.kept_alive, interpret
+        self.stores_memory, self._cells = translation.stores_memory, cells
         self._callback = self._run_site
         self.environment[CALLBACK_WORD] = id(self._callback)
+
+    def _before_call(self) -> None:
+        if self.has_state:
+            self._cells.to_native()
 
     def _argument_slots(self, value: Any, type: Attribute, owned: list[int]) -> list[int]:
         """A host function may return an argument or store it, so native code has to be able to keep it alive."""
@@ -104,6 +116,7 @@ class NativeHostFunction(NativeFunction):
         operands = tuple(marshal.from_slots(self.runtime, *part) for part in marshal.split(slots, op.operand_types))
         results = self._interpret(op, site.callers, operands, site.must_raise)
         try:
+            self._before_call()
             words = [
                 word
                 for pair in zip(results, op.result_types, strict=True)
@@ -122,6 +135,7 @@ class Compiler:
         self.runtime = the_runtime()
         self.processor = self.runtime.processor
         self.globals: Globals | None = None
+        self.cells = Cells(self.runtime, machine.globals)
         self._kernels: dict[Operation, NativeFunction | None] = {}
         self._hosts: dict[Operation, NativeHostFunction | None] = {}
         self._covered: dict[Operation, bool] = {}
@@ -154,6 +168,8 @@ class Compiler:
             return None
 
         def finish(_: int, address: int) -> Any:
+            if native.has_state:
+                self.cells.to_interpreter()
             with self.machine.blaming(signature.function):
                 outputs = calling.owned_outputs(
                     signature, native.results_from(marshal.words_at(address, native.result_slots)[:])
@@ -161,6 +177,8 @@ class Compiler:
             return tuple(outputs) if len(outputs) > 1 else outputs[0]
 
         written = [may_be_written(self.machine, each) for each in signature.function.regions[0].blocks[0].args]
+        if native.stores_memory and any(written):
+            return None  # A global may be left pointing into the caller's array.
         with engine.compiling:
             return ShortCut(self.runtime, signature, written, (native.entry, native.environment_address), finish)
 
@@ -184,7 +202,9 @@ class Compiler:
         type = function_type(function)
         if type is None or any(kind_of(each) is Kind.FENCE for each in (*type.inputs, *type.outputs)):
             raise Unsupported("it shares a fence with the interpreter")
-        return NativeHostFunction(self.runtime, function, translate_function(function, self), self._interpret)
+        return NativeHostFunction(
+            self.runtime, function, translate_function(function, self), self._interpret, self.cells
+        )
 
 
 def _drop_packed(runtime: Runtime, environment: Any, lists: Sequence[int]) -> None:

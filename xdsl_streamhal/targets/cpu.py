@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.interpreter import InterpreterFunctions, PythonValues
 from xdsl.ir import Operation
 
+from xdsl_streamhal.codegen import Unsupported
 from xdsl_streamhal.codegen.tiering import Mode, Tiers
 from xdsl_streamhal.interpreter.faults import Fault
 from xdsl_streamhal.interpreter.machine import Machine
@@ -20,11 +21,24 @@ from xdsl_streamhal.upstream.interpretation import implementations
 
 if TYPE_CHECKING:
     from xdsl_streamhal.codegen.compiler import Compiler, NativeFunction
+    from xdsl_streamhal.codegen.host.cells import Cells
 
 
 class CpuMachine(Machine):
     native_function: Callable[[Operation, PythonValues], NativeFunction | None]
     tiers: Tiers
+    cells: Cells | None = None
+
+    @property
+    def globals(self) -> dict[str, Any]:
+        """Native code keeps those that change to itself until somebody looks."""
+        if self.cells is not None:
+            self.cells.to_interpreter()
+        return self._globals
+
+    @globals.setter
+    def globals(self, table: dict[str, Any]) -> None:  # pyright: ignore[reportIncompatibleVariableOverride]
+        self._globals = table
 
     @cached_property
     def overridden(self) -> set[str]:
@@ -53,13 +67,15 @@ class CpuTarget(Target):
         assert isinstance(self.machine, CpuMachine)
         self.tiers = self.machine.tiers = Tiers(Mode.from_environment())
         self.machine.native_function = self._native_function
-        self._overridden = self.machine.overridden
+        self._cpu = self.machine
 
     @cached_property
     def compiler(self) -> Compiler:
         from xdsl_streamhal.codegen.compiler import Compiler
 
-        return Compiler(self.machine, self._interpret, self._overridden)
+        compiler = Compiler(self.machine, self._interpret, self._cpu.overridden)
+        self._cpu.cells = compiler.cells
+        return compiler
 
     def function(self, name: str) -> Callable[..., Any]:
         signature, general = self.signature(name), super().function(name)
@@ -101,8 +117,14 @@ class CpuTarget(Target):
         if short_cut is None or not host.has_state:
             return short_cut and short_cut.call
 
+        cells = self.compiler.cells
+
         def one_at_a_time(inputs: tuple[Any, ...]) -> Any:
             with self.lock:
+                try:
+                    cells.to_native()
+                except Unsupported:
+                    return NotImplemented
                 return short_cut.call(inputs)
 
         return one_at_a_time

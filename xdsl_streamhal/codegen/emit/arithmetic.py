@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from xdsl_streamhal.codegen.emit.vector_math import POLYNOMIALS, library_call
+from xdsl_streamhal.codegen.emit.vector_math import POLYNOMIALS, library_call, power
 from xdsl_streamhal.codegen.llvm.values import F16, F32, F64, I1, I16, I32, Type, Value
 
 _BINARY = {
@@ -70,6 +70,8 @@ def operate(op: str, operands: list[Value], type: str, detail: Any = None) -> Va
         return first.compare(detail, *rest)
     if op in POLYNOMIALS and type == "f32":
         return POLYNOMIALS[op](first)
+    if op == "powf" and type == "f32":
+        return power(*operands)
     if op in _LIBRARY:
         return library_call(_LIBRARY[op], *operands)
     return _COMPOSED[op](*operands)

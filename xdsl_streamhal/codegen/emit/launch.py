@@ -67,6 +67,8 @@ class _Launch:
         self.inputs: list[Array] = [array for array in read if array.address is not None]
         self.outputs = [array for array in written if array.address is not None]
         self.temporaries = [array for array in written if array.address is None]
+        values = [value for stage in kernel.stages for value in stage.values]
+        self.temporaries += dict.fromkeys(expr.detail for expr in walk(*values) if expr.op == "keep")
         self.arrays = [*self.inputs, *self.outputs, *self.temporaries]
         self.can_fault = any(expr.op == "checked" for expr in walk(*roots))
 

@@ -164,6 +164,26 @@ def cos(x: Value) -> Value:
 POLYNOMIALS = {each.__name__: each for each in (exp, exp2, expm1, log, log2, log10, log1p, tanh, erf, sin, cos)}
 
 
+def power(x: Value, y: Value) -> Value:
+    """exp(y log x) by their series in double precision. The many special cases of other operands are the C library's."""
+    x, y = x.meet(y)
+    mantissa_bits, rounder, lowest_mantissa = 52, 1.5 * 2**52 + 1023, 0x3FE6A09E667F3BCD
+    bits = x.cast("fpext", F64).cast("bitcast", I64) - lowest_mantissa
+    exponent = (bits.binary("lshr", 32).resize(I32) >> (mantissa_bits - 32)).cast("sitofp", F64)
+    m = ((bits & (1 << mantissa_bits) - 1) + lowest_mantissa).cast("bitcast", F64)
+    s = (m - 1.0) / (m + 1.0)
+    logarithm = _fma(s, _polynomial(s * s, [2 / (n * math.log(2)) for n in range(1, 13, 2)]), exponent)
+    product = (logarithm * y.cast("fpext", F64)).max(-200.0).min(200.0)
+    rounded = product + rounder
+    series = _polynomial(product - (rounded - rounder), [math.log(2) ** n / math.factorial(n) for n in range(8)])
+    scale = (rounded.cast("bitcast", I64) << mantissa_bits).cast("bitcast", F64)
+    result = x.function.variable((series * scale).cast("fptrunc", F32))
+    is_special = ~((x > 0.0) & (x < math.inf) & (y.intrinsic("fabs") < math.inf))
+    with x.function.when(is_special.any()):
+        result.set(is_special.select(library_call("pow", x, y), result.get()))
+    return result.get()
+
+
 def library_call(name: str, first: Value, *others: Value) -> Value:
     """The C library's function, lane by lane."""
     function, operands = first.function, first.meet(*others)

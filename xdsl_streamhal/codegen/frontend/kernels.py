@@ -5,7 +5,7 @@ from __future__ import annotations
 from xdsl.ir import Operation
 
 from xdsl_streamhal.codegen import Unsupported
-from xdsl_streamhal.codegen.frontend import bindings, bodies, linalg, tensors
+from xdsl_streamhal.codegen.frontend import bindings, bodies, linalg, linalg_ext, tensors
 from xdsl_streamhal.codegen.frontend.reader import Reader
 from xdsl_streamhal.codegen.frontend.scalars import scalar_type
 from xdsl_streamhal.codegen.kernel.expressions import Expr, argument
@@ -13,7 +13,7 @@ from xdsl_streamhal.codegen.kernel.program import Kernel
 from xdsl_streamhal.codegen.kernel.tensors import Bytes
 from xdsl_streamhal.codegen.runtime.abi import BUFFER_SLOTS, BufferSlot
 
-_RULE_MODULES = (bindings, bodies, linalg, tensors)
+_RULE_MODULES = (bindings, bodies, linalg, linalg_ext, tensors)
 """Importing them registers their rules."""
 
 

@@ -127,30 +127,32 @@ def _unrounded_product(term: Expr) -> Expr:
     return term.operands[0].operands[0] if is_rounded and term.operands[0].operands[0].op == "mulf" else term
 
 
-def softmax(score: Callable[[Sequence[Expr]], Expr], extents: Sequence[Expr]) -> Callable[[Sequence[Expr]], Expr]:
-    """The weights along some dimensions, given the scores along them. A NaN spreads through the sum, so the maximum
-    may ignore it."""
-    loops, indices = loops_over(extents)
-    highest = combine(loops, [Combiner("maxf", score(indices))]).results[0]
+class Softmax:
+    """The weights along some dimensions, given the scores along them."""
 
-    def weight(at: Sequence[Expr]) -> Expr:
-        return apply("exp", apply("subf_unfused", score(at), highest))
+    def __init__(self, score: Callable[[Sequence[Expr]], Expr], extents: Sequence[Expr]) -> None:
+        self._score = score
+        # A NaN spreads through the sum, so the maximum may ignore it.
+        loops, indices = loops_over(extents)
+        self.highest = combine(loops, [Combiner("maxf", score(indices))]).results[0]
+        loops, indices = loops_over(extents)
+        total = combine(loops, [Combiner("addf", self._exponential(indices))]).results[0]
+        self._scale = apply("divf", constant(1, total.type), total)
 
-    loops, indices = loops_over(extents)
-    total = combine(loops, [Combiner("addf", weight(indices))]).results[0]
-    return lambda at: apply("mulf", weight(at), apply("divf", constant(1, total.type), total))
+    def _exponential(self, at: Sequence[Expr]) -> Expr:
+        return apply("exp", apply("subf_unfused", self._score(at), self.highest))
+
+    def at(self, indices: Sequence[Expr]) -> Expr:
+        return apply("mulf", self._exponential(indices), self._scale)
 
 
 @reads("linalg.softmax")
 def _softmax(reader: Reader, op: Any) -> Tensor:
     source, axis = reader.builder.cheap(reader.get(op.input, Tensor)), op.dimension.value.data
     reader.builder.require_equal(source.shape, reader.get(op.output, Tensor).shape)
-    rows: dict[tuple[Expr, ...], Callable[[Sequence[Expr]], Expr]] = {}
 
     def element(at: Sequence[Expr]) -> Expr:
-        before, after = at[:axis], at[axis + 1 :]
-        if (row := (*before, *after)) not in rows:
-            rows[row] = softmax(lambda along: widened(source.at([*before, *along, *after])), [source.shape[axis]])
-        return narrowed(rows[row]([at[axis]]), source.type)
+        row = Softmax(lambda along: widened(source.at([*at[:axis], *along, *at[axis + 1 :]])), [source.shape[axis]])
+        return narrowed(row.at([at[axis]]), source.type)
 
     return Tensor(source.shape, source.type, element)

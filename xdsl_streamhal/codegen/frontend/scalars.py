@@ -120,13 +120,11 @@ def _divide(name: str, dividend: Expr, divisor: Expr) -> Expr:
     return apply(name, dividend, checked(divisor, compare("ne", divisor, constant(0, divisor.type)), 1))
 
 
-def _resize(extension: str) -> Callable[..., Expr]:
-    def rule(op: Operation, type: str, value: Expr) -> Expr:
-        if value.type == type:
-            return value
-        return apply("trunci" if bits_of(type) < bits_of(value.type) else extension, value, type=type)
-
-    return rule
+def resized(value: Expr, type: str, extension: str = "extsi") -> Expr:
+    """An integer with another width."""
+    if value.type == type:
+        return value
+    return apply("trunci" if bits_of(type) < bits_of(value.type) else extension, value, type=type)
 
 
 def _predicate(op: Any) -> int:
@@ -192,8 +190,8 @@ def apply_map(affine_map: AffineMap, operands: Sequence[Expr]) -> list[Expr]:
 
 
 _COMPOSED: dict[str, Callable[..., Expr]] = {
-    **dict.fromkeys(("arith.extsi", "arith.trunci", "arith.index_cast"), _resize("extsi")),
-    **dict.fromkeys(("arith.extui", "arith.index_castui"), _resize("extui")),
+    **dict.fromkeys(("arith.extsi", "arith.trunci", "arith.index_cast"), lambda op, type, value: resized(value, type)),
+    **dict.fromkeys(("arith.extui", "arith.index_castui"), lambda op, type, value: resized(value, type, "extui")),
     **dict.fromkeys(("arith.extf", "arith.truncf"), lambda op, type, value: converted(value, type)),
     **dict.fromkeys(("math.powf", "math.fpowi"), _power),
     "arith.select": lambda op, type, *operands: select(*operands),

@@ -12,10 +12,9 @@ from xdsl_streamhal.codegen.emit.arithmetic import llvm_type
 from xdsl_streamhal.codegen.frontend.scalars import element_type
 from xdsl_streamhal.codegen.host.commands import launch
 from xdsl_streamhal.codegen.host.kinds import Kind, kind_of
-from xdsl_streamhal.codegen.host.translator import Slots, Translator, translates
-from xdsl_streamhal.codegen.llvm.values import I64, PTR
+from xdsl_streamhal.codegen.host.translator import Slots, Translator, owner_of, translates
+from xdsl_streamhal.codegen.llvm.values import I64
 from xdsl_streamhal.codegen.runtime import memory
-from xdsl_streamhal.codegen.runtime.abi import BufferSlot
 from xdsl_streamhal.interpreter.machine import is_kernel
 
 TERMINATORS = ("cf.br", "cf.cond_br", "util.return", "func.return", "scf.yield", "scf.condition", "stream.yield")
@@ -41,7 +40,7 @@ class _Merge:
         }
 
     def set(self, values: Sequence[Slots]) -> None:
-        blocks = {place: values[place][BufferSlot.OWNER].cast("inttoptr", PTR) for place in self._holders}
+        blocks = {place: owner_of(values[place]) for place in self._holders}
         for block in blocks.values():
             memory.retain(block)
         for place, holder in self._holders.items():

@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import SymbolRefAttr
 from xdsl.ir import Operation, SSAValue, Use
 
 from xdsl_streamhal.analysis import kernels
-from xdsl_streamhal.codegen.frontend.scalars import scalar_type
+from xdsl_streamhal.codegen.host.kinds import find_kind
 from xdsl_streamhal.interpreter.faults import Fault
 from xdsl_streamhal.interpreter.launching import kernel_of
 from xdsl_streamhal.interpreter.machine import Machine
@@ -60,7 +60,7 @@ def launch_arguments(machine: Machine, dispatch: Any) -> tuple[Operation, list[S
 
 def may_be_written(machine: Machine, value: SSAValue) -> bool:
     """False only if every use of the memory, through all its aliases, is known to read it."""
-    seen, pending = {value}, [value]
+    seen, pending = {value}, [value] if _has_memory(value) else []
     while pending:
         for use in pending.pop().uses:
             try:
@@ -69,9 +69,14 @@ def may_be_written(machine: Machine, value: SSAValue) -> bool:
                 return True
             if aliases is None:
                 return True
-            pending += [alias for alias in aliases if alias not in seen and not scalar_type(alias.type)]
+            pending += [alias for alias in aliases if alias not in seen and _has_memory(alias)]
             seen.update(aliases)
     return False
+
+
+def _has_memory(value: SSAValue) -> bool:
+    kind = find_kind(value.type)
+    return kind is None or kind.is_counted
 
 
 def _aliases(machine: Machine, use: Use) -> list[SSAValue] | None:

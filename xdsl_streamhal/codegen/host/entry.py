@@ -153,7 +153,7 @@ class ShortCut:
     def _results(self, views: Sequence[Value], slots: Value) -> Value:
         function = self._function
         odd, done, result = function.label(), function.label(), function.zeroed_variable(PTR)
-        dtypes = [self._own_dtype(view, views[:place], odd) for place, view in enumerate(views)]
+        dtypes = [self._own_dtype(view, [other for other in views if other is not view], odd) for view in views]
         if len(views) > 1:
             result.set(function.call("PyTuple_New", PTR, len(views)))
             function.jump_if(result.get().equals(0), done)
@@ -176,7 +176,7 @@ class ShortCut:
         function.place(done)
         return result.get()
 
-    def _own_dtype(self, view: Value, earlier: Sequence[Value], odd: str) -> Value:
+    def _own_dtype(self, view: Value, others: Sequence[Value], odd: str) -> Value:
         """The dtype of a result that is fresh memory, and overlaps no other. Any other result is odd."""
         function = self._function
         block, start, size = (
@@ -185,9 +185,13 @@ class ShortCut:
             view.word(BufferSlot.SIZE).load(),
         )
         function.jump_if(block.equals(0), odd)
-        for other in earlier:
+        references = function.constant(1)
+        for other in others:
+            references += other.word(BufferSlot.OWNER).load(PTR).equals(block).resize(I64)
             other_start, other_size = other.word(BufferSlot.DATA).load(), other.word(BufferSlot.SIZE).load()
             function.jump_if((start < other_start + other_size) & (other_start < start + size), odd)
+        is_shared = block.word(memory.REFERENCES).load_atomic().differs(references)
+        function.jump_if(is_shared | block.word(memory.KEEPER).load().differs(0), odd)
 
         found, row = function.label(), function.variable(self._environment)
         with function.loop(0, len(self._result_elements)) as number:

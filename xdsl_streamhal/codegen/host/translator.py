@@ -19,6 +19,7 @@ from xdsl_streamhal.codegen import Unsupported
 from xdsl_streamhal.codegen.emit.arithmetic import from_word, to_word
 from xdsl_streamhal.codegen.frontend.scalars import element_type
 from xdsl_streamhal.codegen.host import marshal
+from xdsl_streamhal.codegen.host.cells import Cells
 from xdsl_streamhal.codegen.host.effects import Globals
 from xdsl_streamhal.codegen.host.kinds import Kind, kind_of
 from xdsl_streamhal.codegen.llvm.builder import Module, Variable
@@ -45,6 +46,10 @@ def translates(*op_names: str) -> Callable[[Rule], Rule]:
     return register
 
 
+def owner_of(value: Slots) -> Value:
+    return value[BufferSlot.OWNER].cast("inttoptr", PTR)
+
+
 class NativeCode(Protocol):
     entry: int
     environment_address: int
@@ -57,6 +62,7 @@ class Context(Protocol):
     processor: Processor
     overridden: set[str]
     globals: Globals | None
+    cells: Cells
 
     def kernel(self, function: Operation) -> NativeCode | None: ...
 
@@ -81,6 +87,8 @@ class Translation:
     """Whether ops other than kernels go to the interpreter when nothing fails."""
     has_state: bool = False
     """Whether calls may meet in memory that they write."""
+    stores_memory: bool = False
+    """Whether it puts a buffer into a global."""
     launches: bool = False
 
 
@@ -102,13 +110,13 @@ class Translator:
     # The function's ends
 
     def arguments(self, types: Sequence[Attribute]) -> list[Slots]:
-        return self._read(self._slots, types)
+        return self.read(self._slots, types)
 
     def finish(self, results: Sequence[Slots], types: Sequence[Attribute]) -> Translation:
         for value, type in zip(results, types, strict=True):
             if kind_of(type).is_counted:
-                memory.retain(value[BufferSlot.OWNER].cast("inttoptr", PTR))
-        self._write(self._slots, [slot for value in results for slot in value])
+                memory.retain(owner_of(value))
+        self.write(self._slots, [slot for value in results for slot in value])
         self._status.set(Status.DONE)
         self.function.place(self._exit)
         for holder in self._holders:
@@ -117,14 +125,14 @@ class Translator:
         self.function.name_stack(self._outgoing, I64, self._outgoing_words)
         return self.result
 
-    def _read(self, address: Value, types: Sequence[Attribute]) -> list[Slots]:
+    def read(self, address: Value, types: Sequence[Attribute]) -> list[Slots]:
         values, start = list[Slots](), 0
         for type in types:
             values.append(self.typed([address.word(start + each).load() for each in range(kind_of(type).slots)], type))
             start += len(values[-1])
         return values
 
-    def _write(self, address: Value, slots: Sequence[Value]) -> None:
+    def write(self, address: Value, slots: Sequence[Value]) -> None:
         for place, slot in enumerate(slots):
             address.word(place).store(to_word(slot))
 
@@ -160,6 +168,12 @@ class Translator:
         self._holders.append(self.function.zeroed_variable(PTR))
         return self._holders[-1]
 
+    def hold(self, value: Slots) -> None:
+        """Takes over a reference to the value's memory."""
+        holder = self.holder()
+        memory.release(holder.get())
+        holder.set(owner_of(value))
+
     # Ops
 
     def run_ops(self, block: Block, arguments: Sequence[Slots]) -> Any:
@@ -193,18 +207,16 @@ class Translator:
         self.leave_unless_done(python.call_back(callback, len(self.result.sites) - 1, outgoing))
         if must_raise:
             self.function.jump(self._exit)
-        results = self._read(outgoing, types)
+        results = self.read(outgoing, types)
         for value, type in zip(results, types, strict=True):
             if kind_of(type).is_counted:
-                holder = self.holder()
-                memory.release(holder.get())
-                holder.set(value[BufferSlot.OWNER].cast("inttoptr", PTR))
+                self.hold(value)
         return results
 
     def outgoing(self, slots: Sequence[Value], room: int = 0) -> Value:
         """Memory that holds the slots for a call."""
         self._outgoing_words = max(self._outgoing_words, len(slots), room)
-        self._write(self._outgoing, slots)
+        self.write(self._outgoing, slots)
         return self._outgoing
 
     def require(self, op: Operation, condition: Value) -> None:

@@ -29,6 +29,9 @@ class Array:
     def load(self, position: Expr) -> Expr:
         return node("load", self.type, [position], self)
 
+    def keep(self, position: Expr, value: Expr) -> Expr:
+        return node("keep", self.type, [position, value], self)
+
 
 class Store(NamedTuple):
     array: Array

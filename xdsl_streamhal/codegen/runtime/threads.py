@@ -20,7 +20,7 @@ PARALLEL_WORK = 6_000
 _CHUNK_WORK_RANGE = (2_000, 2_000_000)
 _CHUNKS_PER_THREAD = 16
 _SPIN_NANOSECONDS = 500_000
-_SPINS_PER_YIELD = 256
+_SPINS_PER_YIELD = 2048
 
 # The words of a job, which lives on its caller's stack. Each share's counter has a cache line to itself.
 _LINE = 16

@@ -23,7 +23,8 @@ _INSTRUCTIONS = {
     **dict.fromkeys(("load", "keep"), 3),
     **dict.fromkeys(("divf", "sqrt", "maximumf", "minimumf"), 6),
     **dict.fromkeys((*_POLYNOMIALS, "divsi", "divui", "remsi", "remui"), 20),
-    **dict.fromkeys((*_LIBRARY_CALLS, "powf", "remf"), 300),
+    **dict.fromkeys((*_LIBRARY_CALLS, "remf"), 300),
+    "powf": 70,
 }
 _INSTRUCTION_LANES_PER_NANOSECOND = 32
 

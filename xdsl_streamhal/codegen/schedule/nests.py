@@ -11,7 +11,6 @@ from xdsl_streamhal.codegen.kernel.expressions import (
     is_float,
     maximum,
     minimum,
-    node,
     stride,
     substitute,
     walk,
@@ -139,7 +138,7 @@ def _keeping_rows(stage: Stage) -> tuple[Stage, tuple[Array, ...]]:
             again = substitute(term, {variable: column.variable})
             if again in needed:
                 row = Array(term.type, column.extent)
-                kept = {again: row.load(column.variable), term: node("keep", term.type, [variable, term], row)}
+                kept = {again: row.load(column.variable), term: row.keep(variable, term)}
                 changed = stage.substituted(kept)
                 if any(each.op == "keep" for each in walk(*changed.values)):
                     return changed, (row,)

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import math
 
-from xdsl_streamhal.codegen.kernel.expressions import Expr, Loop, ceiling, minimum, product, substitute, walk
+from xdsl_streamhal.codegen.kernel.expressions import Expr, Loop, ceiling, minimum, product, stride, substitute, walk
 from xdsl_streamhal.codegen.kernel.folds import Combiner, Fold, combine, folds_in
-from xdsl_streamhal.codegen.kernel.program import Array, Stage, Store, row_major
+from xdsl_streamhal.codegen.kernel.program import Array, Stage, Store, loads_in, row_major
 from xdsl_streamhal.codegen.llvm.processor import Processor
 from xdsl_streamhal.codegen.schedule.contractions import Contraction, best_contraction, factors
 from xdsl_streamhal.codegen.schedule.costs import guess
@@ -82,6 +82,8 @@ def _part_length(expr: Expr, stage: Stage, processor: Processor) -> int:
     outermost, *inner = fold.loops
     per_step = max(math.prod(guess(loop.extent) for loop in inner), 1)
     if vector_loop(Stage(loops, tuple(_temporary(result, loops) for result in fold.results)), processor):
+        if not _walks_down_columns(fold, loops):
+            return 0
         length = max(_STREAMS // per_step, _POINTS_PER_PART // 4 // max(results * per_step, 1), 1)
     elif results < _FEW_ROWS:
         length = max(_POINTS_PER_PART // per_step, 1)
@@ -89,6 +91,15 @@ def _part_length(expr: Expr, stage: Stage, processor: Processor) -> int:
         return 0
     extent = outermost.extent.known
     return length if extent is None or (extent >= _MIN_PARTS * length and extent * per_step > 4 * _STREAMS) else 0
+
+
+def _walks_down_columns(fold: Fold, loops: tuple[Loop, ...]) -> bool:
+    """Whether each step reads a fresh row for all results. The parts' results then take less memory than that."""
+    outermost, *inner = fold.loops
+    variables = {loop.variable for loop in loops}
+    steps = [stride(load.operands[0], outermost.variable) for load in loads_in(*fold.updates) if variables <= load.free]
+    is_row = any(step is not None and (step.known is None or step.known >= guess(loops[-1].extent)) for step in steps)
+    return is_row and all(loop.extent.known is not None for loop in inner)
 
 
 def _cut(fold: Fold, stage: Stage, length: int) -> tuple[Stage, Stage]:

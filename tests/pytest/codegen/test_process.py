@@ -1,0 +1,211 @@
+"""Native code as part of a process: tiering, the disk cache, threads, forks, signals and memory."""
+
+import os
+import platform
+import signal
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from support.dispatches import Dispatch, load
+
+from xdsl_streamhal.codegen.emit.launch import emit_kernel
+from xdsl_streamhal.codegen.frontend.kernels import read_kernel
+from xdsl_streamhal.codegen.llvm import cache, engine
+from xdsl_streamhal.codegen.llvm.processor import Processor
+from xdsl_streamhal.codegen.runtime.library import runtime_module
+from xdsl_streamhal.diagnostics import CallError
+
+pytestmark = pytest.mark.skipif(platform.system() != "Linux", reason="these tests read /proc")
+
+
+def squaring(size):
+    """x @ x, large enough for the thread pool."""
+    dispatch = Dispatch()
+    x, zeros = dispatch.input(np.ones((size, size), np.float32)), dispatch.fill((size, size), "f32", "0.0")
+    return dispatch.text(
+        dispatch.op(
+            x.shape, "f32", f"linalg.matmul ins({x}, {x} : {{type}}, {{type}}) outs({zeros} : {{type}}) -> {{type}}"
+        )
+    )
+
+
+def script(body, text=None):
+    start = f"import os, sys, time\nimport numpy as np\nimport xdsl_streamhal as sh\nmain = sh.load({text or squaring(96)!r}).main\n"
+    return [sys.executable, "-c", start + "x = np.ones((96, 96), np.float32)\n" + textwrap.dedent(body)]
+
+
+def output_of(body, **environment):
+    defaults = {"STREAMHAL_NATIVE": "always", "OPENBLAS_NUM_THREADS": "1"}
+    return subprocess.run(
+        script(body),
+        env=os.environ | defaults | environment,
+        check=True,
+        stdout=subprocess.PIPE,
+        text=True,
+        timeout=120,
+    ).stdout.split()
+
+
+def test_llvm_is_not_loaded_before_the_second_call():
+    body = "for _ in range(2): print(main(x)[0, 0], 'llvmlite' in sys.modules)"
+    assert output_of(body, STREAMHAL_NATIVE="auto") == ["96.0", "False", "96.0", "True"]
+
+
+def test_an_unknown_mode_is_refused():
+    with pytest.raises(CallError, match="STREAMHAL_NATIVE is 'sometimes'"):
+        load(squaring(4), "sometimes")
+
+
+def test_the_cache_is_reused_and_mended(tmp_path):
+    def run():
+        assert output_of("print(main(x)[0, 0])", STREAMHAL_CACHE_DIR=str(tmp_path)) == ["96.0"]
+        return {entry: (entry.stat().st_ino, entry.read_bytes()) for entry in sorted(tmp_path.iterdir())}
+
+    first = run()
+    damaged, *intact = first
+    damaged.write_bytes(first[damaged][1][:100] + b"?" + first[damaged][1][101:])
+    second = run()
+    assert intact and second.keys() == first.keys()
+    assert all(second[entry] == first[entry] for entry in intact)
+    assert second[damaged][1] == first[damaged][1]
+
+
+def test_cache_entries_that_are_cut_short_misnamed_or_unwritable(tmp_path, monkeypatch):
+    monkeypatch.setenv("STREAMHAL_CACHE_DIR", str(tmp_path))
+    cache.write("one", b"code")
+    assert cache.read("one") == b"code"
+    (tmp_path / "one.o").rename(tmp_path / "other.o")
+    (tmp_path / "one.o").write_bytes(b"")
+    assert cache.read("one") is None and cache.read("other") is None
+    monkeypatch.setenv("STREAMHAL_CACHE_DIR", str(tmp_path / "one.o" / "below a file"))
+    cache.write("one", b"code")
+    assert cache.read("one") is None
+
+
+def test_four_threads_at_once():
+    main = load(squaring(96), "auto").main
+
+    def work(seed):
+        x = np.random.default_rng(seed).integers(-3, 4, (96, 96)).astype(np.float32)
+        expected = x @ x
+        return all(np.array_equal(main(x), expected) for _ in range(300))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(work, range(4)))
+
+
+def test_a_forked_child_idle_workers_and_many_calls():
+    body = """
+        def threads(): return len(os.listdir("/proc/self/task"))
+        def resident(): return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        def ticks(): return sum(map(int, open("/proc/self/stat").read().rpartition(")")[2].split()[11:13]))
+        main(x)
+        if (child := os.fork()) == 0:
+            os._exit(0 if all((main(x) == 96).all() for _ in range(20)) and threads() == int(sys.argv[1]) else 1)
+        print(os.waitpid(child, 0)[1])
+
+        time.sleep(0.1)
+        before = ticks()
+        time.sleep(0.5)
+        print(ticks() - before)
+
+        strided = np.ones((96, 192), np.float32)[:, ::2]
+        main(strided)
+        before = resident()
+        for call in range(20_000):
+            main(x if call % 10 else strided)
+        print(resident() - before)
+    """
+    threads = min(len(os.sched_getaffinity(0)), 2)
+    status, idle_ticks, growth = map(
+        int, output_of(body.replace("int(sys.argv[1])", str(threads)), STREAMHAL_THREADS="2")
+    )
+    assert status == 0
+    assert idle_ticks <= 2
+    assert growth < 300_000
+
+
+def test_one_thread_means_no_workers():
+    assert output_of("main(x); print(len(os.listdir('/proc/self/task')))", STREAMHAL_THREADS="1") == ["1"]
+
+
+ENDLESS_HOST = """util.func public @main(%go: i1) {
+  cf.br ^again
+^again:
+  cf.cond_br %go, ^again, ^done
+^done:
+  util.return
+}"""
+
+
+def endless_kernel():
+    dispatch = Dispatch()
+    x, zeros = dispatch.input(np.ones(2_000_000, np.float32)), dispatch.fill([2_000_000], "f32", "0.0")
+    body = "%d = arith.subf %a0, %a1 : f32\n%r = arith.maximumf %d, %o0 : f32\nlinalg.yield %r : f32"
+    return dispatch.text(dispatch.generic("ij", ["i", "j", "i"], [x, x], [zeros], body, "j"))
+
+
+@pytest.mark.parametrize(
+    ("text", "argument"),
+    [(ENDLESS_HOST, "True"), (endless_kernel(), "np.ones(2_000_000, np.float32)")],
+    ids=["host", "kernel"],
+)
+def test_ctrl_c_stops_native_code(text, argument):
+    body = f"""
+        import signal
+        from xdsl_streamhal.codegen.runtime.library import the_runtime
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        invoke = the_runtime().invoke
+        def announced(*arguments):
+            print("running", flush=True)
+            return invoke(*arguments)
+        the_runtime().invoke = announced
+        try:
+            main({argument})
+        except KeyboardInterrupt:
+            print("stopped")
+    """
+    with subprocess.Popen(
+        script(body, text), env=os.environ | {"STREAMHAL_NATIVE": "always"}, stdout=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            assert process.stdout.readline() == "running\n"
+            with pytest.raises(subprocess.TimeoutExpired):
+                process.wait(0.3)
+            process.send_signal(signal.SIGINT)
+            assert process.communicate(timeout=30)[0] == "stopped\n"
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize(
+    ("triple", "name", "features", "multiply_add", "accumulators"),
+    [
+        ("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx512f", "%zmm", 24),
+        ("x86_64-unknown-linux-gnu", "haswell", "+avx", "%ymm", 12),
+        ("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon", ".4s", 24),
+    ],
+)
+def test_code_for_other_cpus_fills_their_registers(triple, name, features, multiply_add, accumulators):
+    processor = Processor.describe(triple, name, features)
+    kernel = next(op for op in load(squaring(384)).module.walk() if op.name == "func.func")
+    assembly = engine.assembly(emit_kernel(read_kernel(kernel), processor).module, processor)
+    lines = [
+        line.replace(",", " ").split()
+        for line in assembly.splitlines()
+        if ("vfmadd" in line or "fmla" in line) and multiply_add in line
+    ]
+    assert (
+        len(
+            {
+                words[1] if words[0] == "fmla" else next(word for word in reversed(words) if multiply_add in word)
+                for words in lines
+            }
+        )
+        >= accumulators
+    )
+    assert "streamhal_run_job:" in engine.assembly(runtime_module(processor), processor)
