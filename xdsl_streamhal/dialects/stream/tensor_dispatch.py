@@ -16,7 +16,7 @@ from xdsl.printer import Printer
 
 from xdsl_streamhal.dialects.common.constraints import INDEX, INTEGERS, TYPES
 from xdsl_streamhal.dialects.common.directives import ON, Directive
-from xdsl_streamhal.dialects.common.operation import SEGMENTS, index_array, op_definition, size_count
+from xdsl_streamhal.dialects.common.operation import SEGMENTS, UNTIED, index_array, op_definition, size_count
 from xdsl_streamhal.dialects.common.phrases import read, read_extents, write, write_extents
 from xdsl_streamhal.dialects.common.ties import (
     parse_one_or_list,
@@ -123,4 +123,7 @@ class TensorDispatchOp(DispatchOp, PlacedOp):
         self.require_dims(self.operand_encoding_dims, *self.operand_encodings)
         self.require_dims(self.result_encoding_dims, *self.result_encodings)
         self.require_valid_ties(len(self.mixed_operands), len(self.results))
+        for tie, encoding in zip(self.tie_indices(), self.result_encodings, strict=False):
+            if tie != UNTIED:
+                self.require_types("a tied result", [encoding], [self.operand_encodings.data[tie]])
         self.require_entry_points(self.workload)

@@ -187,7 +187,8 @@ class ReturnOp(UtilOp):
 
     def verify_(self) -> None:
         if (parent := self.parent_op()) is not None:
-            expected = parent.function_type.outputs if isinstance(parent, FuncOp) else parent.result_types
+            signature = parent.properties.get("function_type")
+            expected = signature.outputs if isinstance(signature, FunctionType) else parent.result_types
             self.require_types("operands", self.operand_types, expected)
 
 
