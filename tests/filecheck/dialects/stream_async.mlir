@@ -29,6 +29,9 @@ builtin.module {
       }
       stream.yield %first, %second : !stream.resource<external>{%n}, !stream.resource<transient>{%at}
     } => !stream.timepoint
+    %idle = stream.async.execute with() {
+      stream.yield
+    } => !stream.timepoint
     util.return
   }
 }

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Region, SSAValue
 from xdsl.irdl import SameVariadicOperandSize, lazy_traits_def, region_def, traits_def, var_operand_def
 from xdsl.irdl.declarative_assembly_format import (
     AttributeVariable,
@@ -98,6 +98,9 @@ class Captures(Directive):
             printer.print_list(captures, lambda capture: write(printer, "% as %: T{%}", *capture))
         self.write_results(printer, op)
         printer.print_string(" ")
+        self.write_body(printer, body)
+
+    def write_body(self, printer: Printer, body: Region) -> None:
         print_body(printer, body)
 
     def parse_results(self, parser: Parser, state: ParsingState) -> None:
@@ -123,6 +126,10 @@ class CapturesAndResults(Captures):
         self.result_sizes.set(state, sizes)
         if ties:
             self.ties.set(state, index_array(ties))
+
+    def write_body(self, printer: Printer, body: Region) -> None:
+        # IREE needs the terminator of these regions even when it yields nothing.
+        printer.print_region(body, print_entry_block_args=False)
 
     def write_results(self, printer: Printer, op: Any) -> None:
         if types := self.result_types.get(op):
