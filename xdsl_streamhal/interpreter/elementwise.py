@@ -2,7 +2,7 @@
 
 Each entry takes the op and numpy scalars or arrays that broadcast together, so it serves scalars, tensors and vectors,
 with or without leading axes for lanes or processing elements. Where MLIR says poison, the result is defined anyway: a
-shift by the width or more shifts everything out, and a float that does not fit an integer saturates.
+shift by the width or more shifts everything out, and a float that does not fit 32 or 64 bits saturates.
 """
 
 from __future__ import annotations
@@ -201,14 +201,19 @@ def to_float(value: Value, element: Element) -> Value:
     return widened(value).astype(element.dtype) if value.dtype.kind not in "iu" else value.astype(element.dtype)
 
 
+def _saturated(value: Value, bits: int, is_signed: bool) -> Value:
+    wide = np.int64 if is_signed else np.uint64
+    lowest = -(1 << bits - 1) if is_signed else 0
+    limit = lowest + (1 << bits)
+    number = np.maximum(np.nan_to_num(value.astype(np.float64)), float(lowest))
+    return where(number >= float(limit), wide(limit - 1), number.astype(wide))
+
+
 def _float_to_integer(is_signed: bool) -> Rule:
     def rule(op: Operation, value: Value) -> Value:
         element = _result(op)
-        wide = np.int64 if is_signed else np.uint64
-        lowest = -(1 << element.bits - 1) if is_signed else 0
-        limit = lowest + (1 << element.bits)
-        number = np.maximum(np.nan_to_num(value.astype(np.float64)), float(lowest))
-        return element.wrap(where(number >= float(limit), wide(limit - 1), number.astype(wide)))
+        # CPUs reach narrow integers through `i32`, and IREE's quantization relies on it: 191.0 as `i8` is 0xBF.
+        return element.wrap(_saturated(value, max(element.bits, 32), is_signed or element.bits < 32))
 
     return rule
 

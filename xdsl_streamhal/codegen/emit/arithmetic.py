@@ -90,6 +90,8 @@ def _against_constant(op: str, value: Value, bound: Value) -> Value:
 
 def _saturating(opcode: str, value: Value, integer: Type) -> Value:
     """NaN gives 0. LLVM's own saturating conversion goes lane by lane on x86."""
+    if integer.bits < 32:
+        return _saturating("fptosi", value, Type("i32")).resize(integer)
     low = -(1 << integer.bits - 1) if opcode == "fptosi" else 0
     beyond = low + (1 << integer.bits)
     converted = (value > float(low)).select(value.cast(opcode, integer), low)
