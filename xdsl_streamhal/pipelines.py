@@ -14,7 +14,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.targets.mlir import MLIRTarget
-from xdsl.universe import Universe
+from xdsl.universe import XDSL_UNIVERSE, Universe
 from xdsl.utils.arg_spec import parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
@@ -22,6 +22,7 @@ from xdsl_streamhal import upstream
 from xdsl_streamhal.analysis.other_phases import advice_on_phase
 from xdsl_streamhal.diagnostics import CallError, IRError, PassError, StreamHalError, error_at, note_at
 from xdsl_streamhal.sources import Source, clean_text, read_source
+from xdsl_streamhal.universe import UNIVERSE
 
 ModuleSource: TypeAlias = str | os.PathLike[str] | Source | ModuleOp
 """A path, IR text or a module."""
@@ -40,6 +41,15 @@ def new_context() -> Context:
     """A context that knows every installed dialect."""
     context = Context()
     for name, factory in _installed().all_dialects.items():
+        context.register_dialect(name, factory)
+    return context
+
+
+def _bundled_context() -> Context:
+    """xDSL's dialects and ours. Most files need no others, and looking for plugins is a twentieth of a short run."""
+    upstream.install()
+    context = Context()
+    for name, factory in (XDSL_UNIVERSE.all_dialects | UNIVERSE.all_dialects).items():
         context.register_dialect(name, factory)
     return context
 
@@ -118,6 +128,13 @@ def apply_pass(module_pass: ModulePass, context: Context, module: ModuleOp, veri
 
 def transform(source: ModuleSource, pipeline: Pipeline = "") -> ModuleOp:
     """The module after the pipeline. The IR is verified before and after each pass."""
+    if not pipeline and not isinstance(source, ModuleOp):
+        source = to_source(source)
+        try:
+            return parse(source, _bundled_context())
+        except IRError as error:
+            if "not registered" not in error.diagnostics[0].message:
+                raise
     context = new_context()
     passes = passes_of(pipeline)
     module = parse(source, context)

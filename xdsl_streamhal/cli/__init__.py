@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from xdsl_streamhal import __version__
+from xdsl_streamhal.cli import process
 
 SUBCOMMANDS = {
     "opt": "apply passes and print the IR, with errors at source lines",
@@ -38,6 +39,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     if not words or words[0] not in SUBCOMMANDS:
         _parser().parse_args(words[:1])  # Prints the help, the version or the usage, and exits.
+    if arguments is None:
+        process.tune()
     try:
         return _run_subcommand(words[0], words[1:])
     except KeyboardInterrupt:

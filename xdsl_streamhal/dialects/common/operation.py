@@ -70,7 +70,7 @@ def ops_of(namespace: Mapping[str, Any]) -> list[type[Operation]]:
 
 
 def _is_defined_op(candidate: type) -> bool:
-    return issubclass(candidate, IreeOp) and "get_irdl_definition" in vars(candidate)
+    return "get_irdl_definition" in vars(candidate) and IreeOp in candidate.__mro__
 
 
 class IreeOp(IRDLOperation):
