@@ -11,6 +11,7 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
+from xdsl_streamhal.upstream.affine_indices import DelinearizeIndexOp, LinearizeIndexOp
 from xdsl_streamhal.upstream.patching import classmethod_of, extend, method_of, stricter_check
 
 
@@ -62,5 +63,5 @@ def print(self: Any, printer: Printer) -> None:
     printer.print_op_attributes(self.attributes)
 
 
-extend(affine.Affine, MaxOp)
+extend(affine.Affine, DelinearizeIndexOp, LinearizeIndexOp, MaxOp)
 affine.MinOp.traits.add_trait(Pure())

@@ -1,0 +1,276 @@
+"""What the threads of a workgroup use of MLIR's `gpu` dialect: ids, barriers, address spaces and subgroup ops."""
+
+from enum import StrEnum
+from typing import Any, ClassVar, Self
+
+from xdsl.dialects import gpu, vector
+from xdsl.dialects.builtin import ArrayAttr, IndexType, IntegerAttr, MemRefType, UnitAttr, i1, i32
+from xdsl.ir import Attribute, Data, Operation, SSAValue
+from xdsl.irdl import (
+    AnyAttr,
+    IRDLOperation,
+    VarConstraint,
+    irdl_attr_definition,
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    result_def,
+)
+from xdsl.parser import AttrParser, Parser
+from xdsl.printer import Printer
+from xdsl.traits import Pure
+from xdsl.utils.exceptions import VerifyException
+
+from xdsl_streamhal.upstream.patching import amend, classmethod_of, extend, method_of, optional_property
+from xdsl_streamhal.upstream.syntax import split_attributes
+from xdsl_streamhal.upstream.vector.reductions import check_kind
+
+
+class _KeywordAttr(Data[str]):
+    KEYWORDS: ClassVar[tuple[str, ...]]
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> str:
+        with parser.in_angle_brackets():
+            return parser.parse_identifier()
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.data}>")
+
+    def verify(self) -> None:
+        if self.data not in self.KEYWORDS:
+            raise VerifyException(f"expected one of {', '.join(self.KEYWORDS)}, but got '{self.data}'")
+
+
+@irdl_attr_definition
+class AddressSpaceAttr(_KeywordAttr):
+    name = "gpu.address_space"
+    KEYWORDS = ("global", "workgroup", "private", "constant")
+
+
+@irdl_attr_definition
+class BarrierScopeAttr(_KeywordAttr):
+    name = "gpu.barrier_scope"
+    KEYWORDS = ("subgroup", "workgroup", "cluster")
+
+
+@irdl_attr_definition
+class ShuffleModeAttr(_KeywordAttr):
+    name = "gpu.shuffle_mode"
+    KEYWORDS = ("xor", "up", "down", "idx")
+
+
+WORKGROUP = AddressSpaceAttr("workgroup")
+_NUMBERED_WORKGROUP_SPACE = 3
+
+
+def is_workgroup_memory(type_: Attribute) -> bool:
+    space = type_.memory_space if isinstance(type_, MemRefType) else None
+    return space == WORKGROUP or (isinstance(space, IntegerAttr) and space.value.data == _NUMBERED_WORKGROUP_SPACE)
+
+
+@classmethod_of(gpu.DimensionAttr, gpu.AllReduceOpAttr)
+def parse_parameter(cls: Any, parser: AttrParser) -> Any:
+    """MLIR has moved from `#gpu<dim x>` to `#gpu.dim<x>`, and reduces with all of the vector dialect's kinds."""
+    is_bracketed = parser.parse_optional_punctuation("<")
+    kind = parser.parse_optional_str_enum(cls.enum_type)
+    if kind is None:
+        kind = parser.parse_str_enum(vector.CombiningKindFlag if cls is gpu.AllReduceOpAttr else cls.enum_type)
+    if is_bracketed:
+        parser.parse_punctuation(">")
+    return kind
+
+
+@method_of(gpu.DimensionAttr, gpu.AllReduceOpAttr)
+def print_parameter(self: Data[StrEnum], printer: Printer) -> None:
+    printer.print_string(f"<{self.data}>")
+
+
+IDS_BY_DIMENSION = (gpu.ThreadIdOp, gpu.BlockIdOp, gpu.BlockDimOp, gpu.GridDimOp, gpu.GlobalIdOp)
+_TYPED_IDS = (gpu.SubgroupIdOp, gpu.SubgroupSizeOp, gpu.NumSubgroupsOp)
+
+
+def axis_of(op: Operation) -> int:
+    """0, 1 or 2 for an op that asks about x, y or z."""
+    dimension = op.properties["dimension"]
+    assert isinstance(dimension, gpu.DimensionAttr)
+    return "xyz".index(dimension.data)
+
+
+def _parse_id(cls: type[IRDLOperation], parser: Parser) -> Operation:
+    entries: dict[str, Attribute] = {}
+    if cls in IDS_BY_DIMENSION:
+        entries["dimension"] = gpu.DimensionAttr(parser.parse_str_enum(gpu.DimensionEnum))
+    if parser.parse_optional_keyword("upper_bound"):
+        entries["upper_bound"] = IntegerAttr(parser.parse_integer(), IndexType())
+    entries |= parser.parse_optional_attr_dict()
+    type_ = parser.parse_type() if parser.parse_optional_punctuation(":") else IndexType()
+    return cls.create(result_types=[type_], **split_attributes(cls, entries))
+
+
+def _print_id(op: Any, printer: Printer) -> None:
+    if isinstance(op, IDS_BY_DIMENSION):
+        printer.print_string(f" {op.dimension.data}")
+    if isinstance(bound := op.properties.get("upper_bound"), IntegerAttr):
+        printer.print_string(f" upper_bound {bound.value.data}")
+    printer.print_op_attributes(op.attributes)
+    if isinstance(op, _TYPED_IDS):
+        printer.print_string(" : index")
+
+
+for _id_type in (*IDS_BY_DIMENSION, *_TYPED_IDS, gpu.LaneIdOp):
+    amend(_id_type, properties={"upper_bound": optional_property(IntegerAttr)}, parse=_parse_id, print=_print_id)
+    _id_type.traits.add_trait(Pure())
+
+
+def barrier(*spaces: str) -> gpu.BarrierOp:
+    """A barrier that orders these address spaces."""
+    return gpu.BarrierOp.create(properties={"address_spaces": ArrayAttr(map(AddressSpaceAttr, spaces))})
+
+
+def fenced_spaces(op: gpu.BarrierOp) -> list[str]:
+    """The address spaces whose accesses the barrier orders. One that names none orders all."""
+    spaces: Any = op.properties.get("address_spaces")
+    return ["global", "workgroup"] if spaces is None else [each.data for each in spaces]
+
+
+def barrier_scope(op: gpu.BarrierOp) -> str:
+    scope = op.properties.get("scope")
+    return scope.data if isinstance(scope, BarrierScopeAttr) else "workgroup"
+
+
+def _parse_barrier(cls: type[IRDLOperation], parser: Parser) -> Operation:
+    entries: dict[str, Attribute] = {}
+    if parser.parse_optional_keyword("memfence"):
+        entries["address_spaces"] = parser.parse_attribute()
+    if parser.parse_optional_keyword("scope"):
+        entries["scope"] = BarrierScopeAttr(BarrierScopeAttr.parse_parameter(parser))
+    return cls.create(**split_attributes(cls, entries | parser.parse_optional_attr_dict()))
+
+
+def _print_barrier(op: gpu.BarrierOp, printer: Printer) -> None:
+    if (spaces := op.properties.get("address_spaces")) is not None:
+        printer.print_string(f" memfence {spaces}")
+    if (scope := barrier_scope(op)) != "workgroup":
+        printer.print_string(f" scope <{scope}>")
+    printer.print_op_attributes(op.attributes)
+
+
+amend(
+    gpu.BarrierOp,
+    properties={
+        "address_spaces": optional_property(ArrayAttr[AddressSpaceAttr]),
+        "scope": optional_property(BarrierScopeAttr),
+    },
+    parse=_parse_barrier,
+    print=_print_barrier,
+)
+
+
+def is_power_of_two(number: int) -> bool:
+    return number > 0 and number & (number - 1) == 0
+
+
+@irdl_op_definition
+class SubgroupReduceOp(IRDLOperation):
+    """Gives each lane the reduction over its cluster: `cluster_size` lanes that lie `cluster_stride` apart."""
+
+    name = "gpu.subgroup_reduce"
+    T: ClassVar = VarConstraint("T", AnyAttr())
+    value = operand_def(T)
+    op = prop_def(gpu.AllReduceOpAttr)
+    uniform = opt_prop_def(UnitAttr)
+    cluster_size = opt_prop_def(IntegerAttr)
+    cluster_stride = prop_def(IntegerAttr, default_value=IntegerAttr(1, i32))
+    result = result_def(T)
+
+    def __init__(self, kind: Any, value: SSAValue, size: int | None = None, stride: int = 1) -> None:
+        properties = {
+            "op": gpu.AllReduceOpAttr(kind),
+            "cluster_size": None if size is None else IntegerAttr(size, i32),
+            "cluster_stride": IntegerAttr(stride, i32),
+        }
+        super().__init__(operands=[value], properties=properties, result_types=[value.type])
+
+    def cluster(self, subgroup_size: int) -> tuple[int, int]:
+        """Its size and stride."""
+        return self.cluster_size.value.data if self.cluster_size else subgroup_size, self.cluster_stride.value.data
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        kind, value = parser.parse_str_enum(vector.CombiningKindFlag), parser.parse_unresolved_operand()
+        is_uniform, cluster = parser.parse_optional_keyword("uniform"), {}
+        if parser.parse_optional_keyword("cluster"):
+            with parser.in_parens():
+                for keyword in ("size", "stride"):
+                    if parser.parse_optional_keyword(keyword):
+                        parser.parse_punctuation("=")
+                        cluster[keyword] = parser.parse_integer()
+                        parser.parse_optional_punctuation(",")
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        type_ = parser.parse_function_type()
+        if type_.inputs != type_.outputs:
+            parser.raise_error("expected the operand and the result to have one type")
+        op = cls(kind, *parser.resolve_operands([value], type_.inputs.data, parser.pos), **cluster)
+        op.attributes.update(attributes)
+        op.uniform = UnitAttr() if is_uniform else None
+        return op
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {self.op.data} ")
+        printer.print_operand(self.value)
+        printer.print_string(" uniform" if self.uniform else "")
+        if self.cluster_size is not None:
+            size, stride = self.cluster(0)
+            printer.print_string(f" cluster(size = {size}{f', stride = {stride}' * (stride != 1)})")
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(f" : ({self.value.type}) -> {self.result.type}")
+
+    def verify_(self) -> None:
+        if self.op.data not in list(vector.CombiningKindFlag):
+            raise VerifyException(f"unknown reduction '{self.op.data}'")
+        check_kind(self.op.data, self.value.type)
+        for what, number in zip(("size", "stride"), self.cluster(1), strict=True):
+            if not is_power_of_two(number):
+                raise VerifyException(f"cluster {what} {number} is not a power of two")
+        if self.cluster_size is None and self.cluster(1)[1] != 1:
+            raise VerifyException("cluster stride can only be specified if cluster size is specified")
+
+
+@irdl_op_definition
+class ShuffleOp(IRDLOperation):
+    """The value of another lane among the first `width`, and whether there is such a lane."""
+
+    name = "gpu.shuffle"
+    T: ClassVar = VarConstraint("T", AnyAttr())
+    value = operand_def(T)
+    offset = operand_def(i32)
+    width = operand_def(i32)
+    mode = prop_def(ShuffleModeAttr)
+    result = result_def(T)
+    valid = result_def(i1)
+
+    def __init__(self, mode: str, value: SSAValue, offset: SSAValue, width: SSAValue) -> None:
+        properties = {"mode": ShuffleModeAttr(mode)}
+        super().__init__(operands=[value, offset, width], properties=properties, result_types=[value.type, i1])
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        mode = parser.parse_identifier()
+        operands = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_unresolved_operand)
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        op = cls(mode, *parser.resolve_operands(operands, [parser.parse_type(), i32, i32], parser.pos))
+        op.attributes.update(attributes)
+        return op
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {self.mode.data} ")
+        printer.print_list(self.operands, printer.print_operand)
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(f" : {self.value.type}")
+
+
+extend(gpu.GPU, AddressSpaceAttr, BarrierScopeAttr, ShuffleModeAttr, ShuffleOp, SubgroupReduceOp)
