@@ -57,11 +57,13 @@ class Timepoint:
 
     def blocked_ops(self) -> list[Operation]:
         """The ops through which this waits for a fence, from the nearest on."""
-        ops, point = [], self
-        while point is not None:
-            ops += [point.origin] if point.origin else []
+        origins: dict[Timepoint, Operation | None] = {}
+        point = self
+        # The chain is a cycle where a fence is signalled by work that waits for it.
+        while point is not None and point not in origins:
+            origins[point] = point.origin
             point = next((each for each in point.awaits if each.moment is None), None)
-        return ops
+        return [op for op in origins.values() if op]
 
 
 class Scheduler:

@@ -1,0 +1,173 @@
+import json
+
+import numpy as np
+import pytest
+from support.streams import (
+    NEGATE,
+    concurrent,
+    copy,
+    dispatch,
+    executable,
+    execute,
+    fill,
+    line_of,
+    load,
+    program,
+    sized,
+    store,
+    wait,
+)
+
+import xdsl_streamhal as sh
+
+X = np.array([1, 2, 3, 4], np.float32)
+ALLOCA = f"%t, %ready = stream.resource.alloca uninitialized : {sized('t')} => !stream.timepoint"
+NEW_FENCE = '%device = hal.devices.get %c0 : !hal.device\n%fence = hal.fence.create device(%device : !hal.device) flags("None") : !hal.fence\n'
+IMPORT_FENCE = "%gate = stream.timepoint.import %fence : (!hal.fence) => !stream.timepoint\n"
+FIRST, SECOND = dispatch("negate", "ro x", "wo t"), dispatch("negate", "ro t", "wo r")
+
+
+def dealloca(result, awaits):
+    return f"{result} = stream.resource.dealloca await({awaits}) => %t : {sized('t')} => !stream.timepoint\n"
+
+
+def run(text):
+    return sh.load(text, target="sim").main(X.copy())
+
+
+def hazard(text):
+    with pytest.raises(sh.HazardError) as caught:
+        run(text)
+    (error,) = caught.value.diagnostics
+    return error.message, [(each.place.line, each.message) for each in error.with_notes()]
+
+
+def test_a_race_names_both_kernels_the_bytes_the_allocation_and_the_wait():
+    text = program(execute("%a", FIRST) + execute("%b", SECOND) + wait("%a") + wait("%b"))
+    message, lines = hazard(text)
+    assert message.startswith("data race") and "bytes [0, 16)" in message
+    expected = ["tensor.load", "tensor.store", FIRST, SECOND, "%t = stream.resource.alloc", "%a = ", "%b = "]
+    assert {line for line, _ in lines} == {line_of(text, part) for part in expected}
+    assert "must await" in dict(lines)[line_of(text, "%b = ")]
+
+
+def test_the_wait_mends_it():
+    np.testing.assert_array_equal(
+        run(program(execute("%a", FIRST) + execute("%b", SECOND, awaits="%a") + wait("%b"))), X
+    )
+
+
+BOTH = execute("%a", FIRST, SECOND, awaits="%ready")
+HAZARDS = {
+    "concurrent": ("data race", program(execute("%a", concurrent(fill("r", 0, 12), fill("r", 8, 8))) + wait("%a"))),
+    "result_not_awaited": ("data race: the caller", program(execute("%a", copy("x", "r")))),
+    "alloca_not_awaited": (
+        "use before allocation",
+        program(execute("%a", FIRST, SECOND) + wait("%a"), transient=ALLOCA),
+    ),
+    "dealloca_too_early": (
+        "use after deallocation",
+        program(BOTH + dealloca("%d", "%ready") + wait("%a"), transient=ALLOCA),
+    ),
+    "use_after_dealloca": (
+        "use after deallocation",
+        program(dealloca("%d", "%ready") + BOTH + wait("%a"), transient=ALLOCA),
+    ),
+    "two_deallocas": (
+        "deallocated twice",
+        program(BOTH + dealloca("%d", "%a") + dealloca("%e", "%d") + wait("%e"), transient=ALLOCA),
+    ),
+    "kernel_uses_unwritten": (
+        "uninitialized read: the kernel",
+        program(execute("%a", copy("x", "t", length=12), SECOND) + wait("%a")),
+    ),
+    "caller_gets_copied_garbage": (
+        "uninitialized read: the caller",
+        program(execute("%a", fill("t", 0, 8), copy("t", "r")) + wait("%a")),
+    ),
+    "past_the_end": ("out of bounds", program(execute("%a", copy("x", "r", 0, 4)) + wait("%a"))),
+    "ro_binding": ("read-only", program(execute("%a", dispatch("negate", "ro x", "ro r")) + wait("%a"))),
+    "fence_never_signalled": (
+        "deadlock",
+        program(NEW_FENCE + IMPORT_FENCE + execute("%a", copy("x", "r"), awaits="%gate") + wait("%a")),
+    ),
+    "fence_behind_itself": (
+        "deadlock",
+        program(
+            NEW_FENCE
+            + IMPORT_FENCE
+            + execute("%a", copy("x", "r"), awaits="%gate")
+            + "stream.timepoint.chain_external %a => (%fence : !hal.fence)\n"
+            + wait("%a")
+        ),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", HAZARDS)
+def test_each_report(name):
+    expected, text = HAZARDS[name]
+    assert expected in hazard(text)[0]
+
+
+def test_work_behind_a_fence_sees_what_is_written_before_the_signal():
+    body = (
+        NEW_FENCE + IMPORT_FENCE + execute("%late", SECOND, awaits="%gate") + execute("%early", FIRST) + wait("%early")
+    )
+    np.testing.assert_array_equal(run(program(body + "hal.fence.signal<%fence : !hal.fence>\n" + wait("%late"))), X)
+
+
+def interleaved(second_offset):
+    kernels = [
+        executable(name, ["readonly:4xf32", "readwrite:4xf32"], load("%v", 0, 2) + store("%v", 1, 2, offset, 2))
+        for name, offset in (("even", 0), ("odd", second_offset))
+    ]
+    return program(
+        execute("%a", fill("r"), concurrent(*(dispatch(name, "ro x", "rw r") for name in ("even", "odd"))))
+        + wait("%a"),
+        "".join(kernels),
+    )
+
+
+def test_only_the_bytes_that_a_kernel_touches_count():
+    np.testing.assert_array_equal(run(interleaved(1)), [1, 1, 2, 2])
+    assert "data race" in hazard(interleaved(0))[0]
+
+
+def test_a_kernel_may_load_and_copy_unwritten_bytes():
+    insert = "%z = tensor.insert_slice %x into %old[0] [2] [1] : tensor<2xf32> into tensor<4xf32>\n"
+    kernel = executable(
+        "half", ["readonly:4xf32", "readwrite:4xf32"], load("%x", 0, 2) + load("%old", 1) + insert + store("%z", 1)
+    )
+    update = dispatch("half", "ro x", "rw t")
+    fine = program(execute("%a", update, fill("r"), copy("t", "r", length=8)) + wait("%a"), kernel)
+    np.testing.assert_array_equal(run(fine), [1, 2, 0, 0])
+    assert "uninitialized read" in hazard(program(execute("%a", update, SECOND) + wait("%a"), kernel + NEGATE))[0]
+
+
+def test_two_devices_statistics_and_trace():
+    first, second = "on(#hal.device.promise<@left>)", "on(#hal.device.promise<@right>)"
+    transient = f"%t = stream.resource.alloc uninitialized {first} : {sized('t')}"
+    body = (
+        execute("%a", FIRST, on=first)
+        + execute("%b", fill("r"), on=second)
+        + "%both = stream.timepoint.join max(%a, %b) => !stream.timepoint\n"
+    )
+    text = program(body + execute("%c", copy("t", "r"), awaits="%both", on=second) + wait("%c"), transient=transient)
+    loaded = sh.load(
+        text.replace("%r = stream.resource.alloc uninitialized", f"%r = stream.resource.alloc uninitialized {second}"),
+        target="sim",
+    )
+    np.testing.assert_array_equal(loaded.main(X), -X)
+
+    statistics = loaded.statistics()
+    assert statistics["devices"] == {"left": {"peak bytes": 16}, "right": {"peak bytes": 16}}
+    assert (statistics["bytes read"], statistics["bytes written"], statistics["bytes between devices"]) == (32, 48, 16)
+    assert statistics["total work seconds"] == pytest.approx(3e-6, rel=0.01)
+    assert statistics["critical path seconds"] == pytest.approx(2e-6, rel=0.01)
+
+    events = json.loads(loaded.timeline().chrome_trace())["traceEvents"]
+    assert {each["args"]["name"] for each in events if each["ph"] == "M"} == {"left", "right", "host"}
+    slices = {each["name"]: each for each in events if each["ph"] == "X"}
+    assert slices["negate_entry"]["args"]["line"] == line_of(text, FIRST)
+    assert slices["negate_entry"]["ts"] == slices["cmd.fill"]["ts"] < slices["cmd.copy"]["ts"]
