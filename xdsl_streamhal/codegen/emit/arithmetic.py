@@ -125,6 +125,17 @@ def _with_flag(intrinsic: str, value: Value) -> Value:
     )
 
 
+def _multiply_pairs(left: Value, right: Value) -> Value:
+    """Each `i32` holds two `i16`. LLVM knows this pattern as x86's `pmaddwd`."""
+    function, halves = left.function, I16.times(2 * max(left.lanes, right.lanes))
+    first, second = (
+        function.instruction(halves, f"bitcast {each} to {halves}").resize(I32, signed=True)
+        for each in left.meet(right)
+    )
+    products = first * second
+    return products.shuffle(range(0, halves.lanes, 2)) + products.shuffle(range(1, halves.lanes, 2))
+
+
 def _round_to_bf16(value: Value) -> Value:
     bits = value.cast("bitcast", I32)
     nearest_even = bits + 0x7FFF + ((bits >> 16) & 1)
@@ -147,6 +158,7 @@ _COMPOSED: dict[str, Callable[..., Value]] = {
     "absi": lambda a: _with_flag("abs", a),
     "ctlz": lambda a: _with_flag("ctlz", a),
     "cttz": lambda a: _with_flag("cttz", a),
+    "mul_pairs": _multiply_pairs,
     "from_f16": lambda a: a.cast("bitcast", F16).cast("fpext", F32),
     "to_f16": lambda a: a.cast("fptrunc", F16).cast("bitcast", I16),
     "from_bf16": lambda a: (a.resize(I32) << 16).cast("bitcast", F32),

@@ -16,7 +16,7 @@ from xdsl_streamhal.codegen.emit.arithmetic import llvm_type
 from xdsl_streamhal.codegen.emit.evaluator import NOWHERE, Point
 from xdsl_streamhal.codegen.emit.nests import Span, emit_loops, emit_transpose
 from xdsl_streamhal.codegen.emit.tasks import FRAME_PACK_ONLY, FRAME_PACKED, Job, Packing, Task, digits
-from xdsl_streamhal.codegen.emit.tiles import DepthLoop, Tile, multiply_tile, prefetched_bytes
+from xdsl_streamhal.codegen.emit.tiles import DepthLoop, Lookahead, Tile, fetches, multiply_tile
 from xdsl_streamhal.codegen.kernel.expressions import (
     Expr,
     Loop,
@@ -32,12 +32,15 @@ from xdsl_streamhal.codegen.kernel.expressions import (
     symbol,
     walk,
 )
-from xdsl_streamhal.codegen.kernel.program import Array, Store, row_major
+from xdsl_streamhal.codegen.kernel.program import Array, Store, loads_in, row_major
+from xdsl_streamhal.codegen.llvm.processor import CACHE_LINE_BYTES
 from xdsl_streamhal.codegen.llvm.values import PTR, Value
 from xdsl_streamhal.codegen.schedule import costs
-from xdsl_streamhal.codegen.schedule.contractions import Contraction, block_bytes, merged_loops
+from xdsl_streamhal.codegen.schedule.contractions import Contraction, block_bytes, is_contiguous, is_unit, merged_loops
 
 _MAX_BLOCK_COLUMNS = 512
+_ROWS_AHEAD = 6
+_COLUMNS_AHEAD = 16
 _MULTIPLY_ADD_VECTORS_PER_NANOSECOND = 5
 
 
@@ -50,7 +53,7 @@ class _ContractionTask:
         self.task, self.plan = task, plan
         self.function, self.evaluator = task.function, task.evaluator
         self.element = llvm_type(plan.type)
-        self.row_in_tile = symbol()
+        self.row_in_tile, self.first_column = symbol(), symbol()
 
         self.depth = plan.fold.length
         self.panel_length = self.depth * plan.tile_columns
@@ -63,6 +66,7 @@ class _ContractionTask:
 
         self.block = Array(plan.type, self.panel_length * self.block_panels)
         self.sums = Array(plan.type, self.block_columns * plan.tile_rows)
+        self.staged = Array(plan.type, self.panel_length if plan.stages_right else index(0))
         self.left_rows = Array(plan.type, self.depth * (plan.tile_rows if plan.packs_left else 0))
 
     def _panels_per_block(self) -> Expr:
@@ -76,7 +80,7 @@ class _ContractionTask:
 
     def emit(self) -> Job:
         plan, task, function, value = self.plan, self.task, self.function, self.evaluator.value
-        for array in (self.sums, self.left_rows):
+        for array in (self.sums, self.left_rows, self.staged):
             task.reserve(array)
         own_block = task.reserve(self.block)
         packing = self._packing()
@@ -161,7 +165,7 @@ class _ContractionTask:
             last = self.evaluator.pointer(self.block).offset(whole_panels * panel_length, self.element)
             function.set_bytes(last, 0, panel_length * bytes_of(plan.type))
 
-        run = plan.transposed_depth
+        run = len(plan.fold.loops) if plan.stages_right else plan.transposed_depth
         outer, inner = plan.fold.loops[: len(plan.fold.loops) - run], plan.fold.loops[len(plan.fold.loops) - run :]
         origin = symbol()
         target = Store(self.block, origin + row_major(plan.fold.loops) * width + columns.variable, plan.right)
@@ -170,16 +174,29 @@ class _ContractionTask:
             first = columns.start + panel * width
             at = at.bind([origin], [panel * panel_length - first])
             if not run:
+                self._fetch_later_row(at.bind([columns.variable], [first]))
                 emit_loops(self.evaluator, [Span(columns.variable, first, length)], [target], at)
                 return
+            right = self._stage_right(at, Span(columns.variable, first, length)) if plan.stages_right else plan.right
             at = at.bind([columns.variable, *(loop.variable for loop in inner)], [first, *[first.like(0)] * run])
-            source = self.evaluator.address(plan.right.detail, plan.right.operands[0], at)
-            step = value(stride(plan.right.operands[0], columns.variable) or index(0), at)
+            at = at.bind([self.first_column], [first])
+            source = self.evaluator.address(right.detail, right.operands[0], at)
+            step = value(stride(right.operands[0], columns.variable) or index(0), at)
             packed, rows = (
                 self.evaluator.address(self.block, target.position, at),
                 value(product(loop.extent for loop in inner)),
             )
-            emit_transpose(self.evaluator, source, step, packed, first.like(width), rows, length, plan.type)
+            emit_transpose(
+                self.evaluator,
+                source,
+                step,
+                packed,
+                first.like(width),
+                rows,
+                length,
+                plan.type,
+                step * (0 if plan.stages_right else _COLUMNS_AHEAD),
+            )
 
         for at in self._nested(outer, point):
             with function.loop(0, whole_panels) as panel, self.evaluator.scope():
@@ -188,17 +205,43 @@ class _ContractionTask:
                 with function.when(rest > 0), self.evaluator.scope():
                     pack(at, whole_panels, rest)
 
+    def _stage_right(self, point: Point, columns: Span) -> Expr:
+        """Computes a panel's columns one by one, with vectors along the depth. Returns how to read them."""
+        plan, zero = self.plan, self.function.constant(0)
+        position = (columns.variable - self.first_column) * self.depth + row_major(plan.fold.loops)
+        spans = [columns, *(Span(loop.variable, zero, self.evaluator.value(loop.extent)) for loop in plan.fold.loops)]
+        at = point.bind([self.first_column], [columns.start])
+        emit_loops(self.evaluator, spans, [Store(self.staged, position, plan.right)], at)
+        return self.staged.load(position)
+
+    def _fetch_later_row(self, point: Point) -> None:
+        """A block holds a short piece of each row, so the hardware's prefetcher would start anew all the time."""
+        plan = self.plan
+        for load in loads_in(plan.right):
+            step = stride(load.operands[0], plan.fold.loops[-1].variable)
+            if step is not None and not step.free and is_unit(load, plan.column):
+                later = self.evaluator.address(load.detail, load.operands[0] + step * _ROWS_AHEAD, point)
+                for offset in range(0, plan.tile_columns * bytes_of(load.type), CACHE_LINE_BYTES):
+                    self.function.prefetch(later.offset(offset))
+
     def _pack_left(self, rows: Sequence[Point]) -> Expr:
         """Copies the tile's rows. Returns how to read the copy, given `self.row_in_tile`."""
-        plan, depth = self.plan, row_major(self.plan.fold.loops)
-        variables = [loop.variable for loop in plan.fold.loops]
-        position = depth * plan.tile_rows + self.row_in_tile
-        for at in self._nested(plan.fold.loops, NOWHERE):
-            for row in rows:
-                self.evaluator.store(
-                    [Store(self.left_rows, position, plan.left)],
-                    row.bind(variables, map(at.values.__getitem__, variables)),
-                )
+        plan, function, evaluator = self.plan, self.function, self.evaluator
+        variables, (last, extent) = [loop.variable for loop in plan.fold.loops], plan.rows[-1]
+        position, first = row_major(plan.fold.loops) * plan.tile_rows + self.row_in_tile, rows[0].values[last]
+        is_one_vector = first + plan.tile_rows <= evaluator.value(extent)
+        if not is_contiguous(plan.left, plan.rows[-1], plan.lanes):
+            is_one_vector = is_one_vector.like(0)
+        if is_one_vector.known != 0:
+            with function.when(is_one_vector), evaluator.scope():
+                for at in self._nested(plan.fold.loops, rows[0]):
+                    vector = evaluator.value(plan.left, at.along(last, first, plan.tile_rows))
+                    evaluator.address(self.left_rows, position, at).store(vector.broadcast(plan.tile_rows))
+        with function.when(~is_one_vector), evaluator.scope():
+            for at in self._nested(plan.fold.loops, NOWHERE):
+                for row in rows:
+                    point = row.bind(variables, map(at.values.__getitem__, variables))
+                    evaluator.store([Store(self.left_rows, position, plan.left)], point)
         return self.left_rows.load(position)
 
     def _convert_left(self, point: Point, first_row: Value) -> Expr:
@@ -234,12 +277,41 @@ class _ContractionTask:
         depth = [DepthLoop(value(loop.extent), value(step)) for loop, step in merged_loops(position, plan.fold.loops)]
         panels = (columns.length + (plan.tile_columns - 1)) // plan.tile_columns
         block, sums = self.evaluator.pointer(self.block), self.evaluator.pointer(self.sums)
-        # While it works on one block of constants, a thread fetches the next: a part of it with each tile.
-        share = prefetched_bytes(value(self.depth), panels)
-        offset = first_row // plan.tile_rows * share
-        is_ahead = is_ready & (offset < value(self.block.byte_length))
-        upcoming = is_ahead.select(block.offset(value(self.block.byte_length) + offset), block)
-        multiply_tile(plan, Tile(starts, depth, block, panels, sums, value(self.block_columns), upcoming))
+        lookaheads = [self._next_block(first_row, is_ready)] if is_ready.known != 0 else []
+        lookaheads += self._next_rows(point, first_row)
+        tile = Tile(starts, depth, block, panels, sums, value(self.block_columns), lookaheads)
+        if plan.last_vectors == plan.tile_vectors:
+            multiply_tile(plan, tile, plan.tile_vectors)
+            return
+        whole = columns.length // plan.tile_columns
+        if whole.known != 0:
+            multiply_tile(plan, tile._replace(panels=whole), plan.tile_vectors)
+        block = block.offset(whole * value(self.panel_length), self.element)
+        sums = sums.offset(whole * plan.tile_columns, self.element)
+        multiply_tile(plan, tile._replace(block=block, panels=panels - whole, sums=sums), plan.last_vectors)
+
+    def _next_block(self, first_row: Value, is_ready: Value) -> Lookahead:
+        """While it works on one block of constants, a thread fetches the next: a part of it with each tile."""
+        value, block = self.evaluator.value, self.evaluator.pointer(self.block)
+        steps = fetches(self.depth, self.block_panels)
+        step = minimum(ceiling(self.block.byte_length, steps * self.row_tiles), CACHE_LINE_BYTES)
+        offset = value(self.block.byte_length) + first_row // self.plan.tile_rows * value(steps * step)
+        return Lookahead(is_ready.select(block.offset(offset), block), value(step))
+
+    def _next_rows(self, point: Point, first_row: Value) -> list[Lookahead]:
+        """The rows of the next tile, if they follow each other in memory."""
+        plan, loads = self.plan, loads_in(self.plan.left)
+        if len(loads) != 1:
+            return []
+        array, (position,) = loads[0].detail, loads[0].operands
+        *others, step = (stride(position, loop.variable) for loop in plan.rows)
+        if None in others or step is None or step.free or not 0 < costs.guess(step) <= costs.guess(self.depth):
+            return []
+        variables = [loop.variable for loop in plan.fold.loops]
+        at = self._row(point, first_row + plan.tile_rows).bind(variables, [first_row.like(0)] * len(variables))
+        length = step * (plan.tile_rows * bytes_of(array.type))
+        distance = minimum(ceiling(length, fetches(self.depth, self.block_panels)), CACHE_LINE_BYTES)
+        return [Lookahead(self.evaluator.address(array, position, at), self.evaluator.value(distance))]
 
     def _finish(self, point: Point, first_row: Value, columns: Span) -> None:
         plan, value, origin = self.plan, self.evaluator.value, symbol()

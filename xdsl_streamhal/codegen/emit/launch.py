@@ -147,7 +147,10 @@ class _Launch:
 
     def _works_in_place(self, array: Array, output: Array) -> bool:
         """Whether each element is read only by the point that then overwrites it, and the kernel cannot fail."""
-        stage = self.steps[-1].stage
+        step = self.steps[-1]
+        if not isinstance(step, Contraction) and step.repeats_points:
+            return False
+        stage = step.stage
         positions = [store.position for store in stage.stores if store.array is output]
         if self.can_fault or not positions or not stage.loops or bytes_of(array.type) != bytes_of(output.type):
             return False

@@ -61,7 +61,8 @@ def _in_any_order(
 ) -> list[Value]:
     function, terms = evaluator.function, [each.term for each in combiners]
     count = evaluator.value(vector.extent, point)
-    wide = native * (_ACCUMULATORS // 2 if len(terms) > 2 or _is_heavy_per_lane(terms, vector) else _ACCUMULATORS)
+    copies = _ACCUMULATORS // 2 if len(terms) > 2 or _is_heavy_per_lane(terms, vector) else _ACCUMULATORS
+    wide = native * (1 if len(terms) > _ACCUMULATORS else copies)
     identities = [evaluator.value(each.identity) for each in combiners]
     totals = {
         lanes: [function.variable(identity.broadcast(lanes)) for identity in identities]

@@ -8,19 +8,26 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from xdsl_streamhal.codegen.emit.arithmetic import llvm_type
+from xdsl_streamhal.codegen.emit.arithmetic import llvm_type, operate
+from xdsl_streamhal.codegen.kernel.expressions import Expr
 from xdsl_streamhal.codegen.llvm.builder import Function, Variable
 from xdsl_streamhal.codegen.llvm.values import VOID, Value
 from xdsl_streamhal.codegen.schedule.contractions import Contraction
 
 _UNROLL = 4
-CACHE_LINE_BYTES = 64
 
 
 class DepthLoop(NamedTuple):
     count: Value
     step: Value
     """How far it moves along a row, in elements."""
+
+
+class Lookahead(NamedTuple):
+    """Memory that will be needed soon. Each few steps of the depth fetch a line of it, and move on by `step` bytes."""
+
+    start: Value
+    step: Value
 
 
 class Tile(NamedTuple):
@@ -31,20 +38,21 @@ class Tile(NamedTuple):
     panels: Value
     sums: Value
     sums_stride: Value
-    upcoming: Value
-    """Memory that will be needed soon. Each few steps of the depth fetch a line of it."""
+    lookaheads: Sequence[Lookahead]
 
 
-def prefetched_bytes(depth: Value, panels: Value) -> Value:
-    """About how much of the upcoming memory one call fetches."""
-    return depth // _UNROLL * panels * CACHE_LINE_BYTES
+def fetches(depth: Expr, panels: Expr) -> Expr:
+    """About how many steps a lookahead takes in one call."""
+    return depth // _UNROLL * panels
 
 
-def multiply_tile(plan: Contraction, tile: Tile) -> None:
+def multiply_tile(plan: Contraction, tile: Tile, vectors: int) -> None:
+    """Only the first `vectors` of each panel are multiplied."""
     caller = tile.block.function
-    values = [*tile.rows, *(each for loop in tile.depth for each in loop), *tile[2:]]
+    scalars = (tile.block, tile.panels, tile.sums, tile.sums_stride)
+    values = [*tile.rows, *(each for pair in (*tile.depth, *tile.lookaheads) for each in pair), *scalars]
     passed = [value for value in values if value.known is None]
-    function = caller.module.function(f"{caller.name}_tile", VOID, *(value.type for value in passed))
+    function = caller.module.function(f"{caller.name}_tile{vectors}", VOID, *(value.type for value in passed))
     caller.call(function.name, VOID, *passed)
 
     parameters = iter(function.parameters)
@@ -53,17 +61,19 @@ def multiply_tile(plan: Contraction, tile: Tile) -> None:
         return next(parameters) if value.known is None else function.constant(value.known)
 
     rows, depth = list(map(inside, tile.rows)), [DepthLoop(*map(inside, loop)) for loop in tile.depth]
-    block, panels, sums, sums_stride, upcoming = map(
-        inside, (tile.block, tile.panels, tile.sums, tile.sums_stride, tile.upcoming)
-    )
-    _TileFunction(function, plan, block, upcoming).emit(rows, depth, panels, sums, sums_stride)
+    lookaheads = [Lookahead(*map(inside, each)) for each in tile.lookaheads]
+    block, panels, sums, sums_stride = map(inside, scalars)
+    _TileFunction(function, plan, vectors, block, lookaheads).emit(rows, depth, panels, sums, sums_stride)
 
 
 class _TileFunction:
-    def __init__(self, function: Function, plan: Contraction, block: Value, upcoming: Value) -> None:
-        self.function, self.plan = function, plan
+    def __init__(
+        self, function: Function, plan: Contraction, vectors: int, block: Value, lookaheads: Sequence[Lookahead]
+    ) -> None:
+        self.function, self.plan, self.vectors = function, plan, vectors
         self.vector = llvm_type(plan.type).times(plan.lanes)
-        self.packed, self.upcoming = function.variable(block), function.variable(upcoming)
+        self.packed = function.variable(block)
+        self.lookaheads = [(function.variable(start), step) for start, step in lookaheads]
         self.totals: list[list[Variable]] = []
 
     def emit(
@@ -72,7 +82,7 @@ class _TileFunction:
         function, plan = self.function, self.plan
         zero = function.constant(-0.0 if self.vector.is_float else 0, self.vector)
         with function.loop(0, panels) as panel:
-            self.totals = [[function.variable(zero) for _ in range(plan.tile_vectors)] for _ in rows]
+            self.totals = [[function.variable(zero) for _ in range(self.vectors)] for _ in rows]
             self._add_up(rows, depth, function.constant(0))
             for row, totals in enumerate(self.totals):
                 for place, total in enumerate(totals):
@@ -90,17 +100,17 @@ class _TileFunction:
         whole = count // unroll * unroll
         for begin, end, copies in ((0, whole, unroll), (whole, count, 1)):
             with function.loop(begin, end, copies) as position:
-                if copies > 1:
-                    function.prefetch(self.upcoming.get(), keep_close=False)
-                    self.upcoming.set(self.upcoming.get().offset(CACHE_LINE_BYTES))
+                for upcoming, distance in self.lookaheads if copies > 1 else ():
+                    function.prefetch(upcoming.get(), keep_close=False)
+                    upcoming.set(upcoming.get().offset(distance))
                 for copy in range(copies):
                     self._step([row.offset(offset + (position + copy) * step, self.vector) for row in rows])
 
     def _step(self, lefts: Sequence[Value]) -> None:
         plan, vector, packed = self.plan, self.vector, self.packed.get()
-        rights = [packed.offset(place * plan.lanes, vector).load(vector) for place in range(plan.tile_vectors)]
+        rights = [packed.offset(place * plan.lanes, vector).load(vector) for place in range(self.vectors)]
         for address, totals in zip(lefts, self.totals, strict=True):
             left = address.load(vector.times(1)).broadcast(plan.lanes)
             for total, right in zip(totals, rights, strict=True):
-                total.set(left * right + total.get())
+                total.set(operate(plan.multiplication, [left, right], plan.type) + total.get())
         self.packed.set(packed.offset(plan.tile_columns, vector))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from xdsl_streamhal.codegen.llvm.processor import CACHE_LINE_BYTES
 from xdsl_streamhal.codegen.llvm.values import I1, I8, Type, Value
 from xdsl_streamhal.codegen.schedule.costs import NEAR_STRIDE
 
@@ -77,12 +78,19 @@ def transpose_block(
     columns: Value,
     element: Type,
     lanes: int,
+    ahead: Value,
 ) -> None:
-    """`target[row * target_step + column] = source[column * source_step + row]`, in squares of `lanes`."""
+    """`target[row * target_step + column] = source[column * source_step + row]`, in squares of `lanes`.
+
+    Meanwhile it fetches the block that lies `ahead` elements further on in the source.
+    """
     function = source.function
     whole_rows, whole_columns = rows // lanes * lanes, columns // lanes * lanes
     with function.loop(0, whole_columns, lanes) as column, function.loop(0, whole_rows, lanes) as row:
         corner = source.offset(column * source_step + row, element)
+        with function.when((row % max(CACHE_LINE_BYTES * 8 // element.bits, lanes)).equals(0)):
+            for place in range(lanes):
+                function.prefetch(corner.offset(source_step * place + ahead, element), keep_close=False)
         vectors = _transposed(corner, source_step, element, lanes)
         for place, vector in enumerate(vectors):
             target.offset((row + place) * target_step + column, element).store(vector)

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 _USUAL_L2_BYTES = 512 * 1024
+CACHE_LINE_BYTES = 64
 MAX_THREADS = 64
 
 

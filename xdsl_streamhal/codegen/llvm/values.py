@@ -288,6 +288,11 @@ class Value:
     def store(self, value: Operand) -> None:
         self.function.statement(f"store {self.function.value(value)}, {self}, align 1")
 
+    def store_uncached(self, value: Value) -> None:
+        """The address must be a multiple of the value's size."""
+        size = value.type.bits * value.lanes // 8
+        self.function.statement(f"store {value}, {self}, align {size}, !nontemporal !0")
+
     def load_atomic(self, type: Type = I64) -> Value:
         return self.function.instruction(type, f"load atomic {type}, {self} seq_cst, align 8")
 

@@ -12,11 +12,11 @@ from dataclasses import dataclass
 
 from xdsl_streamhal.codegen.kernel.expressions import Expr, Loop, bits_of, bytes_of, index, product, stride
 from xdsl_streamhal.codegen.kernel.folds import Fold
-from xdsl_streamhal.codegen.kernel.program import Stage
+from xdsl_streamhal.codegen.kernel.program import Stage, loads_in
 from xdsl_streamhal.codegen.llvm.processor import Processor
 from xdsl_streamhal.codegen.schedule.costs import access_cost, cost_per_point, guess
 
-_MULTIPLICATION = {"addf": "mulf", "addi": "muli"}
+_MULTIPLICATION = {"addf": ("mulf",), "addi": ("muli", "mul_pairs")}
 _MIN_DEPTH = 4
 _MAX_TILE_ROWS = 8
 """Each row needs an address in a general register."""
@@ -46,14 +46,28 @@ class Contraction:
         return self.tile_vectors * self.lanes
 
     @property
+    def last_vectors(self) -> int:
+        """How many vectors of the last panel hold columns."""
+        return -(-((self.column.extent.known or 0) % self.tile_columns) // self.lanes) or self.tile_vectors
+
+    @property
+    def multiplication(self) -> str:
+        return next(combiner.term.op for combiner in self.fold.combiners or ())
+
+    @property
     def row_count(self) -> Expr:
         return product(loop.extent for loop in self.rows)
 
     @property
     def left_is_contiguous(self) -> bool:
-        return cost_per_point([self.left], self.fold.loops[-1], self.lanes) < 1 or is_unit(
-            self.left, self.fold.loops[-1]
-        )
+        return is_contiguous(self.left, self.fold.loops[-1], self.lanes)
+
+    @property
+    def stages_right(self) -> bool:
+        """A right operand that is both computed and transposed is computed first, along its own rows."""
+        if self.right.op == "load" or is_contiguous(self.right, self.column, self.lanes):
+            return False
+        return is_contiguous(self.right, self.fold.loops[-1], self.lanes)
 
     @property
     def packs_left(self) -> bool:
@@ -84,6 +98,11 @@ def is_unit(operand: Expr, loop: Loop) -> bool:
     return step is not None and step.known == 1
 
 
+def is_contiguous(operand: Expr, loop: Loop, lanes: int) -> bool:
+    """Whether vectors along the loop are cheap to come by."""
+    return is_unit(operand, loop) or cost_per_point([operand], loop, lanes) < max(len(loads_in(operand)), 1)
+
+
 def merged_loops(position: Expr, loops: Sequence[Loop]) -> list[tuple[Loop, Expr]]:
     """The loops of a linear index with their strides. Those that continue each other become one."""
     merged: list[tuple[Loop, Expr]] = []
@@ -101,10 +120,14 @@ def factors(fold: Fold, loops: Sequence[Loop]) -> tuple[Expr, Expr] | None:
     if combiners is None or len(combiners) != 1 or guess(fold.length) < _MIN_DEPTH:
         return None
     ((op, term),) = combiners
-    if term.op != _MULTIPLICATION.get(op) or bits_of(term.type) < 8 or any(loop.extent.free for loop in fold.loops):
+    if (
+        term.op not in _MULTIPLICATION.get(op, ())
+        or bits_of(term.type) < 8
+        or any(loop.extent.free for loop in fold.loops)
+    ):
         return None
     left, right = term.operands
-    return (left, right) if _only_in(left, right, loops) and _only_in(right, left, loops) else None
+    return (left, right) if only_in(left, right, loops) and only_in(right, left, loops) else None
 
 
 def best_contraction(stage: Stage, fold: Fold, processor: Processor) -> Contraction | None:
@@ -118,17 +141,17 @@ def block_bytes(processor: Processor) -> int:
     return processor.l2_bytes * 3 // 8
 
 
-def _only_in(operand: Expr, other: Expr, loops: Sequence[Loop]) -> tuple[Loop, ...]:
+def only_in(operand: Expr, other: Expr, loops: Sequence[Loop]) -> tuple[Loop, ...]:
     return tuple(loop for loop in loops if loop.variable in operand.free and loop.variable not in other.free)
 
 
 def _candidates(stage: Stage, fold: Fold, pair: tuple[Expr, Expr], processor: Processor) -> Iterator[Contraction]:
     lanes = processor.lanes(bits_of(pair[0].type))
     for left, right in (pair, pair[::-1]):
-        rows = _only_in(left, right, stage.loops)
-        for column in _only_in(right, left, stage.loops):
+        rows = only_in(left, right, stage.loops)
+        for column in only_in(right, left, stage.loops):
             batch = tuple(loop for loop in stage.loops if loop not in rows and loop != column)
-            for vectors in range(1, 5):
+            for vectors in range(1, min(-(-max(guess(column.extent), 1) // lanes), 4) + 1):
                 # Besides the accumulators, registers hold a row of the right operand and one element of the left.
                 most_rows = min((processor.vector_registers - vectors - 1) // vectors, _MAX_TILE_ROWS)
                 for tile_rows in range(1, most_rows + 1):
@@ -139,16 +162,21 @@ def _cycles(plan: Contraction, processor: Processor) -> float:
     batch, rows, depth = (
         math.prod(guess(loop.extent) for loop in loops) for loops in (plan.batch, plan.rows, plan.fold.loops)
     )
-    columns, accumulators = guess(plan.column.extent), plan.tile_rows * plan.tile_vectors
+    columns = guess(plan.column.extent)
     panel_bytes = depth * plan.tile_columns * bytes_of(plan.type)
     panels = -(-columns // plan.tile_columns)
 
-    loads = plan.tile_rows + plan.tile_vectors
     from_far = 1.0 if panel_bytes > processor.l2_bytes * 0.6 else 0.15
-    step = max(accumulators, loads, _BUSY_ACCUMULATORS) / 2 + 0.05 * loads + from_far * plan.tile_vectors
-    multiplying = -(-rows // plan.tile_rows) * panels * (depth * step + accumulators + 20)
 
-    per_right = 0.6 if plan.transposed_depth else cost_per_point([plan.right], plan.column, plan.lanes)
+    def panel(vectors: int) -> float:
+        accumulators, loads = plan.tile_rows * vectors, plan.tile_rows + vectors
+        step = max(accumulators, loads, _BUSY_ACCUMULATORS) / 2 + 0.05 * loads + from_far * vectors
+        return depth * step + accumulators + 20
+
+    multiplying = -(-rows // plan.tile_rows) * ((panels - 1) * panel(plan.tile_vectors) + panel(plan.last_vectors))
+
+    is_transposed = plan.transposed_depth or plan.stages_right
+    per_right = 0.6 if is_transposed else cost_per_point([plan.right], plan.column, plan.lanes)
     blocks = -(-panels // max(block_bytes(processor) // max(panel_bytes, 1), 1))
     per_left = (0.3 if plan.left_is_contiguous else 1.5) if plan.packs_left else 0
     per_result = sum(access_cost(store.position, plan.column.variable, plan.lanes) for store in plan.stage.stores)

@@ -20,13 +20,16 @@ from xdsl_streamhal.codegen.kernel.program import Array, Stage, loads_in
 from xdsl_streamhal.codegen.llvm.processor import Processor
 from xdsl_streamhal.codegen.schedule import costs
 from xdsl_streamhal.codegen.schedule.contractions import is_unit
+from xdsl_streamhal.codegen.schedule.jamming import with_shared_windows
 
 _POINTS_PER_BLOCK = 4096
 _MIN_VECTOR_BLOCK = 256
 _MAX_KEPT_ROW = 1 << 20
 _MIN_TRANSPOSED = 8
 _MAX_TRANSPOSED_LOADS = 4
-TRANSPOSED_BLOCK = (64, 64)
+_TRANSPOSED_BLOCK = (256, 64)
+TILE_PITCH = 80
+"""Rows of a tile that lay a power of two apart would compete for a few sets of the cache."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class Nest:
     """The loads that are contiguous along the last loop but one, and the tiles through which they are read."""
     rows: tuple[Array, ...] = ()
     """Scratch memory for what a reduction keeps of a row."""
+    repeats_points: bool = False
 
 
 def vector_loop(stage: Stage, processor: Processor) -> Loop | None:
@@ -70,9 +74,16 @@ def schedule_nest(stage: Stage, processor: Processor) -> Nest:
         stage = Stage((*(loop for loop in stage.loops if loop != vector), vector), stage.stores)
         if not folds_in(*stage.values) and (nest := _transposing(stage)):
             return nest
+        if shared := with_shared_windows(stage):
+            return Nest(shared, True, _blocks(shared, True), repeats_points=True)
     blocks = _blocks(stage, vector is not None)
     stage, rows = _keeping_rows(stage)
     return Nest(stage, vector is not None, blocks, rows=rows)
+
+
+def scalar_nest(stage: Stage) -> Nest:
+    """The loops as they stand, with vectors in the reductions only."""
+    return Nest(stage, False, _blocks(stage, False))
 
 
 def _blocks(stage: Stage, is_vector: bool) -> tuple[Expr, ...]:
@@ -105,8 +116,8 @@ def _transposing(stage: Stage) -> Nest | None:
         loads = [load for load in far if is_unit(load, rows)][:_MAX_TRANSPOSED_LOADS]
         if loads and costs.guess(rows.extent) >= _MIN_TRANSPOSED:
             others = [loop for loop in outer if loop != rows]
-            height, width = TRANSPOSED_BLOCK
-            tiles = {load: Array(load.type, index(height * width)) for load in loads}
+            height, width = _TRANSPOSED_BLOCK
+            tiles = {load: Array(load.type, index(height * TILE_PITCH)) for load in loads}
             blocks = (*(index(1) for _ in others), index(height), index(width))
             return Nest(Stage((*others, rows, columns), stage.stores), True, blocks, tiles)
     return None

@@ -14,7 +14,8 @@ from xdsl_streamhal.codegen.kernel.program import Array, Stage, Store, loads_in,
 from xdsl_streamhal.codegen.llvm.processor import Processor
 from xdsl_streamhal.codegen.schedule.contractions import Contraction, best_contraction, factors
 from xdsl_streamhal.codegen.schedule.costs import guess
-from xdsl_streamhal.codegen.schedule.nests import Nest, schedule_nest, vector_loop
+from xdsl_streamhal.codegen.schedule.nests import Nest, scalar_nest, schedule_nest, vector_loop
+from xdsl_streamhal.codegen.schedule.products import as_dot_products, in_pairs
 
 Step = Nest | Contraction
 
@@ -37,7 +38,9 @@ def schedule(stage: Stage, processor: Processor, may_cut: bool = True) -> list[S
             producer, stage = _extract(expr, stage)
             return schedule(producer, processor) + schedule(stage, processor)
     if len(folds) == 1 and stand_alone:
-        if contraction := best_contraction(stage, Fold.of(folds[0]), processor):
+        if dots := as_dot_products(stage, Fold.of(folds[0]), processor):
+            return [*(schedule_nest(each, processor) for each in dots[:-1]), scalar_nest(dots[-1])]
+        if contraction := best_contraction(*in_pairs(stage, Fold.of(folds[0]), processor), processor):
             return [contraction]
         if may_cut:
             parts, stage = _cut(Fold.of(folds[0]), stage, _part_length(folds[0], stage, processor))
