@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from xdsl_streamhal import upstream
+from xdsl_streamhal.analysis.other_phases import THREAD_OPS
 from xdsl_streamhal.diagnostics import IRError, UnsupportedError
 from xdsl_streamhal.pipelines import ModuleSource, apply_pass, new_context, parse, read_module
 from xdsl_streamhal.sources import Source
@@ -37,7 +38,15 @@ class Stage:
 
 def checking_target(module: ModuleOp) -> str:
     """The target that checks the most in this IR."""
-    dialects = {op.name.partition(".")[0] for op in module.walk()}
+    names = {op.name for op in module.walk()}
+    dialects = {name.partition(".")[0] for name in names}
+    has_columns = "stencil" in dialects and any(
+        op.name == "stencil.access" and op.results[0].type.name == "tensor" for op in module.walk()
+    )
+    if has_columns or "csl_stencil" in dialects:
+        return "wafer"
+    if names & THREAD_OPS:
+        return "simt"
     return "sim" if dialects & {"stream", "hal_inline", "util"} else "reference"
 
 
