@@ -23,7 +23,11 @@ DIALECTS = {
 OPAQUE_DIALECTS = ("iree_codegen", "iree_cpu", "iree_encoding", "iree_gpu")
 """Dialects whose attributes are carried as text."""
 
+EXTENSIONS = {"csl_stencil": "dialects.csl_stencil"}
+"""Modules that add checks to a dialect of xDSL's. Each is imported when that dialect is loaded."""
+
 PASSES = {
+    "csl-stencil-bufferize-full": "transforms.csl_stencil_bufferize:BufferizeFullPass",
     "hal-inline-executables": "transforms.inline_executables:InlineExecutablesPass",
     "hal-inline-verify": "transforms.verify_phases:VerifyHalInlinePass",
     "stream-to-hal-inline": "transforms.stream_to_hal_inline:StreamToHalInlinePass",

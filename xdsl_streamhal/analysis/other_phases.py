@@ -10,9 +10,29 @@ _EARLIER = re.compile(
 _LATER = re.compile(r"(?<![\w.@%#])(?:vm|hal\.executable|hal\.command_buffer|hal\.device\.queue|hal_loader)[. ]")
 _STREAM = re.compile(r"(?<![\w.@%#])stream\.(?!affinity|topology)[a-z]")
 
+THREAD_OPS = frozenset(
+    f"gpu.{name}"
+    for name in (
+        "block_dim",
+        "global_id",
+        "lane_id",
+        "num_subgroups",
+        "shuffle",
+        "subgroup_id",
+        "subgroup_reduce",
+        "subgroup_size",
+        "thread_id",
+    )
+)
+"""The ops that mark the code of a single GPU thread."""
+
 
 def advice_on_phase(text: str) -> str | None:
     """What to do about IR, or about an op's name, that belongs to another part of the compiler."""
+    if text.startswith("csl_stencil."):
+        return "it runs on --target=wafer"
+    if text in THREAD_OPS:
+        return "this is the code of one GPU thread; run it with --target=simt"
     when = (
         None
         if _STREAM.search(text)

@@ -5,12 +5,17 @@ from __future__ import annotations
 import argparse
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from xdsl_streamhal.interpreter.comparison import Tolerance
+from xdsl_streamhal.pipelines import Pipeline, passes_of
 from xdsl_streamhal.program import Program, load
 from xdsl_streamhal.sources import read_source
 from xdsl_streamhal.targets import TARGETS
+from xdsl_streamhal.targets.base import Options
+
+_BYTE_UNITS = {"KiB": 1 << 10, "K": 1 << 10, "MiB": 1 << 20, "M": 1 << 20}
 
 
 def new_parser(command: str, description: str, many_targets: bool = False) -> argparse.ArgumentParser:
@@ -28,7 +33,40 @@ def new_parser(command: str, description: str, many_targets: bool = False) -> ar
         metavar="[SCOPE=]FILE",
         help="weights from an .irpa or .safetensors file; may be repeated",
     )
+    parser.add_argument(
+        "--pe-memory",
+        type=byte_count,
+        default=Options.pe_memory,
+        metavar="BYTES",
+        help="on wafer, the memory of a processing element, such as 49152 or 48KiB (default: 48KiB)",
+    )
+    kernels = parser.add_argument_group("GPU kernels")
+    kernels.add_argument("--grid", type=sizes, default=(), metavar="X[,Y[,Z]]", help="how many workgroups to run")
+    kernels.add_argument("--workgroup-size", type=sizes, metavar="X[,Y[,Z]]", help="without a translation_info")
+    kernels.add_argument("--subgroup-size", type=int, metavar="LANES", help="without a translation_info (default: 32)")
     return parser
+
+
+def sizes(text: str) -> tuple[int, ...]:
+    return tuple(map(int, text.replace("x", ",").split(",")))
+
+
+def kernel_flags(args: argparse.Namespace) -> list[str]:
+    """The flags for GPU kernels, as they would be given again."""
+    given = {"grid": args.grid, "workgroup-size": args.workgroup_size}
+    words = [f"--{name}={','.join(map(str, value))}" for name, value in given.items() if value]
+    return words + [f"--subgroup-size={args.subgroup_size}"] * (args.subgroup_size is not None)
+
+
+def pipeline(args: argparse.Namespace) -> Pipeline:
+    """The passes. One that takes the sizes of a workgroup, and was given none, gets those of the flags."""
+    given = {name: getattr(args, name) for name in ("workgroup_size", "subgroup_size")}
+    if not args.passes or set(given.values()) == {None}:
+        return args.passes
+    return [
+        replace(each, **{name: value for name, value in given.items() if getattr(each, name, True) is None})
+        for each in passes_of(args.passes)
+    ]
 
 
 def add_call_flags(parser: argparse.ArgumentParser) -> None:
@@ -52,6 +90,13 @@ def seed(text: str) -> int:
     return number
 
 
+def byte_count(text: str) -> int:
+    unit = next((each for each in _BYTE_UNITS if text.endswith(each)), "")
+    if (number := int(text.removesuffix(unit))) <= 0:
+        raise ValueError(text)
+    return number * _BYTE_UNITS.get(unit, 1)
+
+
 def add_seed_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", "--random-inputs", type=seed, default=0, help="for the inputs that are not given")
 
@@ -65,8 +110,9 @@ def target_options(args: argparse.Namespace) -> dict[str, Any]:
     archives = [
         ("", each) if "=" not in each or os.path.exists(each) else each.split("=", 1) for each in args.parameters
     ]
-    return {"parameters": [(scope, path) for scope, path in archives]}
+    launch = {name: getattr(args, name) for name in ("grid", "workgroup_size", "subgroup_size")}
+    return {"parameters": [(scope, path) for scope, path in archives], "pe_memory": args.pe_memory, **launch}
 
 
 def load_program(args: argparse.Namespace, **options: Any) -> Program:
-    return load(read_source(args.file), args.passes, args.target, **target_options(args), **options)
+    return load(read_source(args.file), pipeline(args), args.target, **target_options(args), **options)

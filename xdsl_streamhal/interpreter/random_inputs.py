@@ -25,7 +25,7 @@ def with_random_inputs(signature: Signature, given: Sequence[Any], seed: int) ->
         if element is None or port.shape is None:
             message = f"cannot make up {port.name} of @{signature.name}: nothing states its shape and type"
             raise CallError(error_at(signature.function, message))
-        shape = [DYNAMIC_SIZE if size is None else size for size in port.shape]
+        shape = port.example_shape or [DYNAMIC_SIZE if size is None else size for size in port.shape]
         if element.kind == "integer":
             values = element.wrap(generator.integers(0 if element.bits == 1 else 1, 4, shape))
         else:

@@ -9,27 +9,33 @@ from xdsl_streamhal.upstream.interpretation import Implementation
 _ANY_STRUCTURED_OP = "linalg.generic"
 
 _MODULES = {
-    "affine": ["affine"],
+    "affine": ["affine", "affine_indices"],
     "arith": ["scalars"],
     "bufferization": ["memref"],
     "builtin": ["control_flow"],
     "cf": ["control_flow"],
     "check": ["check"],
     "complex": ["scalars"],
+    "dmp": ["stencil"],
     "func": ["control_flow"],
+    "gpu": ["gpu"],
     "hal": ["hal"],
     "hal_inline": ["hal"],
     "io_parameters": ["parameters"],
     "iree_linalg_ext": ["linalg_ext", "ordering", "attention"],
     "iree_tensor_ext": ["kernel"],
+    "iree_vector_ext": ["vector"],
     "linalg": ["linalg"],
     "math": ["scalars"],
     "memref": ["memref"],
     "scf": ["scf", "forall"],
+    "stencil": ["stencil"],
     "stream": ["stream_cmd", "kernel", "stream_async", "stream_tensor", "parameters"],
     "tensor": ["tensor", "forall"],
     "ub": ["tensor"],
     "util": ["util", "util_buffer"],
+    "varith": ["varith"],
+    "vector": ["vector", "vector_memory"],
 }
 
 

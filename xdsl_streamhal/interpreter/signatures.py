@@ -64,6 +64,8 @@ class Port:
     origin: Operation | None = None
     """The op that says so."""
     is_signaled_by_program: bool = False
+    example_shape: tuple[int, ...] | None = None
+    """For a made-up input, where not just any size fits."""
 
     def __str__(self) -> str:
         return "any array" if self.shape is None else describe(self.shape, self.element)
@@ -97,7 +99,10 @@ def function_type(function: Operation) -> FunctionType | None:
 def port_of_type(name: str, type_: Attribute, origin: Operation) -> Port:
     kind = _KINDS.get(type_.name)
     if isinstance(type_, ShapedType):
-        shape = tuple(None if size == DYNAMIC_INDEX else size for size in type_.get_shape())
+        # The elements of a stencil field may be columns.
+        column = getattr(type_, "element_type", None) if type_.name == "stencil.field" else None
+        sizes = (*type_.get_shape(), *(column.get_shape() if isinstance(column, ShapedType) else ()))
+        shape = tuple(None if size == DYNAMIC_INDEX else size for size in sizes)
         return Port(name, kind or Kind.MEMORY, element_of(type_), shape, origin)
     if is_numeric(type_):
         return Port(name, Kind.SCALAR, element_of(type_), (), origin)

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 TARGETS = {
     "cpu": "cpu:CpuTarget",
     "sim": "sim:SimTarget",
+    "simt": "simt:SimtTarget",
+    "wafer": "wafer:WaferTarget",
     "reference": "base:Target",
 }
 

@@ -32,6 +32,13 @@ class Options:
     """Whether to collect what `statistics` reports, even where that costs time."""
     trace_output: IO[str] | None = None
     """Where the program's trace ops print; standard error by default."""
+    pe_memory: int = 48 * 1024
+    """The bytes that each processing element of `wafer` has."""
+    grid: Sequence[int] = ()
+    """How many workgroups run a GPU kernel, along x, y and z; one by default."""
+    workgroup_size: Sequence[int] | None = None
+    subgroup_size: int | None = None
+    """This and `workgroup_size` are for kernels whose `translation_info` does not say."""
 
 
 class Target:
@@ -43,6 +50,10 @@ class Target:
         self.module = module
         self.options = options
         self.machine = self.machine_type(module, parameters=Parameters(options.parameters), file=options.trace_output)
+        if options.grid != ():
+            from xdsl_streamhal.targets.kernels import checked_grid
+
+            self.machine.grid = checked_grid(options.grid)
         for name, function in options.externals.items():
             self.machine.externals[name] = calling.external(self.machine, function)
         for functions in options.implementations:

@@ -7,6 +7,7 @@ from importlib import import_module
 from xdsl.context import Context
 from xdsl.ir import Attribute, Operation
 
+from xdsl_streamhal.universe import EXTENSIONS
 from xdsl_streamhal.upstream.patching import OPS_ON_DEMAND, method_of
 
 ALWAYS_MENDED = (
@@ -63,6 +64,8 @@ def mend(*dialects: str) -> None:
 def load_registered_dialect(self: Context, name: str) -> None:
     if name in MENDED_DIALECTS:
         mend(name)
+    if name in EXTENSIONS:
+        import_module(f"xdsl_streamhal.{EXTENSIONS[name]}")
     _stock_load_dialect(self, name)
 
 

@@ -1,0 +1,275 @@
+"""Brings all that `convert-stencil-to-csl-stencil` can leave to one form: applies on fields, with `linalg` inside."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects import linalg, stencil, tensor, varith
+from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, IndexType, IntegerAttr, ModuleOp, TensorType, i64
+from xdsl.dialects.experimental import dmp
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir.affine import AffineMap
+from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern, op_type_rewrite_pattern
+from xdsl.rewriter import InsertPoint
+from xdsl.traits import is_side_effect_free
+from xdsl.transforms.convert_stencil_to_csl_stencil import TransformPrefetch
+
+from xdsl_streamhal.analysis.aliases import FieldAliases
+from xdsl_streamhal.analysis.liveness import Liveness
+from xdsl_streamhal.analysis.slices import static_shape
+from xdsl_streamhal.analysis.stencil_domains import enclosing_function, topologies
+from xdsl_streamhal.dialects import csl_stencil
+from xdsl_streamhal.transforms.csl_stencil_bufferize.applies import (
+    column_type,
+    is_tensor,
+    pass_into,
+    refuse,
+    set_operands,
+)
+from xdsl_streamhal.upstream.linalg import named_op_type
+from xdsl_streamhal.upstream.linalg.generic import PARALLEL
+
+_NAMED_OPS = {"arith.addf": "add", "arith.subf": "sub", "arith.mulf": "mul", "arith.maximumf": "max"}
+"""Those that `linalg-to-csl` lowers."""
+
+
+def _empty(rewriter: PatternRewriter, type_: Attribute) -> SSAValue:
+    return rewriter.insert(tensor.EmptyOp((), type_)).tensor
+
+
+class SplitVariadicArithmetic(RewritePattern):
+    """A sum or product of many tensors becomes a chain of binary ops."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: varith.VarithAddOp | varith.VarithMulOp, rewriter: PatternRewriter, /) -> None:
+        if is_tensor(op.res):
+            total, binary = op.args[0], named_op_type(op.name.removeprefix("varith."))
+            for term in op.args[1:]:
+                total = rewriter.insert(binary([total, term], [total])).results[0]
+            rewriter.replace(op, [], [total])
+
+
+class FillSplat(RewritePattern):
+    """A splat is a fill of a new tensor."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: tensor.SplatOp, rewriter: PatternRewriter, /) -> None:
+        if not op.dynamicSizes:
+            rewriter.replace(op, named_op_type("fill")([op.input], [_empty(rewriter, op.result.type)]))
+
+
+class LiftElementwise(RewritePattern):
+    """An `arith` or `math` op on tensors becomes a `linalg` op, which has a destination."""
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if not op.name.startswith(("arith.", "math.")) or not op.operands or not any(map(is_tensor, op.results)):
+            return
+        outputs = [_empty(rewriter, type_) for type_ in op.result_types]
+        if op.name in _NAMED_OPS and "roundingmode" not in op.properties:
+            rewriter.replace(op, named_op_type(_NAMED_OPS[op.name])(op.operands, outputs))
+            return
+        values, rank = [*op.operands, *outputs], len(static_shape(op.results[0].type))
+        types = [column_type(each.type).get_element_type() if is_tensor(each) else each.type for each in values]
+        body, count = Block(arg_types=types), len(op.operands)
+        scalar = op.create(operands=body.args[:count], result_types=types[count:], properties=dict(op.properties))
+        body.add_ops([scalar, linalg.ops.YieldOp(*scalar.results)])
+        maps = [
+            AffineMapAttr(AffineMap.identity(rank) if is_tensor(each) else AffineMap(rank, 0, ())) for each in values
+        ]
+        generic = linalg.ops.GenericOp(op.operands, outputs, Region(body), maps, [PARALLEL] * rank, op.result_types)
+        rewriter.replace(op, generic)
+
+
+class AdoptPointwiseApply(RewritePattern):
+    """A `stencil.apply` that needs no exchange of its own becomes a `csl_stencil.apply` without neighbours."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: stencil.ApplyOp, rewriter: PatternRewriter, /) -> None:
+        body, outputs = op.region.block, [*op.dest.types, *op.res.types]
+        grid = next((grid for _, grid in topologies(enclosing_function(op))), None)
+        fields = [each for each in (*op.args, *op.dest) if isinstance(each.type, stencil.StencilType)]
+        if not fields or not all(map(csl_stencil.local_type, (*outputs, fields[0].type))) or grid is None:
+            refuse(op, "it must work on the columns of a grid; run `convert-stencil-to-csl-stencil` first")
+        for access in [each for each in body.walk() if isinstance(each, stencil.AccessOp)]:
+            if any(access.offset):
+                refuse(access, "it reads a neighbour; run `convert-stencil-to-csl-stencil` first")
+            rewriter.replace(access, csl_stencil.AccessOp(access.temp, access.offset, column_type(access.res.type)))
+        assert body.last_op is not None
+        rewriter.replace(body.last_op, csl_stencil.YieldOp(*body.last_op.operands))
+        column, length = column_type(fields[0].type), static_shape(body.last_op.operands[0].type)[0]
+        whole = column.get_shape()[0]
+        scratch = TensorType(
+            column.get_element_type(), [length if length <= whole and (whole - length) % 2 == 0 else whole]
+        )
+        first = Block(arg_types=[TensorType(scratch.element_type, [0, *scratch.get_shape()]), IndexType(), scratch])
+        first.add_op(csl_stencil.YieldOp(first.args[2]))
+        body.insert_arg(scratch, 0)
+        body.insert_arg(fields[0].type, 0)
+        properties = {"swaps": ArrayAttr(()), "topo": dmp.RankTopoAttr(grid), "num_chunks": IntegerAttr(1, i64)}
+        rewriter.insertion_point = InsertPoint.before(op)
+        apply = csl_stencil.ApplyOp.build(
+            operands=[fields[0], _empty(rewriter, scratch), [], op.args, op.dest],
+            result_types=[op.res.types],
+            regions=[Region(first), op.detach_region(op.region)],
+            properties={**properties, "bounds": op.bounds},
+        )
+        rewriter.replace(op, apply)
+
+
+def _ops_between(first: Operation, last: Operation) -> list[Operation]:
+    ops, op = [], first.next_op
+    while op is not None and op is not last:
+        ops.append(op)
+        op = op.next_op
+    return ops
+
+
+def _retype(use_owner: Operation) -> None:
+    """Makes the arguments of an apply's regions agree with its operands again."""
+    if isinstance(use_owner, csl_stencil.ApplyOp):
+        first, second = use_owner.receive_chunk.block.args, use_owner.done_exchange.block.args
+        operands = (use_owner.field, *use_owner.args_rchunk, *use_owner.args_dexchng)
+        for argument, operand in zip((second[0], *first[3:], *second[2:]), operands, strict=True):
+            if argument.type != operand.type:
+                PatternRewriter(use_owner).replace_value_with_new_type(argument, operand.type)
+
+
+def _replace_by_field(temporary: SSAValue, field: SSAValue) -> None:
+    users = [use.operation for use in temporary.uses]
+    for user in users:
+        if not isinstance(user, csl_stencil.ApplyOp):
+            refuse(user, f"only an apply can read {temporary.type} here")
+    temporary.replace_all_uses_with(field)
+    for user in users:
+        _retype(user)
+
+
+@dataclass
+class _FieldPattern(RewritePattern):
+    aliases: FieldAliases
+
+    def touches(self, ops: Sequence[Operation], field: SSAValue, only_writes: bool) -> Operation | None:
+        for op in (nested for each in ops for nested in each.walk()):
+            is_apply = isinstance(op, csl_stencil.ApplyOp)
+            used = (
+                op.dest
+                if is_apply and only_writes
+                else ()
+                if only_writes and op.name == "stencil.load"
+                else op.operands
+            )
+            if any(isinstance(each.type, stencil.FieldType) and self.aliases.may_alias(each, field) for each in used):
+                return op
+        return None
+
+
+class StoreResultsInFields(_FieldPattern):
+    """A result that is stored goes straight to its field. One that other applies read gets a field of its own."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: csl_stencil.ApplyOp, rewriter: PatternRewriter, /) -> None:
+        if not op.res:
+            return
+        destinations: list[SSAValue] = []
+        for result in op.res:
+            store = result.get_user_of_unique_use()
+            if isinstance(store, stencil.StoreOp) and store.parent is op.parent:
+                field, between = store.field, _ops_between(op, store)
+                if field.owner in between or self.touches(between, field, only_writes=False):
+                    refuse(store, "its field is used between the apply and this store; run `stencil-bufferize` first")
+                if not csl_stencil.is_on_one_element(store):
+                    refuse(store, "a processing element stores one column, so the bounds must be [0, 0] to [1, 1]")
+                rewriter.erase(store)
+            else:
+                type_ = stencil.FieldType(result.type.bounds, result.type.element_type)
+                field = rewriter.insert(stencil.AllocOp(result_types=[type_])).field
+                _replace_by_field(result, field)
+            destinations.append(field)
+        apply = csl_stencil.ApplyOp.create(
+            operands=op.operands,
+            properties=dict(op.properties),
+            attributes=dict(op.attributes),
+            regions=[op.detach_region(region) for region in op.regions],
+        )
+        set_operands(apply, op.args_rchunk, op.args_dexchng, destinations)
+        rewriter.insert(apply)
+        rewriter.erase(op)
+
+
+class ReadFieldsDirectly(_FieldPattern):
+    """A loaded temporary is its field, as long as nothing stores to that."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: stencil.LoadOp, rewriter: PatternRewriter, /) -> None:
+        assert op.parent is not None
+        if last := Liveness(op.parent).last_user(op.res):
+            meanwhile = [*_ops_between(op, last), *[last] * (not isinstance(last, csl_stencil.ApplyOp))]
+            if writer := self.touches(meanwhile, op.field, only_writes=True):
+                refuse(writer, "it may store to a field whose earlier contents are still needed")
+        _replace_by_field(op.res, op.field)
+        rewriter.erase(op)
+
+
+class ReadInitialValueInPlace(RewritePattern):
+    """Where each chunk replaces its slice of the accumulator, the initial value is read where it is, and not copied."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: csl_stencil.ApplyOp, rewriter: PatternRewriter, /) -> None:
+        block, initial = op.receive_chunk.block, op.accumulator
+        if not is_tensor(initial) or isinstance(initial.owner, tensor.EmptyOp) or csl_stencil.only_communicates(op):
+            return
+        received, offset, accumulator = block.args[:3]
+
+        def is_own_chunk(each: Operation) -> bool:
+            if not isinstance(each, tensor.ExtractSliceOp | tensor.InsertSliceOp):
+                return False
+            shape = (each.static_sizes.get_values(), each.static_strides.get_values(), tuple(each.offsets))
+            return shape == (static_shape(received.type)[1:], (1,), (offset,))
+
+        assert block.last_op is not None
+        insert = block.last_op.operands[0].owner
+        users = [use.operation for use in accumulator.uses]
+        is_replaced = (
+            isinstance(insert, tensor.InsertSliceOp) and insert.dest is accumulator and insert.result.has_one_use()
+        )
+        reads = [user for user in users if user is not insert]
+        if (
+            is_replaced
+            and all(map(is_own_chunk, users))
+            and all(isinstance(each, tensor.ExtractSliceOp) for each in reads)
+        ):
+            for read in reads:
+                read.operands[0] = pass_into(op, block, initial)
+            op.operands[1] = _empty(rewriter, initial.type)
+
+
+class EraseUnusedTensors(RewritePattern):
+    """Dead code would keep buffers busy."""
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        is_pure = is_side_effect_free(op) or (op.name.startswith("linalg.") and all(map(is_tensor, op.results)))
+        if is_pure and any(map(is_tensor, op.results)) and not any(result.first_use for result in op.results):
+            rewriter.erase(op)
+
+
+class FoldCast(RewritePattern):
+    """A cast between equal types does nothing."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: tensor.CastOp | stencil.CastOp, rewriter: PatternRewriter, /) -> None:
+        if op.operand_types == op.result_types:
+            rewriter.replace(op, [], op.operands)
+
+
+def normalize(module: ModuleOp) -> None:
+    def run(pattern: RewritePattern, backwards: bool = False) -> None:
+        PatternRewriteWalker(pattern, apply_recursively=False, walk_reverse=backwards).rewrite_module(module)
+
+    for pattern in (FoldCast(), TransformPrefetch(), AdoptPointwiseApply()):
+        run(pattern)
+    for field_pattern in (StoreResultsInFields, ReadFieldsDirectly):
+        run(field_pattern(FieldAliases(module)))
+    for pattern in (SplitVariadicArithmetic(), FillSplat(), LiftElementwise(), ReadInitialValueInPlace()):
+        run(pattern)
+    run(EraseUnusedTensors(), backwards=True)
