@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from functools import cached_property
 from typing import Any, TypeAlias
 
 from xdsl.dialects.builtin import ArrayAttr, UnregisteredOp
@@ -50,6 +51,10 @@ class Phase:
     )
     type_message: str = "illegal for this phase of lowering in the stream dialect"
 
+    @cached_property
+    def _ops_by_name(self) -> dict[str, Legality]:
+        return {each if isinstance(each, str) else each.name: rule for each, rule in self.ops.items()}
+
     def extended(
         self,
         ops: Mapping[type[Operation] | str, Legality] | None = None,
@@ -60,7 +65,7 @@ class Phase:
         """This phase with further rules. A rule for the same op, dialect or type replaces the old one."""
         return replace(
             self,
-            ops={**self.ops, **(ops or {})},
+            ops={**self._ops_by_name, **(ops or {})},
             predicates=(*self.predicates, *predicates),
             dialects={**self.dialects, **(dialects or {})},
             types={**self.types, **(types or {})},
@@ -95,7 +100,7 @@ class Phase:
 
     def legality_of(self, op: Operation) -> Legality | Illegal:
         name = _name_of(op)
-        verdict = self.ops.get(type(op)) or self.ops.get(name)
+        verdict = self._ops_by_name.get(name)
         verdict = verdict or next(filter(None, (predicate(op) for predicate in self.predicates)), None)
         return verdict or self.dialects.get(name.partition(".")[0], Legality.LEGAL)
 
