@@ -84,6 +84,8 @@ class Machine(Interpreter):
         """How many scalar operations the structured ops so far stand for."""
         self.loop_indices: Sequence[Any] = ()
         self.workgroup = Workgroup((0, 0, 0), (1, 1, 1))
+        self.grid = (1, 1, 1)
+        """How many workgroups run the function that is called from outside."""
         self.call_stack: list[Operation] = []
         self._values: dict[SSAValue, Any] = {}
         self._implementations: dict[str, Implementation] = {}
@@ -278,6 +280,20 @@ class Machine(Interpreter):
     def call_op(self, op: Operation | str | SymbolRefAttr, inputs: PythonValues = ()) -> PythonValues:
         return self.call_function(op if isinstance(op, Operation) else self.get_op_for_symbol(op), inputs)
 
+    def call_entry(self, function: Operation, args: PythonValues) -> PythonValues:
+        """A call from outside: each workgroup of the grid in turn. The results are the last one's."""
+        results: PythonValues = ()
+        width, height, _ = self.grid
+        for number in range(math.prod(self.grid)):
+            position = (number % width, number // width % height, number // width // height)
+            self.workgroup = Workgroup(position, self.grid)
+            self.start_workgroup()
+            results = self.call_function(function, args)
+        return results
+
+    def start_workgroup(self) -> None:
+        """For a target that keeps state per workgroup."""
+
     def call_function(self, function: Operation, args: PythonValues) -> PythonValues:
         """Runs a function's body. Every host call and every kernel launch comes through here."""
         body = function.regions[0]
@@ -358,7 +374,7 @@ class Machine(Interpreter):
             message = f"'{name}' uses a value before it is defined"
         else:
             message = f"cannot run '{name}': {error or type(error).__name__}"
-        return ExecutionError(error_at(op, message, *notes, *self.call_notes()))
+        return ExecutionError(error_at(op, message, *self.call_notes(), *notes))
 
     def call_notes(self) -> list[Diagnostic]:
         callers = self.call_stack[::-1][:_MAX_CALL_NOTES]
