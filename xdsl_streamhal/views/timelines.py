@@ -31,7 +31,7 @@ class _Axis:
             time = self.start + (self.end - self.start) * step / _TICKS
             x = self.x(time)
             yield f'<line class="rule" x1="{x:.1f}" x2="{x:.1f}" y1="{_AXIS - 6}" y2="{height}"/>'
-            yield f'<text class="faint" x="{x:.1f}" y="{_AXIS - 11}" text-anchor="middle">{time * 1e6:.4g} µs</text>'
+            yield f'<text class="faint" x="{x:.1f}" y="{_AXIS - 11}" text-anchor="middle">{time * 1e6:.3g} µs</text>'
 
     def bar(self, start: float, end: float, y: float, label: str, tooltip: str, kind: str = "") -> str:
         x, width = self.x(start), max(self.x(end) - self.x(start) - 2, 2)
