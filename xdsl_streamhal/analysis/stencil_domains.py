@@ -1,6 +1,6 @@
 """Which points each op of a stencil program works on.
 
-After `distribute-stencil`, a function describes one rank of a grid, and its fields are still those of the whole problem.
+After `distribute-stencil`, a function describes one rank of a grid, but its fields are still the whole problem's.
 All ranks together work on the local bounds, stretched over the grid.
 """
 

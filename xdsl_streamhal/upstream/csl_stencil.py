@@ -1,19 +1,31 @@
-"""Makes a faulty `csl_stencil.apply` fail at its own line, and with its cause.
+"""`csl_stencil.apply`: reading one without results, and failing at its own line with the cause."""
 
-xDSL verifies the apply from within each `csl_stencil.access`, and words any fault as a mismatch of block arguments.
-"""
+from typing import Any
 
 from xdsl.dialects.csl_stencil import ApplyOp
+from xdsl.parser import Parser
 
 from xdsl_streamhal.upstream.failures import blame
-from xdsl_streamhal.upstream.patching import STRICTER_CHECKS, method_of
+from xdsl_streamhal.upstream.patching import STRICTER_CHECKS, classmethod_of, method_of
 
 _stock_verify = ApplyOp.verify_
 _stock_get_rank = ApplyOp.get_rank
+_stock_parse = vars(ApplyOp)["parse"].__func__
+
+
+@classmethod_of(ApplyOp)
+def parse(cls: type[ApplyOp], parser: Parser) -> ApplyOp:
+    """xDSL prints a prefetch with `-> ()`, and cannot read that."""
+
+    def build(result_types: list[Any], **parts: Any) -> ApplyOp:
+        return cls.build(result_types=[result_types[0] or []], **parts)
+
+    return _stock_parse(build, parser)
 
 
 @method_of(ApplyOp)
 def verify_(self: ApplyOp) -> None:
+    """xDSL verifies the apply from within each access, and words most faults as a mismatch of block arguments."""
     try:
         try:
             _stock_verify(self)

@@ -65,6 +65,7 @@ class _RegionPlacement(Placement):
 
     def own(self, argument: SSAValue) -> Slot:
         """Makes a tensor argument writable."""
+        argument.name_hint = argument.name_hint or "acc"
         self.define(argument, place := self.place_of(argument))
         self.writable.append((place, argument))
         return self.slot_of(argument)
@@ -115,6 +116,7 @@ class _SecondRegion(_RegionPlacement):
         start = (column.get_shape()[0] - length) // 2
         middle = applies.slice_of(builder, access.result, start, length)
         place = self.place_of_access(access).slice([Extent(start, length)], [0])
+        middle.name_hint = "middle"
         self.writable.append((place, middle))
         return Slot(place, lambda _: middle)
 

@@ -30,7 +30,12 @@ from xdsl_streamhal.transforms.csl_stencil_bufferize.applies import (
 from xdsl_streamhal.upstream.linalg import named_op_type
 from xdsl_streamhal.upstream.linalg.generic import PARALLEL
 
-_NAMED_OPS = {"arith.addf": "add", "arith.subf": "sub", "arith.mulf": "mul", "arith.maximumf": "max"}
+_NAMED_OPS = {
+    "arith.addf": linalg.ops.AddOp,
+    "arith.subf": linalg.ops.SubOp,
+    "arith.mulf": linalg.ops.MulOp,
+    "arith.maximumf": linalg.ops.MaxOp,
+}
 """Those that `linalg-to-csl` lowers."""
 
 
@@ -44,9 +49,9 @@ class SplitVariadicArithmetic(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: varith.VarithAddOp | varith.VarithMulOp, rewriter: PatternRewriter, /) -> None:
         if is_tensor(op.res):
-            total, binary = op.args[0], named_op_type(op.name.removeprefix("varith."))
+            total, binary = op.args[0], linalg.ops.AddOp if isinstance(op, varith.VarithAddOp) else linalg.ops.MulOp
             for term in op.args[1:]:
-                total = rewriter.insert(binary([total, term], [total])).results[0]
+                total = rewriter.insert(binary([total, term], [total], [total.type])).results[0]
             rewriter.replace(op, [], [total])
 
 
@@ -67,7 +72,7 @@ class LiftElementwise(RewritePattern):
             return
         outputs = [_empty(rewriter, type_) for type_ in op.result_types]
         if op.name in _NAMED_OPS and "roundingmode" not in op.properties:
-            rewriter.replace(op, named_op_type(_NAMED_OPS[op.name])(op.operands, outputs))
+            rewriter.replace(op, _NAMED_OPS[op.name](op.operands, outputs, op.result_types))
             return
         values, rank = [*op.operands, *outputs], len(static_shape(op.results[0].type))
         types = [column_type(each.type).get_element_type() if is_tensor(each) else each.type for each in values]

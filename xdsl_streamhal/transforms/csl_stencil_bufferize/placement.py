@@ -167,6 +167,9 @@ class Placement:
             [*preferred, *goals, *self._spare_slots(type_)], key=lambda slot: slot.place.root in self.borrowed
         )
         found = next((slot for slot in candidates if is_usable(slot.place) and is_gone_in_time(slot.place)), None)
+        if found is None and value in self.goals:
+            # This result must be copied anyway, and another copy is cheaper than another buffer.
+            found = next((slot for slot in preferred if is_usable(slot.place)), None)
         return found or self._new_slot(type_)
 
     def _new_slot(self, type_: TensorType[Attribute]) -> Slot:
@@ -238,9 +241,10 @@ class Placement:
 
             def is_safe(place: Place, index: int = index) -> bool:
                 for position, operand in enumerate(form.inputs):
-                    if is_tensor(operand) and self.overlap(read := self.place_of(operand), place):
-                        if not (read.lines_up_with(place) and may_update_in_place(form, position, index)):
-                            return False
+                    read = self.place_of(operand)
+                    is_in_step = read.lines_up_with(place) and may_update_in_place(form, position, index)
+                    if is_tensor(operand) and self.overlap(read, place) and not is_in_step:
+                        return False
                 others = [each for at, each in enumerate(form.outputs) if at > index and needs_initial_value(form, at)]
                 return not any(self.overlap(each, place) for each in (*taken, *map(self.place_of, others)))
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
 from xdsl.dialects import arith, func, memref, stencil, tensor
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
@@ -145,6 +148,19 @@ class InferLayouts(RewritePattern):
             )
 
 
+@dataclass
+class MergeEqualViews(RewritePattern):
+    """`lower-csl-stencil` sums all neighbours in one instruction only if each sum goes to the very same view."""
+
+    seen: dict[Hashable, memref.SubviewOp] = field(default_factory=dict)
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: memref.SubviewOp, rewriter: PatternRewriter, /) -> None:
+        key = (op.parent, *op.operands, op.static_offsets, op.static_sizes, op.static_strides, op.result.type)
+        if (first := self.seen.setdefault(key, op)) is not op:
+            rewriter.replace(op, [], [first.result])
+
+
 def convert_to_memrefs(module: ModuleOp) -> None:
     PatternRewriteWalker(RecordFieldBounds(), apply_recursively=False).rewrite_module(module)
     patterns = [
@@ -156,5 +172,5 @@ def convert_to_memrefs(module: ModuleOp) -> None:
         ConvertExtract(),
     ]
     Conversion(_convert_type, patterns, _BUFFERIZED).apply(module)
-    for pattern in (WriteToOutputs(), InferLayouts()):
+    for pattern in (WriteToOutputs(), InferLayouts(), MergeEqualViews()):
         PatternRewriteWalker(pattern, apply_recursively=False).rewrite_module(module)
