@@ -25,7 +25,7 @@ def main(words: Sequence[str]) -> int:
         parser.error("explore takes one --target")
     exploration = explore(
         read_source(args.file),
-        args.passes,
+        flags.pipeline(args),
         function=args.function,
         inputs=[read_value("--input", text) for text in args.input],
         seed=args.seed,

@@ -50,7 +50,7 @@ def main(words: Sequence[str]) -> int:
     with _progress() as progress:
         report = validate(
             [read_source(file) for file in args.files],
-            args.passes,
+            flags.pipeline(args),
             function=args.function,
             inputs=[read_value("--input", text) for text in args.input],
             seed=args.seed,
@@ -58,7 +58,7 @@ def main(words: Sequence[str]) -> int:
             atol=args.atol,
             target=args.target,
             progress=progress,
-            input_flags=given,
+            input_flags=given + flags.kernel_flags(args),
             **flags.target_options(args),
         )
     print(report.table(), report.verdict, sep="\n", flush=True)

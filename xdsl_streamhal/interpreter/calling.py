@@ -144,7 +144,7 @@ def invoke(machine: Machine, signature: Signature, inputs: Sequence[Any]) -> lis
             for port in signature.arguments
         )
         try:
-            results = machine.call_function(signature.function, arguments)
+            results = machine.call_entry(signature.function, arguments)
             ports = list(zip((*signature.results, *signature.arguments), (*results, *arguments), strict=True))
             machine.finish_call([value for port, value in ports if not port.kind.is_data])
         finally:

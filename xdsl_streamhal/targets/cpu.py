@@ -111,7 +111,7 @@ class CpuTarget(Target):
     def _short_cut(self, signature: Signature) -> Callable[[tuple[Any, ...]], Any] | None:
         with self.lock, self.machine.running():
             host = self.compiler.host(signature.function)
-            if host is None or self.options.stats or self.machine.listeners:
+            if host is None or self.options.stats or self.options.grid or self.machine.listeners:
                 return None
             short_cut = self.compiler.short_cut(signature)
         if short_cut is None or not host.has_state:

@@ -1,0 +1,46 @@
+"""The `simt` target: the threads of a GPU workgroup as one numpy axis, with every access checked."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from xdsl_streamhal.analysis.other_phases import THREAD_OPS
+from xdsl_streamhal.analysis.workgroups import WorkgroupShape
+from xdsl_streamhal.dialects.vector_ext import ToLayoutOp
+from xdsl_streamhal.interpreter.signatures import Signature
+from xdsl_streamhal.targets.base import Options, Target
+from xdsl_streamhal.targets.kernels import launch_shape
+from xdsl_streamhal.targets.simt.machine import SimtMachine
+
+
+class SimtTarget(Target):
+    machine_type = SimtMachine
+
+    def __init__(self, module: ModuleOp, options: Options) -> None:
+        super().__init__(module, options)
+        self._shapes: dict[Operation, WorkgroupShape] = {}
+
+    @property
+    def simulator(self) -> SimtMachine:
+        assert isinstance(self.machine, SimtMachine)
+        return self.machine
+
+    def run(self, signature: Signature, inputs: Sequence[Any]) -> list[Any]:
+        with self.lock:
+            self.simulator.use_threads(self._threads_for(signature.function))
+            return super().run(signature, inputs)
+
+    def _threads_for(self, function: Operation) -> WorkgroupShape:
+        """A kernel that is still on whole vectors runs as the one wide thread that it is written for."""
+        if function not in self._shapes:
+            names = {op.name for op in function.walk()}
+            is_whole = ToLayoutOp.name in names and not names & THREAD_OPS
+            self._shapes[function] = WorkgroupShape((1, 1, 1)) if is_whole else launch_shape(function, self.options)
+        return self._shapes[function]
+
+    def statistics(self) -> dict[str, Any]:
+        return dict(self.simulator.memory.counters)
