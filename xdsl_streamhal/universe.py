@@ -27,6 +27,7 @@ EXTENSIONS = {"csl_stencil": "dialects.csl_stencil"}
 """Modules that add checks to a dialect of xDSL's. Each is imported when that dialect is loaded."""
 
 PASSES = {
+    "gpu-vector-distribute": "transforms.vector_distribute:VectorDistributePass",
     "csl-stencil-bufferize-full": "transforms.csl_stencil_bufferize:BufferizeFullPass",
     "hal-inline-executables": "transforms.inline_executables:InlineExecutablesPass",
     "hal-inline-verify": "transforms.verify_phases:VerifyHalInlinePass",
@@ -38,6 +39,7 @@ PASSES = {
     "stream-verify-lowering-to-async-resources": "transforms.verify_phases:VerifyLoweringToAsyncResourcesPass",
     "stream-verify-lowering-to-cmd": "transforms.verify_phases:VerifyLoweringToCmdPass",
     "stream-verify-lowering-to-tensors": "transforms.verify_phases:VerifyLoweringToTensorsPass",
+    "vector-annotate-layouts": "transforms.vector_distribute:AnnotateLayoutsPass",
 }
 
 OUTPUT_TARGETS: dict[str, str] = {}

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from xdsl.ir import Operation, SSAValue
 
+from xdsl_streamhal.upstream.gpu import is_workgroup_memory
+
 _VIEWS = frozenset(
     f"memref.{name}"
     for name in (
@@ -35,3 +37,10 @@ def is_only_read(memref: SSAValue) -> bool:
         or (user.name in _VIEWS and all(map(is_only_read, user.results)))
         for user in (use.operation for use in memref.uses)
     )
+
+
+def is_private(memref: SSAValue) -> bool:
+    """Whether each thread that runs the kernel has its own copy of the memory."""
+    root = root_of(memref)
+    is_allocated = isinstance(root.owner, Operation) and root.owner.name in ("memref.alloc", "memref.alloca")
+    return is_allocated and not is_workgroup_memory(root.type)

@@ -10,7 +10,7 @@ from numbers import Integral
 
 from xdsl.ir import Operation
 
-from xdsl_streamhal.dialects.vector_ext import Layout
+from xdsl_streamhal.dialects.vector_ext import Layout, ToLayoutOp
 from xdsl_streamhal.upstream.gpu import is_power_of_two
 
 TRANSLATION_INFO = "translation_info"
@@ -89,3 +89,15 @@ def workgroup_of(
     chosen = declared_size if size is None else three_sizes("a workgroup size", size)
     lanes = next(each for each in (subgroup_size, declared_subgroup_size, DEFAULT_SUBGROUP_SIZE) if each is not None)
     return WorkgroupShape(chosen, lanes) if chosen else None
+
+
+def anchored_functions(module: Operation) -> dict[Operation, ToLayoutOp]:
+    """The functions that hold anchors, each with its first. For an anchor outside any function, the module."""
+    found: dict[Operation, ToLayoutOp] = {}
+    for anchor in module.walk():
+        if isinstance(anchor, ToLayoutOp):
+            holder: Operation = anchor
+            while holder.get_attr_or_prop("function_type") is None and (parent := holder.parent_op()):
+                holder = parent
+            found.setdefault(holder, anchor)
+    return found

@@ -1,0 +1,108 @@
+"""`gpu-vector-distribute` and `vector-annotate-layouts`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
+from xdsl.ir import Attribute, Operation
+from xdsl.parser import Parser
+from xdsl.passes import ModulePass
+from xdsl.pattern_rewriter import RewritePattern
+
+from xdsl_streamhal.analysis import workgroups
+from xdsl_streamhal.analysis.layouts import infer_layouts
+from xdsl_streamhal.analysis.symbols import symbol_name
+from xdsl_streamhal.analysis.workgroups import TRANSLATION_INFO, WorkgroupShape, anchored_functions
+from xdsl_streamhal.diagnostics import PassError, error_at, note_at
+from xdsl_streamhal.dialects.opaque import OpaqueAttr
+from xdsl_streamhal.dialects.vector_ext import NestedLayoutAttr, ToLayoutOp
+from xdsl_streamhal.transforms.vector_distribute.conflicts import resolve_conflicts
+from xdsl_streamhal.transforms.vector_distribute.driver import ANNOTATION_PREFIX, distributed
+from xdsl_streamhal.transforms.vector_distribute.patterns import default_patterns
+from xdsl_streamhal.transforms.vector_distribute.rewriter import DistributionOptions
+
+_PLAIN_TRANSLATION = "#iree_codegen.translation_info<pipeline = #iree_gpu.pipeline<VectorDistribute>>"
+
+
+@dataclass(frozen=True)
+class AnnotateLayoutsPass(ModulePass):
+    """Shows the layout of each vector that an anchor reaches, as the attribute `layout_result_N` of its op.
+
+    Where a value is needed in two layouts, the output has the clone or the `to_layout` that distribution would use.
+    """
+
+    name = "vector-annotate-layouts"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in anchored_functions(op):
+            layouts = resolve_conflicts(infer_layouts(function))
+            for result in (result for each in function.walk() for result in each.results):
+                if result in layouts and not isinstance(result.op, ToLayoutOp):
+                    result.op.attributes[f"{ANNOTATION_PREFIX}{result.index}"] = NestedLayoutAttr.of(layouts[result])
+
+
+@dataclass(frozen=True)
+class VectorDistributePass(ModulePass):
+    """Rewrites each function that has `to_layout` anchors into the code of one thread of a GPU workgroup.
+
+    The sizes come from the function's `translation_info`; `workgroup-size` and `subgroup-size` take their place, and
+    are recorded there. With `verify-conversion=false`, an op that no pattern takes stays, between `to_simd` and
+    `to_simt` casts. On an error the module is left as it was.
+    """
+
+    name = "gpu-vector-distribute"
+    workgroup_size: tuple[int, ...] | None = None
+    subgroup_size: int | None = None
+    verify_conversion: bool = True
+
+    def patterns(self) -> Sequence[RewritePattern]:
+        """Override this to add patterns."""
+        return default_patterns()
+
+    def options(self, workgroup: WorkgroupShape, is_called: bool) -> DistributionOptions:
+        """Override this to add default layouts, or rules for the analysis."""
+        return DistributionOptions(workgroup, self.verify_conversion, is_called)
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        callees = (each.properties.get("callee") for each in op.walk())
+        called = {each.root_reference.data for each in callees if isinstance(each, SymbolRefAttr)}
+        drafts: dict[Operation, Operation] = {}
+        for function, anchor in anchored_functions(op).items():
+            workgroup = self._workgroup(function, anchor)
+            draft = distributed(function, self.patterns(), self.options(workgroup, symbol_name(function) in called))
+            if workgroups.declared_sizes(function) != (workgroup.size, workgroup.subgroup_size):
+                draft.attributes[TRANSLATION_INFO] = _translation_info(ctx, function, workgroup)
+            drafts[function] = draft
+        for function, draft in drafts.items():
+            function.detach_region(0).drop_all_references()
+            function.add_region(draft.detach_region(0))
+            function.attributes = draft.attributes
+
+    def _workgroup(self, function: Operation, anchor: ToLayoutOp) -> WorkgroupShape:
+        if function.get_attr_or_prop("function_type") is None:
+            raise PassError(error_at(anchor, "cannot distribute a vector outside a function"))
+        try:
+            workgroup = workgroups.workgroup_of(function, self.workgroup_size, self.subgroup_size)
+        except ValueError as error:
+            raise PassError(error_at(function, f"cannot distribute @{symbol_name(function)}: {error}")) from None
+        if workgroup is None:
+            message = (
+                f"cannot distribute @{symbol_name(function)}: it has no workgroup size; give it a {TRANSLATION_INFO} "
+                f"with a workgroup_size, or use {self.name}{{workgroup-size=X,Y,Z}}"
+            )
+            raise PassError(error_at(function, message, note_at(anchor, f"this has the layout {anchor.layout.layout}")))
+        return workgroup
+
+
+def _translation_info(context: Context, function: Operation, workgroup: WorkgroupShape) -> Attribute:
+    """The function's own, with these sizes."""
+    given = function.attributes.get(TRANSLATION_INFO)
+    head, brace, configuration = (str(given) if isinstance(given, OpaqueAttr) else _PLAIN_TRANSLATION)[:-1].partition(
+        "{"
+    )
+    head = workgroups.SUBGROUP_FIELD.sub("", workgroups.SIZE_FIELD.sub("", head)).rstrip(", ")
+    sizes = f"workgroup_size = {list(workgroup.size)} subgroup_size = {workgroup.subgroup_size}"
+    return Parser(context, f"{head} {sizes}{', {' * len(brace)}{configuration}>").parse_attribute()
