@@ -20,6 +20,8 @@ upstream.mend("csl_stencil")
 BOUNDS_ATTRIBUTE = "csl_stencil.bounds"
 """On a memref argument of a function: the `#stencil.bounds` in x and y of the field that it is a column of."""
 
+ONE_COLUMN = "a processing element works on one column, so the bounds must be [0, 0] to [1, 1]"
+
 Neighbour = tuple[int, ...]
 LocalType = TensorType[Attribute] | MemRefType[Attribute]
 
@@ -154,3 +156,13 @@ def is_on_one_element(op: Operation) -> bool:
     """Whether an apply computes only the column of the processing element that runs it."""
     bounds = op.properties.get("bounds") or next((getattr(each, "bounds", None) for each in op.result_types), None)
     return not isinstance(bounds, stencil.StencilBoundsAttr) or (*bounds.lb, *bounds.ub) == (0, 0, 1, 1)
+
+
+def obstacle(op: ApplyOp) -> str | None:
+    """Why a valid apply can be neither run nor bufferized."""
+    if not is_on_one_element(op):
+        return ONE_COLUMN
+    is_bufferized = isinstance(op.accumulator.type, MemRefType)
+    if any(isinstance(each.type, MemRefType) != is_bufferized for each in op.operands if local_type(each.type)):
+        return "its operands must be either all memrefs, or all fields and tensors"
+    return None

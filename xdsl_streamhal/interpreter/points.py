@@ -18,7 +18,7 @@ class Points:
     written: Array | None = None
     """Which elements of `data` hold a value; None if all do."""
     exchanged: list[Box] | None = None
-    """Which part of each rank's halo the latest `dmp.swap` has filled, if that is known."""
+    """Which part of each rank's halo `dmp.swap` has filled since the last write, if that is known."""
 
     def index(self, part: Box) -> tuple[slice, ...]:
         if part not in self.box:
@@ -39,7 +39,7 @@ class Points:
             if stored > length or (length - stored) % 2:
                 raise Fault(f"cannot store {stored} elements in the middle of a column of {length}: the margin is odd")
             index = (*index, slice((length - stored) // 2, (length + stored) // 2))
-        self.data[index] = values
+        self.data[index], self.exchanged = values, None
         if self.written is not None:
             self.written[index] = True
 

@@ -43,7 +43,7 @@ def checking_target(module: ModuleOp) -> str:
     has_columns = "stencil" in dialects and any(
         op.name == "stencil.access" and op.results[0].type.name == "tensor" for op in module.walk()
     )
-    if has_columns or "csl_stencil" in dialects:
+    if has_columns or dialects & {"csl_stencil", "csl_wrapper", "csl"}:
         return "wafer"
     if names & THREAD_OPS:
         return "simt"

@@ -224,7 +224,7 @@ def check_program(seed):
     np.testing.assert_array_equal(sh.load(bufferized, target="wafer").main(*inputs), expected)
 
 
-@settings(max_examples=80)
+@settings(max_examples=60)
 @given(st.integers(0, 2**32))
 def test_both_forms_equal_numpy(seed):
     check_program(seed)

@@ -111,7 +111,7 @@ class Stencils(InterpreterFunctions):
         exchanged = boxes if Box.of(op.input_stencil.type) else None
         if op.swapped_values:
             return (replace(points, exchanged=exchanged),)
-        points.exchanged = exchanged
+        points.exchanged = exchanged and exchanged + (points.exchanged or [])
         return ()
 
     def combine(self, machine: Machine, op: stencil.CombineOp) -> Results:

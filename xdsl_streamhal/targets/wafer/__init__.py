@@ -51,6 +51,8 @@ class WaferTarget(Target):
         self._layouts: dict[Operation, _Layout] = {}
         self._footprints: dict[Operation, Footprint] = {}
         self._latest: Footprint | None = None
+        if lowered := next((op for op in module.ops if op.name in ("csl_wrapper.module", "csl.module")), None):
+            raise UnsupportedError(error_at(lowered, f"cannot run '{lowered.name}': it needs the vendor's libraries"))
         # Passes may have made ops of `csl_stencil` before its checks were loaded.
         upstream.verify(module)
 
@@ -84,9 +86,8 @@ class WaferTarget(Target):
                 if grid != grids[0][1]:
                     note = note_at(grids[0][0], "the other grid is here")
                     raise UnsupportedError(error_at(op, "all exchanges of a program must have the same 'topo'", note))
-                if isinstance(op, csl_stencil.ApplyOp) and not csl_stencil.is_on_one_element(op):
-                    message = "a processing element computes one column, so the bounds must be [0, 0] to [1, 1]"
-                    raise UnsupportedError(error_at(op, message))
+                if isinstance(op, csl_stencil.ApplyOp) and (reason := csl_stencil.obstacle(op)):
+                    raise UnsupportedError(error_at(op, f"cannot run '{op.name}': {reason}"))
             exchanges = [op for op, _ in grids if isinstance(op, csl_stencil.ApplyOp | csl_stencil.PrefetchOp)]
             reach = max((abs(step) for op in exchanges for to in csl_stencil.neighbours(op) for step in to), default=0)
             self._layouts[function] = _Layout(functions, grids[0][1][:GRID_AXES] if grids else (1, 1), reach)

@@ -56,6 +56,8 @@ def _neighbour_columns(machine: WaferMachine, op: _Exchange, length: int) -> lis
             points = Points(points.box, points.data[..., field.cells])
     else:
         points = field
+    if machine.elements not in points.box:
+        raise Fault(f"the field covers {points.box}, which is less than the PEs at {machine.elements}")
     for neighbour in csl_stencil.neighbours(op):
         senders = machine.elements.shifted(neighbour)
         if senders not in points.box:
@@ -98,10 +100,10 @@ def _arguments(machine: WaferMachine, operands: Sequence[SSAValue]) -> list[Any]
 def _gather(machine: WaferMachine, op: csl_stencil.ApplyOp) -> Local:
     """Runs the first region on each chunk, and gives the accumulator."""
     accumulator, is_buffer = machine.value_of(op.accumulator), isinstance(op.accumulator.type, MemRefType)
-    accumulator = accumulator if is_buffer else accumulator.duplicate(op, machine.grid)
     length = accumulator.shape[-1]
     chunk = length // op.num_chunks.value.data
     columns, further = _neighbour_columns(machine, op, length), _arguments(machine, op.args_rchunk)
+    accumulator = accumulator if is_buffer else accumulator.duplicate(op, machine.grid)
     if op not in machine.constants:
         machine.constants[op] = _receive_buffer(machine, op, chunk)
     received = machine.constants[op]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,42 +9,21 @@ from xdsl.dialects import arith, linalg, memref, tensor
 from xdsl.dialects.builtin import MemRefType, ShapedType
 from xdsl.interpreter import InterpreterFunctions, OpImplResult, PythonValues
 from xdsl.ir import Attribute, Operation
-from xdsl.ir.affine import AffineDimExpr, AffineMap
 
-from xdsl_streamhal.analysis.liveness import values_used_by
 from xdsl_streamhal.analysis.slices import kept_dimensions, static_shape
-from xdsl_streamhal.analysis.structured import Structured, structured_form
-from xdsl_streamhal.analysis.updates import may_update_in_place, needs_initial_value
-from xdsl_streamhal.interpreter import elementwise, loop_nest
+from xdsl_streamhal.analysis.structured import structured_form
+from xdsl_streamhal.interpreter import elementwise
 from xdsl_streamhal.interpreter.buffers import check_slice
 from xdsl_streamhal.interpreter.constants import value_of_attribute
-from xdsl_streamhal.interpreter.elements import Array, element_of
+from xdsl_streamhal.interpreter.elements import element_of
 from xdsl_streamhal.interpreter.faults import Fault
 from xdsl_streamhal.interpreter.meanings import Results, meanings
 from xdsl_streamhal.interpreter.registry import find_implementation
 from xdsl_streamhal.interpreter.shapes import check_fits, dimension_size, shape_of, slice_of
+from xdsl_streamhal.targets.wafer.arithmetic import arrays_of, flops_of, run_structured, spread
 from xdsl_streamhal.targets.wafer.machine import WaferMachine
 from xdsl_streamhal.targets.wafer.memory import GRID_AXES, Local
 from xdsl_streamhal.upstream.interpretation import Implementation, implementations
-
-_UFUNCS = {"arith.addf": np.add, "arith.subf": np.subtract, "arith.mulf": np.multiply, "arith.divf": np.divide}
-"""Rules of the elementwise table that numpy can apply straight into a buffer."""
-
-
-def _flops(op: Operation) -> int:
-    if not op.operands or not op.results or not op.name.startswith(("arith.", "math.", "varith.")):
-        return 0
-    is_float = all(element_of(type_).kind == "float" for type_ in (op.operands[0].type, op.results[0].type))
-    return is_float * max(1, len(op.operands) - 1)
-
-
-def _spread(value: Any, rank: int) -> Array:
-    """A scalar, the same on all PEs or not, as an array that broadcasts with local data of that rank."""
-    return np.reshape(value, (np.shape(value) or (1,) * GRID_AXES) + (1,) * rank)
-
-
-def _arrays(op: Operation, values: Sequence[Any], rank: int) -> list[Array]:
-    return [each.read(op) if isinstance(each, Local) else _spread(each, rank) for each in values]
 
 
 def _slice(machine: WaferMachine, op: Any, whole: Local, reduced_type: Attribute) -> Local:
@@ -91,7 +69,7 @@ class LocalData(InterpreterFunctions):
 
     def splat(self, machine: WaferMachine, op: tensor.SplatOp) -> Results:
         shape = shape_of(machine, op.result.type, op.dynamicSizes)
-        value = _spread(machine.value_of(op.input), len(shape))
+        value = spread(machine.value_of(op.input), len(shape))
         return (Local.of(op, np.broadcast_to(value, value.shape[:GRID_AXES] + shape)),)
 
     def cast(self, machine: WaferMachine, op: tensor.CastOp | memref.CastOp) -> Results:
@@ -141,81 +119,13 @@ def _on_each_element(scalar_rule: Implementation) -> Implementation:
             return scalar_rule(machine, op, args)
         for shape in shapes:
             check_fits(shape, shapes[0])
-        arrays = np.broadcast_arrays(*_arrays(op, args, len(shapes[0])))
+        arrays = np.broadcast_arrays(*arrays_of(op, args, len(shapes[0])))
         with machine.frame(dict(zip(op.operands, arrays, strict=True))):
             results = scalar_rule(machine, op, tuple(arrays)).values
-        machine.counters.flops += _flops(op) * math.prod(shapes[0]) * machine.element_count
+        machine.counters.flops += flops_of(op) * math.prod(shapes[0]) * machine.element_count
         return OpImplResult(tuple(Local.of(op, each) for each in results), None)
 
     return run
-
-
-@dataclass(frozen=True)
-class _Kernel:
-    """What is worked out once about a structured op."""
-
-    form: Structured
-    on_grid: Structured
-    """With two more loops in front, for x and y."""
-    needs_initial_value: tuple[bool, ...]
-    flops: int
-    ufunc: np.ufunc | None
-
-    @staticmethod
-    def of(form: Structured) -> "_Kernel":
-        maps, body = form.indexing_maps, form.body
-        loops = [AffineDimExpr(index) for index in range(GRID_AXES + maps[0].num_dims)]
-        shifted = (each.replace_dims_and_symbols(loops[GRID_AXES:], [], len(loops), 0) for each in maps)
-        on_grid = tuple(AffineMap(len(loops), 0, (*loops[:GRID_AXES], *each.results)) for each in shifted)
-        first, *rest = body.ops
-        is_one_op = len(rest) == 1 and rest[0].operands == first.results and first.operands == body.args[:-1]
-        is_plain = is_one_op and all(each == AffineMap.identity(each.num_dims) for each in maps)
-        return _Kernel(
-            form,
-            replace(form, indexing_maps=on_grid, is_reduction=(False,) * GRID_AXES + form.is_reduction),
-            tuple(needs_initial_value(form, index) for index in range(len(form.outputs))),
-            sum(map(_flops, body.walk())),
-            _UFUNCS.get(first.name) if is_plain and element_of(body.args[0].type).dtype.kind == "f" else None,
-        )
-
-
-def _check_overlaps(op: Operation, form: Structured, operands: Sequence[Any]) -> None:
-    for index in range(len(form.outputs)):
-        position = len(form.inputs) + index
-        for other, operand in enumerate(operands[:position]):
-            if isinstance(operand, Local) and isinstance(form.outputs[index].type, MemRefType):
-                may_coincide = other < len(form.inputs) and may_update_in_place(form, other, index)
-                operands[position].check_apart(op, operand, may_coincide)
-
-
-def _run_structured(machine: WaferMachine, op: Operation, args: PythonValues) -> OpImplResult:
-    if op not in machine.constants:
-        machine.constants[op] = _Kernel.of(structured_form(op))  # pyright: ignore[reportArgumentType]
-    kernel: _Kernel = machine.constants[op]
-    form, outputs = kernel.form, machine.values_of(kernel.form.outputs)
-    machine.require_lockstep()
-    _check_overlaps(op, form, args)
-    inputs = _arrays(op, machine.values_of(form.inputs), 0)
-    initial = [
-        each.read(op) if is_needed else each.data
-        for each, is_needed in zip(outputs, kernel.needs_initial_value, strict=True)
-    ]
-    extents = loop_nest.loop_extents(form.indexing_maps, [each[0, 0, ...] for each in (*inputs, *initial)])
-    machine.counters.flops += kernel.flops * math.prod(extents) * machine.element_count
-    if kernel.ufunc:
-        results = [kernel.ufunc(*inputs, out=None if op.results else outputs[0].for_writing())]
-    else:
-        captured = list(values_used_by(op))[len(op.operands) :]
-        if any(isinstance(each, Local | np.ndarray) for each in machine.values_of(captured)):
-            raise Fault("the body uses a value that differs between PEs; pass it as an input")
-        grid = np.broadcast_shapes(*(each.shape[:GRID_AXES] for each in (*inputs, *initial)))
-        inputs, initial = (
-            [np.broadcast_to(each, grid + each.shape[GRID_AXES:]) for each in group] for group in (inputs, initial)
-        )
-        results = loop_nest.evaluate(machine, kernel.on_grid, inputs, initial)
-        for output, result in zip(outputs, results, strict=True) if not op.results else ():
-            output.for_writing()[...] = result
-    return OpImplResult(tuple(Local.of(op, each) for each in results) if op.results else (), None)
 
 
 _IMPLEMENTATIONS = implementations(LocalData())
@@ -226,5 +136,5 @@ def implementation_of(op: Operation) -> Implementation | None:
         scalar_rule = find_implementation(op)
         return scalar_rule and _on_each_element(scalar_rule)
     if op.name.startswith("linalg.") and structured_form(op):
-        return _run_structured
+        return run_structured
     return _IMPLEMENTATIONS.get(op.name)

@@ -82,7 +82,8 @@ class Local:
             self.for_writing()[...] = source.read(op)
         else:
             moved = source_flags[source.cells]
-            self.for_writing()[...] = source.data
+            if moved.any():
+                self.for_writing()[...] = source.data
             flags[self.cells] = moved
 
     def duplicate(self, op: Operation, grid: Sequence[int]) -> Local:

@@ -9,6 +9,7 @@ from xdsl.passes import ModulePass
 from xdsl_streamhal import upstream
 from xdsl_streamhal.transforms.csl_stencil_bufferize.destinations import assign_destinations
 from xdsl_streamhal.transforms.csl_stencil_bufferize.normal_form import normalize
+from xdsl_streamhal.transforms.csl_stencil_bufferize.preconditions import check_preconditions
 from xdsl_streamhal.transforms.csl_stencil_bufferize.to_memrefs import convert_to_memrefs
 
 upstream.mend("arith", "linalg", "memref", "tensor")
@@ -28,5 +29,6 @@ class BufferizeFullPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         upstream.verify(op)  # `xdsl-opt` does not apply our checks of `csl_stencil`.
         normalize(op)
+        check_preconditions(op)
         assign_destinations(op)
         convert_to_memrefs(op)

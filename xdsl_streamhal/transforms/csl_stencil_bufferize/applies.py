@@ -15,6 +15,7 @@ from xdsl_streamhal.dialects import csl_stencil
 from xdsl_streamhal.upstream.linalg import named_op_type
 
 OWN_COLUMN = stencil.IndexAttr.from_indices(0, 0)
+FIXED_SIZE = "a processing element needs tensors of fixed size"
 
 
 def refuse(op: Operation, reason: str) -> NoReturn:

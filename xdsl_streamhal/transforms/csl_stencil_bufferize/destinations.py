@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 
 from xdsl.dialects import func, stencil, tensor
-from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp, TensorType, UnitAttr
+from xdsl.dialects.builtin import ModuleOp, TensorType, UnitAttr
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from xdsl_streamhal.analysis.aliases import Extent, FieldAliases, Place
-from xdsl_streamhal.analysis.liveness import Liveness, values_used_by
+from xdsl_streamhal.analysis.liveness import Liveness
 from xdsl_streamhal.analysis.slices import static_shape
 from xdsl_streamhal.analysis.structured import structured_form
 from xdsl_streamhal.dialects import csl_stencil
@@ -19,8 +19,6 @@ from xdsl_streamhal.transforms.csl_stencil_bufferize import applies
 from xdsl_streamhal.transforms.csl_stencil_bufferize.applies import column_type, is_tensor, refuse
 from xdsl_streamhal.transforms.csl_stencil_bufferize.placement import FILLED, Placement, Slot
 from xdsl_streamhal.transforms.csl_stencil_bufferize.scheduling import schedule
-
-_PLACED_OPS = ("arith.constant", "tensor.empty", "tensor.extract", "tensor.extract_slice", "tensor.insert_slice")
 
 
 class Buffers:
@@ -168,24 +166,6 @@ def _give_accumulator(op: csl_stencil.ApplyOp, buffers: Buffers) -> None:
     op.operands[1] = buffer
 
 
-def _check_ops(function: func.FuncOp) -> None:
-    if any(isinstance(each, TensorType) for each in function.function_type.outputs):
-        refuse(function, "it returns a tensor")
-    for op in list(function.walk())[1:]:
-        tensors = [each for each in (*op.operands, *op.results) if is_tensor(each)]
-        if any(DYNAMIC_INDEX in static_shape(each.type) for each in tensors):
-            refuse(op, "a processing element needs tensors of fixed size")
-        if isinstance(op, csl_stencil.ApplyOp) and not csl_stencil.is_on_one_element(op):
-            refuse(op, "a processing element computes one column, so the bounds must be [0, 0] to [1, 1]")
-        is_structured = structured_form(op) is not None
-        if tensors and not is_structured and op.name not in _PLACED_OPS and not op.name.startswith("csl_stencil."):
-            refuse(op, "it has no form on memrefs that this pass knows")
-        if isinstance(op, tensor.ExtractSliceOp | tensor.InsertSliceOp) and (op.sizes or op.strides):
-            refuse(op, "its sizes and strides must be constants")
-        if is_structured and any(map(is_tensor, list(values_used_by(op))[len(op.operands) :])):
-            refuse(op, "its body uses a tensor; pass that as an input")
-
-
 def _other_blocks(op: Operation) -> Iterator[Block]:
     """Those that are not the regions of an apply on tensors."""
     for nested in op.walk():
@@ -198,7 +178,6 @@ def _other_blocks(op: Operation) -> Iterator[Block]:
 def assign_destinations(module: ModuleOp) -> None:
     aliases = FieldAliases(module)
     for function in [op for op in module.walk() if isinstance(op, func.FuncOp) and not op.is_declaration]:
-        _check_ops(function)
         buffers = Buffers(function)
         for block in list(_other_blocks(function)):
             Placement(
@@ -212,4 +191,9 @@ def assign_destinations(module: ModuleOp) -> None:
             _SecondRegion(op, op.done_exchange.block, buffers, aliases).run()
         for op in ops:
             _FirstRegion(op, op.receive_chunk.block, buffers, aliases).run()
+        _erase_unused_views_within(function)
+        for op in ops:
+            for argument in (*op.receive_chunk.block.args[3:], *op.done_exchange.block.args[2:]):
+                if is_tensor(argument) and argument.first_use is None:
+                    applies.drop_argument(op, argument)
         _erase_unused_views_within(function)

@@ -6,7 +6,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects import linalg, stencil, tensor, varith
-from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, IndexType, IntegerAttr, ModuleOp, TensorType, i64
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    AffineMapAttr,
+    ArrayAttr,
+    IndexType,
+    IntegerAttr,
+    ModuleOp,
+    TensorType,
+    i64,
+)
 from xdsl.dialects.experimental import dmp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineMap
@@ -19,8 +28,11 @@ from xdsl_streamhal.analysis.aliases import FieldAliases
 from xdsl_streamhal.analysis.liveness import Liveness
 from xdsl_streamhal.analysis.slices import static_shape
 from xdsl_streamhal.analysis.stencil_domains import enclosing_function, topologies
+from xdsl_streamhal.analysis.structured import structured_form
+from xdsl_streamhal.analysis.updates import needs_initial_value
 from xdsl_streamhal.dialects import csl_stencil
 from xdsl_streamhal.transforms.csl_stencil_bufferize.applies import (
+    FIXED_SIZE,
     column_type,
     is_tensor,
     pass_into,
@@ -70,6 +82,8 @@ class LiftElementwise(RewritePattern):
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if not op.name.startswith(("arith.", "math.")) or not op.operands or not any(map(is_tensor, op.results)):
             return
+        if any(DYNAMIC_INDEX in static_shape(each) for each in op.result_types):
+            refuse(op, FIXED_SIZE)
         outputs = [_empty(rewriter, type_) for type_ in op.result_types]
         if op.name in _NAMED_OPS and "roundingmode" not in op.properties:
             rewriter.replace(op, _NAMED_OPS[op.name](op.operands, outputs, op.result_types))
@@ -184,7 +198,7 @@ class StoreResultsInFields(_FieldPattern):
                 if field.owner in between or self.touches(between, field, only_writes=False):
                     refuse(store, "its field is used between the apply and this store; run `stencil-bufferize` first")
                 if not csl_stencil.is_on_one_element(store):
-                    refuse(store, "a processing element stores one column, so the bounds must be [0, 0] to [1, 1]")
+                    refuse(store, csl_stencil.ONE_COLUMN)
                 rewriter.erase(store)
             else:
                 type_ = stencil.FieldType(result.type.bounds, result.type.element_type)
@@ -249,6 +263,17 @@ class ReadInitialValueInPlace(RewritePattern):
             op.operands[1] = _empty(rewriter, initial.type)
 
 
+class DropHints(RewritePattern):
+    """An `outs` that is neither read nor an input would only keep dead code alive, and tie the order of ops."""
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if op.results and (form := structured_form(op)):
+            for index, hint in enumerate(form.outputs):
+                is_static = DYNAMIC_INDEX not in static_shape(hint.type)
+                if is_static and hint not in form.inputs and not needs_initial_value(form, index):
+                    op.operands[len(form.inputs) + index] = _empty(rewriter, hint.type)
+
+
 class EraseUnusedTensors(RewritePattern):
     """Dead code would keep buffers busy."""
 
@@ -275,6 +300,6 @@ def normalize(module: ModuleOp) -> None:
         run(pattern)
     for field_pattern in (StoreResultsInFields, ReadFieldsDirectly):
         run(field_pattern(FieldAliases(module)))
-    for pattern in (SplitVariadicArithmetic(), FillSplat(), LiftElementwise(), ReadInitialValueInPlace()):
+    for pattern in (SplitVariadicArithmetic(), FillSplat(), LiftElementwise(), DropHints(), ReadInitialValueInPlace()):
         run(pattern)
     run(EraseUnusedTensors(), backwards=True)
