@@ -6,11 +6,16 @@ None of this is for a program that imports the package: the settings are the who
 import atexit
 import dataclasses
 import gc
+import inspect
 import os
+import platform
 import sys
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
+from types import SimpleNamespace
 from typing import Any
+
+from xdsl_streamhal import codegen
 
 _OBJECTS_PER_COLLECTION = 400_000
 """More than all imports make. Those objects stay anyway, so looking through them for garbage is wasted."""
@@ -21,19 +26,28 @@ def tune() -> None:
     atexit.register(gc.freeze)
     # By default OpenBLAS's idle threads spin for a tenth of a second, on the cores that everything else needs.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")
+    # xDSL asks this on import, and the stock function starts another program to find out.
+    platform.architecture = lambda *_, **__: (f"{sys.maxsize.bit_length() + 1}bit", "")
+    codegen.Process.is_short_lived = True
     if sys.version_info < (3, 13):
         _defer_dataclass_methods()
 
 
 def _defer_dataclass_methods() -> None:
-    """xDSL has hundreds of dataclasses, and these Pythons compile each of their methods apart. Few get called."""
+    """xDSL has hundreds of dataclasses, and these Pythons compile each of their methods apart. Few get called.
+
+    Those that do are often the same text.
+    """
     create = vars(dataclasses)["_create_fn"]
 
     def create_later(name: str, *arguments: Any, **options: Any) -> Any:
-        make = partial(create, name, *arguments, **options)
-        return make() if name == "__init__" else _DeferredMethod(name, make)
+        return _DeferredMethod(name, partial(create, name, *arguments, **options))
 
     vars(dataclasses)["_create_fn"] = create_later
+    compiled = cache(lambda text: compile(text, "<string>", "exec"))
+    vars(dataclasses)["exec"] = lambda text, *scopes: exec(compiled(text), *scopes)
+    # All that the module inspects is the constructor, to make up a docstring.
+    vars(dataclasses)["inspect"] = SimpleNamespace(signature=lambda _: "", get_annotations=inspect.get_annotations)
 
 
 class _DeferredMethod:

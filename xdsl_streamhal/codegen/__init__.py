@@ -2,6 +2,7 @@
 
 frontend/   xDSL ops to the kernel IR
 kernel/     the kernel IR: scalar expressions, lazy tensors, stages
+schedule/   for each stage its loop order, vectors, blocks and register tiles
 emit/       the kernel IR to LLVM IR: vector loops, contractions, maths
 host/       host functions to LLVM IR, and values to and from Python
 runtime/    the thread pool and the buffer pool, themselves generated
@@ -9,6 +10,11 @@ llvm/       writing LLVM IR, compiling it, caching the objects
 
 Native code words no error of its own. When one of its checks fails it hands the op to the interpreter.
 """
+
+
+class Process:
+    is_short_lived = False
+    """Whether the process runs one command. Optimising the runtime would then take longer than it could save."""
 
 
 class Unsupported(Exception):

@@ -42,28 +42,33 @@ class Library:
         self._tracker.detach()
 
 
-def load(module: Module, symbols: Mapping[str, int]) -> Library:
+def load(module: Module, symbols: Mapping[str, int], optimize: bool = True) -> Library:
     """The module as machine code. What it calls is looked up in `symbols`, then in the process."""
     text, processor = str(module), this_processor()
     identity = (xdsl_streamhal.__version__, llvmlite.__version__, processor.triple, processor.name, processor.features)
-    key = hashlib.sha256("\n".join((*identity, text)).encode()).hexdigest()
+    key = hashlib.sha256("\n".join((*identity, str(optimize), text)).encode()).hexdigest()
     with compiling:
         library = _loaded.get(key)
         if library is None:
             code = disk.read(key)
             if code is None:
-                code = _target_machine(processor).emit_object(optimized(text, processor))
+                parsed = optimized(text, processor) if optimize else _parsed(text, processor)
+                code = _target_machine(processor, 2 if optimize else 0).emit_object(parsed)
                 disk.write(key, code)
             library = _loaded[key] = _link(code, module, symbols)
         return library
 
 
+def _parsed(text: str, processor: Processor) -> llvm.ModuleRef:
+    module = llvm.parse_assembly(text, llvm.create_context())
+    module.triple, module.data_layout = processor.triple, str(_target_machine(processor).target_data)
+    module.verify()
+    return module
+
+
 def optimized(text: str, processor: Processor) -> llvm.ModuleRef:
     """Our loops are vectorised and unrolled already, so LLVM's lightest pipeline does."""
-    machine = _target_machine(processor)
-    module = llvm.parse_assembly(text, llvm.create_context())
-    module.triple, module.data_layout = processor.triple, str(machine.target_data)
-    module.verify()
+    machine, module = _target_machine(processor), _parsed(text, processor)
     options = llvm.create_pipeline_tuning_options(speed_level=1)
     options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
     passes = llvm.create_pass_builder(machine, options)
@@ -79,11 +84,11 @@ def assembly(module: Module, processor: Processor) -> str:
 
 
 @cache
-def _target_machine(processor: Processor) -> llvm.TargetMachine:
+def _target_machine(processor: Processor, level: int = 2) -> llvm.TargetMachine:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     target = llvm.Target.from_triple(processor.triple)
-    return target.create_target_machine(processor.name, processor.features, opt=2, reloc="pic", codemodel="small")
+    return target.create_target_machine(processor.name, processor.features, opt=level, reloc="pic", codemodel="small")
 
 
 @cache

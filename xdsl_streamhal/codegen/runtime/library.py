@@ -7,6 +7,7 @@ from ctypes import PYFUNCTYPE, c_int32, c_int64, c_void_p, py_object
 from functools import cache, partial
 from typing import Any
 
+from xdsl_streamhal.codegen import Process
 from xdsl_streamhal.codegen.llvm import engine
 from xdsl_streamhal.codegen.llvm.builder import Module
 from xdsl_streamhal.codegen.llvm.processor import Processor, this_processor
@@ -36,7 +37,7 @@ class Runtime:
         self.processor = this_processor()
         module = runtime_module(self.processor)
         self._symbols = python.imported_symbols(module)
-        self._library = engine.load(module, self._symbols)
+        self._library = engine.load(module, self._symbols, optimize=not Process.is_short_lived)
         self._library.keep_forever()
         self._symbols |= {name: self._library.address(name) for name in module.exports}
 
