@@ -61,9 +61,12 @@ def read_source(path: str | os.PathLike[str]) -> Source:
             data = _read_unpacked(sys.stdin.buffer, name)
         else:
             with open(path, "rb") as file:
+                _check_size(os.fstat(file.fileno()).st_size, name)
                 data = _read_unpacked(file, name)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise IRError(Diagnostic(f"damaged gzip file: {error}", Place(name))) from None
+    except MemoryError:
+        raise IRError(Diagnostic("the input does not fit in memory", Place(name))) from None
     except OSError as error:
         raise CallError(Diagnostic(f"cannot read the file: {error.strerror}", Place(name))) from None
     _refuse_binary_formats(data, name)
@@ -91,9 +94,13 @@ def _read_limited(read: Callable[[int], bytes], name: str) -> bytearray:
     data = bytearray()
     while step := read(_READ_STEP):
         data += step
-        if len(data) > MAX_SOURCE_BYTES:
-            raise IRError(Diagnostic(f"the input is larger than the limit of {MAX_SOURCE_BYTES} bytes", Place(name)))
+        _check_size(len(data), name)
     return data
+
+
+def _check_size(size: int, name: str) -> None:
+    if size > MAX_SOURCE_BYTES:
+        raise IRError(Diagnostic(f"the input is larger than the limit of {MAX_SOURCE_BYTES} bytes", Place(name)))
 
 
 def _refuse_binary_formats(data: bytearray, name: str) -> None:

@@ -20,6 +20,7 @@ from xdsl_streamhal.cli.expectations import mismatches
 from xdsl_streamhal.diagnostics import CallError, Diagnostic, IRError, PassError, StreamHalError, error_at
 from xdsl_streamhal.pipelines import apply_pass, passes_of, read_module
 from xdsl_streamhal.sources import Source, read_source, write_files
+from xdsl_streamhal.upstream.failures import cause_of
 
 _SPLIT_MARKER = re.compile(r"^[ \t]*// -----(?!-)", re.MULTILINE)
 
@@ -99,7 +100,9 @@ class _Driver(xDSLOptMain):
         except StreamHalError:
             raise
         except Exception as error:
-            raise PassError(error_at(module, f"cannot print this as '{self.args.target}': {error}")) from error
+            raise PassError(
+                error_at(module, f"cannot print this as '{self.args.target}': {cause_of(error)}")
+            ) from error
 
 
 def main(words: Sequence[str]) -> int:

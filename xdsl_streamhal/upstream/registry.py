@@ -14,6 +14,7 @@ ALWAYS_MENDED = (
     "core.affine_maps",
     "core.dense",
     "core.lexer",
+    "core.limits",
     "core.locations",
     "core.memoized_checks",
     "core.memoized_parsing",

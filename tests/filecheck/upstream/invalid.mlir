@@ -87,7 +87,7 @@ func.func @f() {
 // -----
 
 func.func @f() {
-  // expected-error @+1 {{does not fit in memory}}
+  // expected-error @+1 {{larger than the limit}}
   %0 = arith.constant dense<1> : tensor<4000000000x4000000000xi32>
   return
 }
@@ -217,5 +217,16 @@ func.func @f(%m: memref<2xi8>, %c: i1) {
 func.func @f(%t: tensor<9xi8>, %p: tensor<2x4xi8>) {
   // expected-error @+1 {{the packed shape does not match}}
   %0 = linalg.pack %t inner_dims_pos = [0] inner_tiles = [4] into %p : tensor<9xi8> -> tensor<2x4xi8>
+  return
+}
+
+// -----
+
+func.func @f() {
+  cf.br ^twice
+^twice:
+  return
+// expected-error @+1 {{re-declaration of block 'twice'}}
+^twice:
   return
 }

@@ -164,6 +164,11 @@ def test_ir_as_people_save_it(command, name):
     assert command("run", name, INPUT) == (0, PRINTED, "")
 
 
+def test_a_character_that_cannot_be_seen_is_named(command):
+    Path("a.mlir").write_text("func.func\N{NO-BREAK SPACE}@f()", "utf-8")
+    assert "a.mlir:1:10: error: unexpected character U+00A0 (no-break space)" in command("opt", "a.mlir")[2]
+
+
 def test_big_endian_and_fortran_order(command):
     identity("tensor<2x3xi16>")
     np.save("x.npy", np.asfortranarray(np.arange(6).reshape(2, 3).astype(">i2")))

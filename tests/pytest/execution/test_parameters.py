@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.mutation import rounds
 from support.oracle import dump, needs_iree
 
 import xdsl_streamhal as sh
@@ -72,7 +73,7 @@ def test_a_cut_archive(archives, kind, tmp_path):
         sh.load(dump(SOURCE), parameters=tmp_path / "cut")
 
 
-@settings(max_examples=300)
+@settings(max_examples=rounds(300))
 @given(
     st.sampled_from(["irpa", "safetensors"]),
     st.dictionaries(st.integers(0, 280), st.integers(0, 255), min_size=1, max_size=4),

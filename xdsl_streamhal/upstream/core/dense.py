@@ -22,6 +22,7 @@ from xdsl.utils.lexer import Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from xdsl_streamhal.upstream.constants import dense_bytes, splat_bytes
+from xdsl_streamhal.upstream.core.limits import LARGEST_CONSTANT
 from xdsl_streamhal.upstream.patching import method_of
 
 _LITERAL = re.compile(r"(?:[-+\w.,()\[\]\s]++|//[^\n]*+)*+")
@@ -56,6 +57,8 @@ def parse_dense_int_or_fp_elements_attr(self: AttrParser, type: Any) -> DenseInt
 
     element_type, count = type.element_type, type.element_count()
     try:
+        if count * element_type.compile_time_size > LARGEST_CONSTANT:
+            raise ValueError(f"a constant of {count} elements is larger than the limit of {LARGEST_CONSTANT} bytes")
         if blob is None:
             data = _encode_literal(text, element_type, type.get_shape())
         else:

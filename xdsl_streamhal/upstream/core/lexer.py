@@ -1,9 +1,11 @@
 """A faster way through xDSL's lexer: one regular expression per token, and tokens that know their text."""
 
 import re
+import unicodedata
 from typing import Any
 
 from xdsl.parser import BaseParser
+from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Input, Span, Token
 from xdsl.utils.mlir_lexer import KIND_BY_PUNCTUATION_SPELLING, MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
 
@@ -26,6 +28,7 @@ _PATTERNS = {
 }
 _KIND_OF_GROUP = (None, *_PATTERNS)
 _match_token = re.compile(f"{BLANKS}(?:{'|'.join(f'({pattern})' for pattern in _PATTERNS.values())})", re.ASCII).match
+_match_odd_character = re.compile(f"{BLANKS}([^ -~])", re.ASCII).match
 
 _stock_lex = MLIRLexer.lex
 
@@ -61,6 +64,7 @@ def lex(self: MLIRLexer) -> MLIRToken:
     found = _match_token(self.input.content, self.pos)
     # Subclasses, such as the lexer of assembly formats, have tokens of their own.
     if found is None or type(self) is not MLIRLexer:
+        _refuse_odd_character(self)
         return _stock_lex(self)
     group: Any = found.lastindex
     text = found[group]
@@ -68,6 +72,14 @@ def lex(self: MLIRLexer) -> MLIRToken:
         return _lex_string(self, found.end() - 1)
     self.pos = end = found.end()
     return _ShortToken(_KIND_OF_GROUP[group] or KIND_BY_PUNCTUATION_SPELLING[text], text, end, self.input)
+
+
+def _refuse_odd_character(lexer: MLIRLexer) -> None:
+    """xDSL would quote the character, which tells nothing if it cannot be seen."""
+    if found := _match_odd_character(lexer.input.content, lexer.pos):
+        name = unicodedata.name(found[1], "control character").lower()
+        message = f"unexpected character U+{ord(found[1]):04X} ({name}); outside strings and comments, IR is ASCII"
+        raise ParseError(Span(*found.span(1), lexer.input), message)
 
 
 def _lex_string(lexer: MLIRLexer, start: int) -> MLIRToken:

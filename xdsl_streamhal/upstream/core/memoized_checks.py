@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import Any
 
-from xdsl.dialects.builtin import IndexType
-from xdsl.ir import Operation
+from xdsl.ir import Attribute, Operation, ParametrizedAttribute
 from xdsl.irdl import OpDef
 from xdsl.traits import IsolatedFromAbove
 
@@ -28,6 +28,12 @@ def remembering_checks() -> Iterator[None]:
         _passed.reset(token)
 
 
+@cache
+def _as_singleton(kind: type[Attribute]) -> type[Attribute] | None:
+    """The class itself if all its instances are equal. Passes make a new one for each op."""
+    return kind if issubclass(kind, ParametrizedAttribute) and not kind.get_irdl_definition().parameters else None
+
+
 def _signature(op: Operation) -> list[object]:
     """All that constraints see of an op. Equal spellings were parsed into one object, so identity will do."""
     parts: list[object] = [type(op), len(op._operands), len(op.results), len(op._successors)]
@@ -36,7 +42,7 @@ def _signature(op: Operation) -> list[object]:
         entry = region.first_block
         parts.append(entry and (len(entry.args), entry is region.last_block))
         values += entry.args if entry else ()
-    parts += [IndexType if type(value._type) is IndexType else id(value._type) for value in values]
+    parts += [_as_singleton(type(value._type)) or id(value._type) for value in values]
     for entries in (op.properties, op.attributes):
         parts += (*entries, *map(id, entries.values()), None)
     return parts

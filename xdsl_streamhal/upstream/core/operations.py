@@ -9,11 +9,9 @@ from xdsl.utils.exceptions import ParseError, VerifyException
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from xdsl_streamhal.diagnostics import StreamHalError, with_position
+from xdsl_streamhal.upstream.core.limits import DEEPEST_NESTING
 from xdsl_streamhal.upstream.failures import cause_of
 from xdsl_streamhal.upstream.patching import method_of, side_table
-
-DEEPEST_NESTING = 64
-"""Parsing, printing and passes recurse over nested regions, within Python's default stack limit."""
 
 _stock_parse_module = Parser.parse_module
 _stock_resolve_operand = Parser.resolve_operand
@@ -103,7 +101,10 @@ def parse_optional_region(self: Parser, arguments: Sequence[Parser.Argument] | N
     while self.parse_optional_punctuation("}") is None:
         if self._current_token.kind is not MLIRTokenKind.CARET_IDENT:
             self.raise_error("expected an operation, a block or '}'")
-        region.add_block(self._parse_block())
+        label = self._current_token
+        region.add_block(block := self._parse_block())
+        # xDSL forgets where a block was defined if a branch named it first.
+        self.blocks[label.text[1:]] = block, label.span
     for name, uses in self.forward_block_references.items():
         self.raise_error(f"reference to an undefined block ^{name}", uses[0])
 
