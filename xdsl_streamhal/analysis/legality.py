@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, TypeAlias
 
 from xdsl.dialects.builtin import ArrayAttr, UnregisteredOp
@@ -77,9 +77,10 @@ class Phase:
             raise PassError(*violations)
 
     def violations(self, root: Operation) -> Iterator[Diagnostic]:
+        is_legal_type = cache(self.is_legal_type)
         for op, verdict in self._walk(root):
             if verdict is Legality.LEGAL:
-                messages = list(self._type_violations(op)) if self.types else []
+                messages = self._type_violations(op, is_legal_type) if self.types else []
             else:
                 messages = [verdict.reason, self.op_message] if isinstance(verdict, Illegal) else [self.op_message]
             yield from (error_at(op, f"'{_name_of(op)}' op {message}") for message in messages)
@@ -110,19 +111,22 @@ class Phase:
             return False
         return not self.checks_declared_types or all(map(self.is_legal_type, _parts(type_)))
 
-    def _type_violations(self, op: Operation) -> Iterator[str]:
-        places = [(f"operand {index}", type_) for index, type_ in enumerate(op.operand_types)]
-        places += [(f"result {index}", type_) for index, type_ in enumerate(op.result_types)]
+    def _type_violations(self, op: Operation, is_legal: Callable[[Attribute], bool]) -> list[str]:
+        places: list[tuple[str, Iterable[tuple[object, Attribute]]]] = [
+            ("operand {}", enumerate(op.operand_types)),
+            ("result {}", enumerate(op.result_types)),
+        ]
         if self.checks_declared_types:
-            places += [(f"'{name}'", each) for name, each in op.properties.items() if isinstance(each, TypeAttribute)]
+            places.append(("'{}'", (each for each in op.properties.items() if isinstance(each[1], TypeAttribute))))
             # A function's signature already speaks for its entry block.
             blocks = [block for region in op.regions for block in region.blocks]["function_type" in op.properties :]
-            places += [
-                (f"block argument {argument.index}", argument.type) for block in blocks for argument in block.args
-            ]
-        return (
-            f"{place} type '{type_}' {self.type_message}" for place, type_ in places if not self.is_legal_type(type_)
-        )
+            places += [("block argument {}", enumerate(block.arg_types)) for block in blocks]
+        return [
+            f"{place.format(key)} type '{type_}' {self.type_message}"
+            for place, types in places
+            for key, type_ in types
+            if not is_legal(type_)
+        ]
 
 
 def _name_of(op: Operation) -> str:

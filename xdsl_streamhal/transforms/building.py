@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from xdsl.builder import Builder
 from xdsl.dialects import arith
@@ -22,12 +23,18 @@ def builder_at(op: Operation) -> Builder:
     )
 
 
-def constant(builder: Builder, value: int, type_: IndexType | IntegerType = INDEX) -> SSAValue:
-    result = builder.insert(arith.ConstantOp(IntegerAttr(value, type_))).result
+@lru_cache(maxsize=1024)
+def _integer(value: int, type_: IndexType | IntegerType) -> tuple[IntegerAttr, str]:
+    """The attribute and the name of a constant. Ops that share an attribute are verified once."""
     if type_ == IntegerType(1):
-        result.name_hint = "true" if value else "false"
-    else:
-        result.name_hint = f"c{value}" if type_ == INDEX else f"c{value}_{type_}"
+        return IntegerAttr(value, type_), "true" if value else "false"
+    return IntegerAttr(value, type_), f"c{value}" if type_ == INDEX else f"c{value}_{type_}"
+
+
+def constant(builder: Builder, value: int, type_: IndexType | IntegerType = INDEX) -> SSAValue:
+    attribute, name = _integer(value, type_)
+    result = builder.insert(arith.ConstantOp.create(properties={"value": attribute}, result_types=[type_])).result
+    result.name_hint = name
     return result
 
 

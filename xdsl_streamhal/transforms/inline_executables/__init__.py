@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
@@ -17,7 +17,8 @@ from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.diagnostics import PassError, error_at, note_at
 from xdsl_streamhal.dialects import stream
 from xdsl_streamhal.transforms.building import UniqueNames
-from xdsl_streamhal.transforms.inline_executables.bindings import lower_bindings
+from xdsl_streamhal.transforms.conversion import Conversion
+from xdsl_streamhal.transforms.inline_executables.bindings import bindings_conversion
 from xdsl_streamhal.transforms.inline_executables.functions import entry_functions, supporting_symbols
 
 _Dispatch = stream.CmdDispatchOp | stream.AsyncDispatchOp | stream.TensorDispatchOp
@@ -30,6 +31,7 @@ class InlineExecutable(RewritePattern):
     module: ModuleOp
     names: UniqueNames
     dispatches: dict[tuple[str, ...], list[_Dispatch]]
+    bindings: Conversion = field(default_factory=bindings_conversion)
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: stream.ExecutableOp, rewriter: PatternRewriter) -> None:
@@ -48,7 +50,7 @@ class InlineExecutable(RewritePattern):
                 for dispatch in dispatches:
                     dispatch.attributes[kernels.TARGET_ATTRIBUTE] = SymbolRefAttr(name)
         for each in inlined:
-            lower_bindings(each)
+            self.bindings.apply(each)
         rewriter.replace(op, inlined, [])
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from xdsl.dialects import arith, bufferization, memref, tensor
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, StridedLayoutAttr, TensorType, UnitAttr, i8
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 
 from xdsl_streamhal.analysis.legality import Legality, Phase
@@ -134,6 +134,7 @@ _INLINED = Phase(
 )
 
 
-def lower_bindings(function: Operation) -> None:
+def bindings_conversion() -> Conversion:
+    """To apply to each function of a kernel."""
     patterns = [LowerSubspan(), LowerLoad(), LowerStore(), DropWorkloadOrdinal(), UseSingleWorkgroup()]
-    Conversion(_convert_type, patterns, _INLINED).apply(function)
+    return Conversion(_convert_type, patterns, _INLINED)
