@@ -12,6 +12,11 @@ class Fault(Exception):
         self.notes = notes
 
 
+def cause_of(error: Exception) -> BaseException | None:
+    """What a traceback should show before the diagnostic. A fault itself adds nothing to it."""
+    return error.__cause__ if isinstance(error, Fault) else error
+
+
 def out_of_bounds(offset: int, length: int, size: int) -> Fault:
     return Fault(f"out of bounds: {length} bytes at offset {offset} of a buffer of {size} bytes")
 

@@ -274,7 +274,7 @@ class Machine(Interpreter):
             except StreamHalError:
                 raise
             except Exception as error:
-                raise self.located(op, error) from error
+                raise self.located(op, error) from faults.cause_of(error)
         return ()
 
     def call_op(self, op: Operation | str | SymbolRefAttr, inputs: PythonValues = ()) -> PythonValues:
@@ -360,7 +360,7 @@ class Machine(Interpreter):
         except StreamHalError:
             raise
         except Exception as error:
-            raise self.located(op, error) from error
+            raise self.located(op, error) from faults.cause_of(error)
 
     def located(self, op: Operation | None, error: Exception) -> ExecutionError:
         """What went wrong in an op, as an error at its line with a note at each call that led there."""

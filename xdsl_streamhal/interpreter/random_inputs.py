@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from xdsl.dialects.builtin import TensorType
+from xdsl.ir import IRNode, Operation
 
 from xdsl_streamhal.diagnostics import CallError, error_at
 from xdsl_streamhal.interpreter.signatures import Signature
@@ -14,11 +16,24 @@ DYNAMIC_SIZE = 5
 """Every dynamic dimension gets this size, so that those which must agree do."""
 
 
-def with_random_inputs(signature: Signature, given: Sequence[Any], seed: int) -> list[Any]:
-    """The given inputs, and then random ones for the remaining arguments.
+_INTEGERS = range(1, 4)
+"""Safe as divisors, and as indices into all but the shortest tables."""
 
-    Floats lie in [-1, 1). Integers lie in 1 to 3, which makes them safe as divisors and usually as indices.
-    """
+
+def _integers_for(module: IRNode) -> range:
+    """Data may index a table of two or three rows, such as a language model's for token types."""
+    sizes = [
+        size
+        for op in (module.walk() if isinstance(module, Operation) else ())
+        if op.name == "tensor.extract" and isinstance(table := op.operands[0].type, TensorType)
+        for index, size in zip(op.operands[1:], table.get_shape(), strict=True)
+        if 1 < size < _INTEGERS.stop and getattr(index.owner, "name", "") not in ("arith.constant", "linalg.index")
+    ]
+    return range(min(sizes)) if sizes else _INTEGERS
+
+
+def with_random_inputs(signature: Signature, given: Sequence[Any], seed: int) -> list[Any]:
+    """The given inputs, and then random ones for the remaining arguments. Floats lie in [-1, 1)."""
     generator, inputs = np.random.default_rng(seed), list(given)
     for port in signature.inputs[len(given) :]:
         element = port.element
@@ -27,7 +42,8 @@ def with_random_inputs(signature: Signature, given: Sequence[Any], seed: int) ->
             raise CallError(error_at(signature.function, message))
         shape = port.example_shape or [DYNAMIC_SIZE if size is None else size for size in port.shape]
         if element.kind == "integer":
-            values = element.wrap(generator.integers(0 if element.bits == 1 else 1, 4, shape))
+            choices = range(2) if element.bits == 1 else _integers_for(signature.function.get_toplevel_object())
+            values = element.wrap(generator.choice(choices, shape))
         else:
             real, imaginary = (
                 generator.uniform(-1, 1, shape if wanted else ()) for wanted in (True, element.kind == "complex")

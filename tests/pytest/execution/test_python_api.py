@@ -251,3 +251,12 @@ def test_strings_lists_and_hashes():
     key, size, digest = sh.load(text).main(12)
     # The test vector of the SipHash paper.
     assert (key.tobytes(), size, digest.view(np.uint64)) == (b"blk.12.{w}", 12, 0xA129CA6149BE45E5)
+
+
+@pytest.mark.parametrize(("rows", "expected"), [(2, {0, 1}), (3, {0, 1, 2}), (9, {1, 2, 3})])
+def test_random_integers_fit_the_tables_that_they_index(rows, expected):
+    program = sh.load(f"""func.func @main(%table: tensor<{rows}xf32>, %row: index) -> f32 {{
+      %value = tensor.extract %table[%row] : tensor<{rows}xf32>
+      return %value : f32
+    }}""")
+    assert {int(program.random_inputs(seed=seed)[1]) for seed in range(40)} == expected
