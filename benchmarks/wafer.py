@@ -16,6 +16,7 @@ import numpy as np
 from xdsl.printer import Printer
 
 import xdsl_streamhal as sh
+from xdsl_streamhal.diagnostics import StreamHalError
 from xdsl_streamhal.pipelines import new_context, parse, passes_of, printed
 
 PASS = "csl-stencil-bufferize-full"
@@ -57,19 +58,29 @@ def with_xdsl_and_mlir(path: Path) -> str:
     return subprocess.run(command.split(), input=text.getvalue(), text=True, capture_output=True, check=True).stdout
 
 
+def gives(text: str, inputs: list[np.ndarray], expected: list[np.ndarray]) -> bool:
+    try:
+        program = sh.load(text, target="wafer")
+        outputs = program.outputs(program.signature().name, *inputs)
+    except StreamHalError:
+        return False
+    return all(np.allclose(*pair, rtol=1e-4, atol=1e-4) for pair in zip(outputs, expected, strict=True))
+
+
 def count_buffers(paths: list[Path]) -> None:
-    print(
-        "| Program | xDSL and MLIR: allocations | copies | Ours: allocations | copies | Bytes per PE: before | after |"
-    )
-    print("|---|" + "--:|" * 6)
+    print("| Program | Allocations | Copies | With xDSL and MLIR | Bytes per PE, before | After |")
+    print("|---|--:|--:|---|--:|--:|")
     for path in paths:
-        programs = [sh.load(path, pipeline, "wafer") for pipeline in ("", PASS)]
-        for program in programs:
-            program.outputs(program.signature().name, *program.random_inputs())
-        texts = with_xdsl_and_mlir(path), printed(programs[1].module)
-        counts = [text.count(op) for text in texts for op in ("memref.alloc", "memref.copy")]
-        sizes = [program.statistics()["bytes per PE"] for program in programs]
-        print(f"| `{path.stem}` |", " | ".join(map(str, counts + sizes)), "|")
+        before, after = (sh.load(path, pipeline, "wafer") for pipeline in ("", PASS))
+        name, inputs = before.signature().name, before.random_inputs()
+        expected = before.outputs(name, *inputs)
+        np.testing.assert_array_equal(after.outputs(name, *inputs), expected)
+        ours, theirs = printed(after.module), with_xdsl_and_mlir(path)
+        verdict = ", tensors left" if "tensor<" in theirs else "" if gives(theirs, inputs, expected) else ", wrong"
+        peer = f"{theirs.count('memref.alloc')} and {theirs.count('memref.copy')}{verdict}"
+        sizes = [each.statistics()["bytes per PE"] for each in (before, after)]
+        cells = [f"`{path.stem}`", ours.count("memref.alloc"), ours.count("memref.copy"), peer, *sizes]
+        print("|", " | ".join(map(str, cells)), "|")
 
 
 if __name__ == "__main__":

@@ -21,28 +21,32 @@ def wave_program(width: int, height: int, depth: int, steps: int, chunks: int = 
     received = f"tensor<{len(swaps)}x{depth // chunks}xf32>"
     lines: list[str] = []
 
-    def emit(text: str) -> str:
-        lines.append(f"      %v{len(lines)} = {text}")
-        return f"%v{len(lines) - 1}"
+    def emit(name: str, text: str) -> str:
+        value = f"%{name}{len(lines)}"
+        lines.append(f"      {value} = {text}")
+        return value
 
     def apply(name: str, left: str, right: str, type_: str = middle) -> str:
-        return emit(f"linalg.{name} ins({left}, {right} : {type_}, {type_}) outs({left} : {type_}) -> {type_}")
+        return emit(name, f"linalg.{name} ins({left}, {right} : {type_}, {type_}) outs({left} : {type_}) -> {type_}")
 
     def scaled(value: str, factor: float) -> str:
-        return apply("mul", value, emit(f"arith.constant dense<{factor:.9e}> : {middle}"))
+        return apply("mul", value, emit("weight", f"arith.constant dense<{factor:.9e}> : {middle}"))
 
     def shifted(own: str, shift: int = 0) -> str:
-        return emit(f"tensor.extract_slice {own}[{REACH + shift}] [{depth}] [1] : {column} to {middle}")
+        return emit("slice", f"tensor.extract_slice {own}[{REACH + shift}] [{depth}] [1] : {column} to {middle}")
 
-    total, *rows = [emit(f"csl_stencil.access %received{to} : {received}") for to in swaps]
+    total, *rows = [emit("row", f"csl_stencil.access %received{to} : {received}") for to in swaps]
     for row in rows:
         total = apply("add", total, row, chunk)
     gathered = emit(
-        f"tensor.insert_slice {total} into %partial[%offset] [{depth // chunks}] [1] : {chunk} into {middle}"
+        "gathered",
+        f"tensor.insert_slice {total} into %partial[%offset] [{depth // chunks}] [1] : {chunk} into {middle}",
     )
     first_length = len(lines)
 
-    u, previous, speed = (emit(f"csl_stencil.access %own_{name}[0, 0] : !field") for name in ("u", "previous", "speed"))
+    u, previous, speed = (
+        emit(name, f"csl_stencil.access %own_{name}[0, 0] : !field") for name in ("u", "previous", "speed")
+    )
     centre = shifted(u)
     terms = [scaled(centre, 3 * WEIGHTS[0])]
     terms += [scaled(apply("add", shifted(u, far), shifted(u, -far)), WEIGHTS[far]) for far in range(1, REACH + 1)]
