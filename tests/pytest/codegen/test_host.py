@@ -305,6 +305,58 @@ def test_weights_that_another_function_writes_are_not_taken_for_constant(pipelin
     np.testing.assert_array_equal(natively(program.main, x), np.full((9, 37), 60))
 
 
+@pytest.mark.parametrize("pipeline", ["", "stream-to-hal-inline"])
+def test_weights_whose_parameter_is_written_are_not_taken_for_constant(pipeline):
+    names = """%scope = util.buffer.constant : !util.buffer = "model"
+      %key = util.buffer.constant : !util.buffer = "w"
+      %from = arith.constant 0 : i64
+      %bytes = arith.constant 2960 : index"""
+    text = weighted().replace("@weights : !stream.resource<external>", "@weights : !stream.resource<constant>")
+    text = text.replace("external>{%size1}", "constant>{%size1}")
+    initializer = text[text.index("util.initializer") : text.index("stream.executable private")]
+    text = text.replace(
+        initializer,
+        f"""util.initializer {{
+          {names}
+          %w, %done = stream.cmd.parameter.load {{
+            %scope::%key[%from] : !stream.resource<constant>{{%bytes}}
+          }} => !stream.timepoint
+          util.global.store %w, @weights : !stream.resource<constant>
+          util.return
+        }}
+        util.func public @update(%new: {VIEW}) {{
+          {names}
+          %c0 = arith.constant 0 : index
+          %r = stream.tensor.import %new : {VIEW} -> tensor<740xf32> in !stream.resource<external>{{%bytes}}
+          %done = stream.cmd.parameter.write %r[%c0 for %bytes] : !stream.resource<external>{{%bytes}}
+            -> %scope::%key[%from] => !stream.timepoint
+          util.return
+        }}
+        """,
+    )
+    program = load(text, pipeline=pipeline, parameters={"model": {"w": np.full(740, 2, np.float32)}})
+    x = np.ones((9, 20), np.float32)
+    assert natively(program.main, x)[0, 0] == 40
+    program.update(np.full(740, 3, np.float32))
+    np.testing.assert_array_equal(natively(program.main, x), np.full((9, 37), 60))
+
+
+def test_a_constant_that_its_function_writes_is_not_packed_once():
+    text = weighted()
+    text = text[text.index("stream.executable private") :].replace("external>{%size1}", "constant>{%size1}")
+    text = text.replace(
+        "%r1 = util.global.load @weights : !stream.resource<external>",
+        """%data = util.buffer.constant : !util.buffer = dense<2.0> : tensor<740xf32>
+        %c4 = arith.constant 4 : index
+        %old = util.buffer.load %data[%c0 for %c4] : !util.buffer{%size1} -> f32
+        %new = arith.addf %old, %old : f32
+        util.buffer.store %new, %data[%c0 for %c4] : f32 -> !util.buffer{%size1}
+        %mapped, %r1 = stream.resource.try_map %data[%c0] : !util.buffer -> i1, !stream.resource<constant>{%size1}""",
+    )
+    main = load(text).main
+    assert [natively(main, np.ones((9, 20), np.float32))[0, 0] for _ in range(3)] == [42, 46, 54]
+
+
 COUNTER = host(
     f"""%count = util.global.load @count : i32
     %one = arith.constant 1 : i32

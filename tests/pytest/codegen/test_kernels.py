@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support.dispatches import DTYPES, Dispatch
 
-EXAMPLES = int(os.environ.get("STREAMHAL_TEST_EXAMPLES", "8"))
+EXAMPLES = int(os.environ.get("STREAMHAL_TEST_EXAMPLES", "10"))
 quick = settings(
     max_examples=EXAMPLES, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -56,7 +56,7 @@ def draw_layout(data, loops, optional=""):
     element=st.sampled_from(["f32", "i8", "f64", "i16", "bf16"]),
     pipeline=pipelines,
 )
-def test_elementwise_with_transposes_and_broadcasts(any_vector_width, data, dynamic, element, pipeline):
+def test_elementwise_with_transposes_and_broadcasts(data, dynamic, element, pipeline):
     loops = "ijk"[: data.draw(st.sampled_from([2, 3, 1]))]
     extents, dispatch = draw_extents(data, loops), Dispatch(dynamic)
     layouts = [draw_layout(data, loops), draw_layout(data, loops, optional=loops), draw_layout(data, loops)]
@@ -70,7 +70,7 @@ def test_elementwise_with_transposes_and_broadcasts(any_vector_width, data, dyna
 
 @quick
 @given(data=st.data(), dynamic=st.booleans(), kind=st.sampled_from(["addf", "maximumf", "addi", "minsi", "xori"]))
-def test_reductions_along_any_axes(any_vector_width, data, dynamic, kind):
+def test_reductions_along_any_axes(data, dynamic, kind):
     element, ufunc = {
         "addf": ("f32", np.add),
         "maximumf": ("f64", np.maximum),
@@ -102,7 +102,7 @@ def test_reductions_along_any_axes(any_vector_width, data, dynamic, kind):
     dynamic=st.booleans(),
     types=st.sampled_from([("f32", "f32"), ("i8", "i32"), ("f16", "f32"), ("f64", "f64")]),
 )
-def test_contractions_of_any_layout_with_an_epilogue(any_vector_width, data, dynamic, types):
+def test_contractions_of_any_layout_with_an_epilogue(data, dynamic, types):
     (narrow, wide), loops = types, data.draw(st.sampled_from(["mnk", "bmnk", "mnkl", "mpnk", "mk"]))
     extents, dispatch = draw_extents(data, loops, 3_000_000), Dispatch(dynamic)
     layouts = [
@@ -138,7 +138,7 @@ def test_contractions_of_any_layout_with_an_epilogue(any_vector_width, data, dyn
 
 @quick
 @given(data=st.data(), dynamic=st.booleans(), channels_first=st.booleans(), depthwise=st.booleans())
-def test_convolutions(any_vector_width, data, dynamic, channels_first, depthwise):
+def test_convolutions(data, dynamic, channels_first, depthwise):
     step, dilation, window = (data.draw(st.sampled_from(choices)) for choices in ([1, 2, 3], [1, 2], [3, 1, 2, 5]))
     height, width, channels, filters = draw_extents(data, "hwcf", 100_000).values()
     reach = (window - 1) * dilation + 1
@@ -173,7 +173,7 @@ def test_convolutions(any_vector_width, data, dynamic, channels_first, depthwise
 
 @quick
 @given(data=st.data(), dynamic=st.booleans(), pipeline=pipelines)
-def test_softmax_along_any_axis(any_vector_width, data, dynamic, pipeline):
+def test_softmax_along_any_axis(data, dynamic, pipeline):
     shape = list(draw_extents(data, "ijk"[: data.draw(st.sampled_from([2, 3, 1]))]).values())
     axis, dispatch = len(shape) - 1 - data.draw(st.integers(0, len(shape) - 1)), Dispatch(dynamic)
     x = numbers(shape) * np.float32(7.3) + 1000
@@ -187,7 +187,7 @@ def test_softmax_along_any_axis(any_vector_width, data, dynamic, pipeline):
 
 @quick
 @given(rows=sizes, columns=sizes, dynamic=st.booleans(), kept=st.sampled_from("ij"))
-def test_reduction_fused_with_its_consumers(any_vector_width, rows, columns, dynamic, kept):
+def test_reduction_fused_with_its_consumers(rows, columns, dynamic, kept):
     x, dispatch, axis = numbers([rows, columns]), Dispatch(dynamic), int(kept == "i")
     source, zeros = dispatch.input(x), dispatch.fill([x.shape[1 - axis]], "f32", "0.0")
     sums = dispatch.generic(

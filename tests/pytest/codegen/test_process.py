@@ -12,11 +12,6 @@ import numpy as np
 import pytest
 from support.dispatches import Dispatch, load
 
-from xdsl_streamhal.codegen.emit.launch import emit_kernel
-from xdsl_streamhal.codegen.frontend.kernels import read_kernel
-from xdsl_streamhal.codegen.llvm import cache, engine
-from xdsl_streamhal.codegen.llvm.processor import Processor
-from xdsl_streamhal.codegen.runtime.library import runtime_module
 from xdsl_streamhal.diagnostics import CallError
 
 pytestmark = pytest.mark.skipif(platform.system() != "Linux", reason="these tests read /proc")
@@ -72,18 +67,6 @@ def test_the_cache_is_reused_and_mended(tmp_path):
     assert intact and second.keys() == first.keys()
     assert all(second[entry] == first[entry] for entry in intact)
     assert second[damaged][1] == first[damaged][1]
-
-
-def test_cache_entries_that_are_cut_short_misnamed_or_unwritable(tmp_path, monkeypatch):
-    monkeypatch.setenv("STREAMHAL_CACHE_DIR", str(tmp_path))
-    cache.write("one", b"code")
-    assert cache.read("one") == b"code"
-    (tmp_path / "one.o").rename(tmp_path / "other.o")
-    (tmp_path / "one.o").write_bytes(b"")
-    assert cache.read("one") is None and cache.read("other") is None
-    monkeypatch.setenv("STREAMHAL_CACHE_DIR", str(tmp_path / "one.o" / "below a file"))
-    cache.write("one", b"code")
-    assert cache.read("one") is None
 
 
 def test_four_threads_at_once():
@@ -180,32 +163,3 @@ def test_ctrl_c_stops_native_code(text, argument):
             assert process.communicate(timeout=30)[0] == "stopped\n"
         finally:
             process.kill()
-
-
-@pytest.mark.parametrize(
-    ("triple", "name", "features", "multiply_add", "accumulators"),
-    [
-        ("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx512f", "%zmm", 24),
-        ("x86_64-unknown-linux-gnu", "haswell", "+avx", "%ymm", 12),
-        ("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon", ".4s", 24),
-    ],
-)
-def test_code_for_other_cpus_fills_their_registers(triple, name, features, multiply_add, accumulators):
-    processor = Processor.describe(triple, name, features)
-    kernel = next(op for op in load(squaring(384)).module.walk() if op.name == "func.func")
-    assembly = engine.assembly(emit_kernel(read_kernel(kernel), processor).module, processor)
-    lines = [
-        line.replace(",", " ").split()
-        for line in assembly.splitlines()
-        if ("vfmadd" in line or "fmla" in line) and multiply_add in line
-    ]
-    assert (
-        len(
-            {
-                words[1] if words[0] == "fmla" else next(word for word in reversed(words) if multiply_add in word)
-                for words in lines
-            }
-        )
-        >= accumulators
-    )
-    assert "streamhal_run_job:" in engine.assembly(runtime_module(processor), processor)

@@ -1,13 +1,15 @@
 """Writes a stream program of one dispatch around ops on tensors, and runs programs with and without native code."""
 
 import os
-from dataclasses import dataclass
+import zlib
+from dataclasses import dataclass, replace
 from unittest import mock
 
 import ml_dtypes
 import numpy as np
 
 import xdsl_streamhal as sh
+from xdsl_streamhal.codegen.runtime.library import the_runtime
 from xdsl_streamhal.interpreter.machine import Machine, is_kernel
 
 DTYPES = {
@@ -21,6 +23,18 @@ DTYPES = {
     "i32": np.int32,
     "i64": np.int64,
 }
+
+
+VECTORS = {"neon": (16, 32), "avx2": (32, 16), "avx512": (64, 32)}
+"""The size and the number of the registers."""
+
+
+def scheduled_for(vectors):
+    """Schedules as for another CPU. LLVM splits or joins the vectors, so the code still runs here."""
+    runtime, (size, count) = the_runtime(), VECTORS[vectors]
+    return mock.patch.object(
+        runtime, "processor", replace(runtime.processor, vector_bytes=size, vector_registers=count)
+    )
 
 
 def load(text, native="always", **options):
@@ -196,7 +210,9 @@ class Dispatch:
             ]
         )
 
-    def run(self, *outputs, native="always", pipeline="", in_place_of=None):
-        main = load(self.text(*outputs, in_place_of=in_place_of), native, pipeline=pipeline).main
-        arrays = [array.copy() for array in self.arrays]
-        return natively(main, *arrays) if native == "always" else main(*arrays)
+    def run(self, *outputs, native="always", pipeline="", in_place_of=None, vectors=None):
+        """Unless `vectors` names a kind of CPU, the program's text picks one."""
+        text = self.text(*outputs, in_place_of=in_place_of)
+        main, arrays = load(text, native, pipeline=pipeline).main, [array.copy() for array in self.arrays]
+        with scheduled_for(vectors or list(VECTORS)[zlib.crc32(text.encode()) % len(VECTORS)]):
+            return natively(main, *arrays) if native == "always" else main(*arrays)

@@ -5,7 +5,7 @@ It is a function of its own, so that nothing else competes for the registers.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from xdsl_streamhal.codegen.emit.arithmetic import llvm_type, operate
@@ -49,46 +49,46 @@ def fetches(depth: Expr, panels: Expr) -> Expr:
 def multiply_tile(plan: Contraction, tile: Tile, vectors: int) -> None:
     """Only the first `vectors` of each panel are multiplied."""
     caller = tile.block.function
-    scalars = (tile.block, tile.panels, tile.sums, tile.sums_stride)
-    values = [*tile.rows, *(each for pair in (*tile.depth, *tile.lookaheads) for each in pair), *scalars]
-    passed = [value for value in values if value.known is None]
+    passed: list[Value] = []
+    _mapped(tile, lambda value: passed.append(value) or value)
+    passed = [value for value in passed if value.known is None]
     function = caller.module.function(f"{caller.name}_tile{vectors}", VOID, *(value.type for value in passed))
     caller.call(function.name, VOID, *passed)
-
     parameters = iter(function.parameters)
+    inside = _mapped(tile, lambda value: next(parameters) if value.known is None else function.constant(value.known))
+    _TileFunction(function, plan, vectors, inside).emit()
 
-    def inside(value: Value) -> Value:
-        return next(parameters) if value.known is None else function.constant(value.known)
 
-    rows, depth = list(map(inside, tile.rows)), [DepthLoop(*map(inside, loop)) for loop in tile.depth]
-    lookaheads = [Lookahead(*map(inside, each)) for each in tile.lookaheads]
-    block, panels, sums, sums_stride = map(inside, scalars)
-    _TileFunction(function, plan, vectors, block, lookaheads).emit(rows, depth, panels, sums, sums_stride)
+def _mapped(tile: Tile, change: Callable[[Value], Value]) -> Tile:
+    return Tile(
+        [change(row) for row in tile.rows],
+        [DepthLoop(*map(change, loop)) for loop in tile.depth],
+        change(tile.block),
+        change(tile.panels),
+        change(tile.sums),
+        change(tile.sums_stride),
+        [Lookahead(*map(change, each)) for each in tile.lookaheads],
+    )
 
 
 class _TileFunction:
-    def __init__(
-        self, function: Function, plan: Contraction, vectors: int, block: Value, lookaheads: Sequence[Lookahead]
-    ) -> None:
-        self.function, self.plan, self.vectors = function, plan, vectors
+    def __init__(self, function: Function, plan: Contraction, vectors: int, tile: Tile) -> None:
+        self.function, self.plan, self.vectors, self.tile = function, plan, vectors, tile
         self.vector = llvm_type(plan.type).times(plan.lanes)
-        self.packed = function.variable(block)
-        self.lookaheads = [(function.variable(start), step) for start, step in lookaheads]
+        self.packed = function.variable(tile.block)
+        self.lookaheads = [(function.variable(start), step) for start, step in tile.lookaheads]
         self.totals: list[list[Variable]] = []
 
-    def emit(
-        self, rows: Sequence[Value], depth: Sequence[DepthLoop], panels: Value, sums: Value, stride: Value
-    ) -> None:
-        function, plan = self.function, self.plan
+    def emit(self) -> None:
+        function, plan, tile = self.function, self.plan, self.tile
         zero = function.constant(-0.0 if self.vector.is_float else 0, self.vector)
-        with function.loop(0, panels) as panel:
-            self.totals = [[function.variable(zero) for _ in range(self.vectors)] for _ in rows]
-            self._add_up(rows, depth, function.constant(0))
+        with function.loop(0, tile.panels) as panel:
+            self.totals = [[function.variable(zero) for _ in range(self.vectors)] for _ in tile.rows]
+            self._add_up(tile.rows, tile.depth, function.constant(0))
             for row, totals in enumerate(self.totals):
+                first = tile.sums.offset(tile.sums_stride * row + panel * plan.tile_columns, self.vector)
                 for place, total in enumerate(totals):
-                    sums.offset(stride * row + panel * plan.tile_columns + place * plan.lanes, self.vector).store(
-                        total.get()
-                    )
+                    first.offset(place * plan.lanes, self.vector).store(total.get())
 
     def _add_up(self, rows: Sequence[Value], depth: Sequence[DepthLoop], offset: Value) -> None:
         function, (count, step) = self.function, depth[0]

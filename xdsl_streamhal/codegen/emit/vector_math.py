@@ -165,7 +165,7 @@ POLYNOMIALS = {each.__name__: each for each in (exp, exp2, expm1, log, log2, log
 
 
 def power(x: Value, y: Value) -> Value:
-    """exp(y log x) by their series in double precision. The many special cases of other operands are the C library's."""
+    """exp(y log x) by their series in double precision. The many special cases are left to the C library."""
     x, y = x.meet(y)
     mantissa_bits, rounder, lowest_mantissa = 52, 1.5 * 2**52 + 1023, 0x3FE6A09E667F3BCD
     bits = x.cast("fpext", F64).cast("bitcast", I64) - lowest_mantissa

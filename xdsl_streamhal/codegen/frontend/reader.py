@@ -29,7 +29,7 @@ _IN_BODIES: set[str] = set()
 
 
 def reads(*op_names: str, in_bodies: bool = False) -> Callable[[Rule], Rule]:
-    """Registers a rule. Only rules without effects may run `in_bodies`, which are read whenever an element is needed."""
+    """Registers a rule. Only one without effects may run `in_bodies`, which are read whenever an element is needed."""
 
     def register(rule: Rule) -> Rule:
         RULES.update(dict.fromkeys(op_names, rule))

@@ -108,20 +108,29 @@ class Globals:
     def __init__(self, machine: Machine) -> None:
         loads: dict[str, list[SSAValue]] = {}
         self._changing: set[str] = set()
+        written_constants: list[Any] = []
+        writes_parameters = False
         for op in _ops_after_startup(machine.module):
             if op.name == "util.global.load":
                 loads.setdefault(op.global_.string_value(), []).append(op.results[0])
             elif op.name == "util.global.store":
                 self._changing.add(op.global_.string_value())
+            elif op.name == "util.buffer.constant" and op in machine.constants and may_be_written(machine, op.result):
+                written_constants.append(machine.constants[op])
+            elif "parameter" in op.name:
+                is_written = op.name.endswith("load") and any(may_be_written(machine, each) for each in op.results)
+                writes_parameters |= is_written or op.name.endswith(("write", "scatter"))
         self._changing.update(_addressed(machine.module))
 
         written = {name for name, values in loads.items() if any(may_be_written(machine, value) for value in values)}
-        variable = [each.data for name in written | self._changing for each in buffers_in(machine.globals.get(name))]
-        variable = [data for data in variable if data.flags.writeable]
+        values = [*written_constants, *map(machine.globals.get, written | self._changing)]
+        variable = [each.data for value in values for each in buffers_in(value) if each.data.flags.writeable]
+        # A parameter's key is a value, so a write may reach any global that maps one.
         self._constant = {
             name
             for name in loads.keys() - self._changing
-            if not any(
+            if not writes_parameters
+            and not any(
                 np.may_share_memory(each.data, data) for each in buffers_in(machine.globals[name]) for data in variable
             )
         }

@@ -18,6 +18,9 @@ from xdsl_streamhal.codegen.schedule.costs import access_cost, cost_per_point, g
 
 _MULTIPLICATION = {"addf": ("mulf",), "addi": ("muli", "mul_pairs")}
 _MIN_DEPTH = 4
+_SHALLOW = 8
+"""Up to this depth a plain loop nest is faster, unless it would have to gather its vectors."""
+_NEAR_ELEMENTS = 64
 _MAX_TILE_ROWS = 8
 """Each row needs an address in a general register."""
 _BUSY_ACCUMULATORS = 8
@@ -72,10 +75,12 @@ class Contraction:
     @property
     def packs_left(self) -> bool:
         """The tile reads plain rows where they lie; what is computed, or spread over memory, is copied first."""
-        if not is_unit(self.left, self.fold.loops[-1]):
+        if self.left.op != "load":
             return True
-        steps = (stride(self.left.operands[0], loop.variable) for loop in self.fold.loops)
-        return any(step is None or step.free for step in steps)
+        steps = [stride(self.left.operands[0], loop.variable) for loop in self.fold.loops]
+        if any(step is None or step.free for step in steps):
+            return True
+        return steps[-1] is None or steps[-1].known not in range(1, _NEAR_ELEMENTS + 1)
 
     @property
     def transposed_depth(self) -> int:
@@ -127,7 +132,13 @@ def factors(fold: Fold, loops: Sequence[Loop]) -> tuple[Expr, Expr] | None:
     ):
         return None
     left, right = term.operands
+    if guess(fold.length) <= _SHALLOW and loops and all(_is_dense(factor, loops[-1]) for factor in term.operands):
+        return None
     return (left, right) if only_in(left, right, loops) and only_in(right, left, loops) else None
+
+
+def _is_dense(factor: Expr, loop: Loop) -> bool:
+    return all(loop.variable not in load.free or is_unit(load, loop) for load in loads_in(factor))
 
 
 def best_contraction(stage: Stage, fold: Fold, processor: Processor) -> Contraction | None:

@@ -10,7 +10,7 @@ from xdsl_streamhal.codegen.kernel.program import Stage, Store, loads_in
 from xdsl_streamhal.codegen.schedule import costs
 
 _NEIGHBOURS = 4
-_MAX_UNROLLED_WINDOW = 7
+_MAX_UNROLLED_WINDOW = 8
 
 
 def jammed(stage: Stage, fold: Fold, loops: Sequence[Loop], copies: Sequence[Mapping[Expr, Expr]]) -> Stage:
@@ -30,7 +30,7 @@ def jammed(stage: Stage, fold: Fold, loops: Sequence[Loop], copies: Sequence[Map
 
 
 def with_shared_windows(stage: Stage) -> Stage | None:
-    """For a depthwise convolution or a pooling, whose neighbouring results read mostly the same vectors.
+    """For a short reduction whose neighbouring results read mostly the same vectors, as in a depthwise convolution.
 
     The last group of neighbours moves back to fit, so some results may be stored twice.
     """
@@ -48,9 +48,8 @@ def with_shared_windows(stage: Stage) -> Stage | None:
     unrolled, group = _unrolled(fold), Loop.over(ceiling(count, _NEIGHBOURS))
     first = minimum(group.variable * _NEIGHBOURS, count - _NEIGHBOURS)
     copies = [{loop.variable: first + neighbour} for neighbour in range(_NEIGHBOURS)]
-    apart = _NEIGHBOURS * len(loads_in(*unrolled.updates))
-    together = len(loads_in(*(substitute(unrolled.updates[0], copy) for copy in copies)))
-    if 3 * together > 2 * apart:
+    loads = [load for load in loads_in(*unrolled.updates) if vector.variable in load.free]
+    if 3 * len({substitute(load, copy) for load in loads for copy in copies}) > 2 * _NEIGHBOURS * len(loads):
         return None
     return jammed(stage.substituted({fold.results[0]: unrolled.results[0]}), unrolled, [*outer, group, vector], copies)
 

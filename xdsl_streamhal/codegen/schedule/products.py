@@ -1,4 +1,4 @@
-"""Other forms for two kinds of contraction: those of narrow integers, and those with few rows or few columns."""
+"""Other forms for some contractions: those of narrow integers, very deep ones, and those with few rows or columns."""
 
 from __future__ import annotations
 
@@ -28,6 +28,8 @@ _FEW = 16
 _MIN_VECTORS_PER_DOT = 8
 """A shorter dot product spends its time adding up the lanes."""
 _MIN_PAIRED_DEPTH = 8
+_PART_DEPTH = 512
+_MAX_PARTIAL_SUMS = 1 << 22
 
 
 def in_pairs(stage: Stage, fold: Fold, processor: Processor) -> tuple[Stage, Fold]:
@@ -64,19 +66,49 @@ def _joined(low: Expr, high: Expr) -> Expr:
     return apply("ori", apply("andi", low, constant(0xFFFF, "i32")), apply("shli", high, constant(16, "i32")))
 
 
+def in_parts(stage: Stage, fold: Fold) -> list[Stage] | None:
+    """A batch of shallower contractions, whose panels fit the cache, and the stage that adds up their results."""
+    (variable, extent), *inner = fold.loops
+    depth, count, points = fold.length.known or 0, extent.known, guess(stage.points)
+    if factors(fold, stage.loops) is None or depth <= 3 * _PART_DEPTH or not count:
+        return None
+    most = max(_PART_DEPTH * count // depth, 1)
+    length = next((each for each in range(most, most // 2, -1) if count % each == 0), most)
+    if count < 2 * length or count // length * points > _MAX_PARTIAL_SUMS:
+        return None
+    ((op, term),) = fold.combiners or ()
+
+    def summed(first: Expr, steps: int) -> Expr:
+        step = Loop.over(steps)
+        return combine([step, *inner], [Combiner(op, substitute(term, {variable: first + step.variable}))]).results[0]
+
+    part = Loop.over(count // length)
+    loops, initial = (part, *stage.loops), fold.initial[0]
+    sums = Array(term.type, product(loop.extent for loop in loops))
+    stages = [Stage(loops, (Store(sums, row_major(loops), summed(part.variable * length, length)),))]
+    if rest := count % length:
+        last = Array(term.type, stage.points)
+        stages.append(Stage(stage.loops, (Store(last, row_major(stage.loops), summed(index(count - rest), rest)),)))
+        initial = apply(op, initial, last.load(row_major(stage.loops)))
+    total = combine([part], [Combiner(op, sums.load(row_major(loops)))], [initial])
+    return [*stages, stage.substituted({fold.results[0]: total.results[0]})]
+
+
 def as_dot_products(stage: Stage, fold: Fold, processor: Processor) -> list[Stage] | None:
-    """Stages with vectors along the depth, which read the large operand once, where it lies. None if that is no gain."""
+    """Stages with vectors along the depth, which read the large operand once, in place. None if that is no gain."""
     pair, depth = factors(fold, stage.loops), fold.loops[-1]
     if pair is None:
         return None
-    lanes = processor.lanes(bits_of(pair[0].type))
+    lanes, run = processor.lanes(bits_of(pair[0].type)), guess(depth.extent)
+    if guess(fold.length) < _MIN_VECTORS_PER_DOT * lanes or (run % lanes and run < _MIN_VECTORS_PER_DOT * lanes):
+        return None
     for large, small in (pair, pair[::-1]):
         many, few = only_in(large, small, stage.loops), only_in(small, large, stage.loops)
         count, size = product(loop.extent for loop in few).known, guess(product(loop.extent for loop in many))
-        if count is None or not 0 < count <= min(_FEW, size) or guess(depth.extent) < _MIN_VECTORS_PER_DOT * lanes:
+        if count is None or not 0 < count <= min(_FEW, size):
             continue
-        # Columns that fill a vector waste nothing in a tile, and the large operand is then not packed either.
-        if not is_contiguous(large, depth, lanes) or (2 * count > lanes and size <= count):
+        # A tile does not pack the large operand either, if the few can be its columns and fill most of a vector.
+        if not is_contiguous(large, depth, lanes) or 4 * count > 3 * lanes * -(-count // lanes):
             continue
         before: list[Stage] = []
         if not is_unit(small, depth):

@@ -15,7 +15,7 @@ from xdsl_streamhal.codegen.llvm.processor import Processor
 from xdsl_streamhal.codegen.schedule.contractions import Contraction, best_contraction, factors
 from xdsl_streamhal.codegen.schedule.costs import guess
 from xdsl_streamhal.codegen.schedule.nests import Nest, scalar_nest, schedule_nest, vector_loop
-from xdsl_streamhal.codegen.schedule.products import as_dot_products, in_pairs
+from xdsl_streamhal.codegen.schedule.products import as_dot_products, in_pairs, in_parts
 
 Step = Nest | Contraction
 
@@ -40,11 +40,13 @@ def schedule(stage: Stage, processor: Processor, may_cut: bool = True) -> list[S
     if len(folds) == 1 and stand_alone:
         if dots := as_dot_products(stage, Fold.of(folds[0]), processor):
             return [*(schedule_nest(each, processor) for each in dots[:-1]), scalar_nest(dots[-1])]
+        if may_cut and (parts := in_parts(stage, Fold.of(folds[0]))):
+            return [step for part in parts for step in schedule(part, processor, may_cut=False)]
         if contraction := best_contraction(*in_pairs(stage, Fold.of(folds[0]), processor), processor):
             return [contraction]
         if may_cut:
-            parts, stage = _cut(Fold.of(folds[0]), stage, _part_length(folds[0], stage, processor))
-            return [schedule_nest(parts, processor), *schedule(stage, processor, may_cut=False)]
+            first, stage = _cut(Fold.of(folds[0]), stage, _part_length(folds[0], stage, processor))
+            return [schedule_nest(first, processor), *schedule(stage, processor, may_cut=False)]
     return [schedule_nest(stage, processor)]
 
 
