@@ -28,12 +28,13 @@ class Liveness:
     def last_user(self, value: SSAValue) -> Operation | None:
         return users[-1] if (users := self.users.get(value)) else None
 
+    def start(self, value: SSAValue) -> int:
+        """The position of the op that defines the value, or -1 if it is there from the start."""
+        return self.position.get(value.owner, -1) if isinstance(value.owner, Operation) else -1
+
     def end(self, value: SSAValue) -> int:
         """The position of the last use, or -1."""
         return self.position[user] if (user := self.last_user(value)) else -1
-
-    def is_live_after(self, value: SSAValue, op: Operation) -> bool:
-        return self.end(value) > self.position[op]
 
     def users_after(self, value: SSAValue, op: Operation) -> list[Operation]:
         return [user for user in self.users.get(value, ()) if self.position[user] > self.position[op]]

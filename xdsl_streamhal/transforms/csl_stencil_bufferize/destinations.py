@@ -17,7 +17,7 @@ from xdsl_streamhal.dialects import csl_stencil
 from xdsl_streamhal.transforms.building import builder_at
 from xdsl_streamhal.transforms.csl_stencil_bufferize import applies
 from xdsl_streamhal.transforms.csl_stencil_bufferize.applies import column_type, is_tensor, refuse
-from xdsl_streamhal.transforms.csl_stencil_bufferize.placement import FILLED, Placement, Slot
+from xdsl_streamhal.transforms.csl_stencil_bufferize.placement import FILLED, Placement, Slot, is_undefined
 from xdsl_streamhal.transforms.csl_stencil_bufferize.scheduling import schedule
 
 
@@ -68,12 +68,13 @@ class _RegionPlacement(Placement):
         self.writable.append((place, argument))
         return self.slot_of(argument)
 
+    def _field_of(self, root: SSAValue) -> SSAValue | None:
+        is_field = isinstance(root.type, stencil.FieldType)
+        return applies.operand_of(self.apply, root) if is_field and isinstance(root, BlockArgument) else None
+
     def may_alias(self, first: SSAValue, second: SSAValue) -> bool:
-        if not all(
-            isinstance(each, BlockArgument) and isinstance(each.type, stencil.FieldType) for each in (first, second)
-        ):
-            return False
-        return self.aliases.may_alias(*(applies.operand_of(self.apply, each) for each in (first, second)))  # pyright: ignore
+        one, other = self._field_of(first), self._field_of(second)
+        return one is not None and other is not None and self.aliases.may_alias(one, other)
 
     def place_of_access(self, op: csl_stencil.AccessOp) -> Place:
         if not any(op.offset):
@@ -161,7 +162,7 @@ def _give_accumulator(op: csl_stencil.ApplyOp, buffers: Buffers) -> None:
         initial.replace_uses_with_if(buffer, lambda use: any(user.is_ancestor(use.operation) for user in later))
     else:
         buffer = buffers.shared(type_, "accumulator", op, ())
-    if not isinstance(initial.owner, tensor.EmptyOp) or FILLED in initial.owner.attributes:
+    if not is_undefined(initial):
         applies.copy_into(builder_at(op), initial, buffer)
     op.operands[1] = buffer
 

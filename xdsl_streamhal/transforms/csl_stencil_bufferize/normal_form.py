@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-
 from xdsl.dialects import linalg, stencil, tensor, varith
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
@@ -25,7 +22,6 @@ from xdsl.traits import is_side_effect_free
 from xdsl.transforms.convert_stencil_to_csl_stencil import TransformPrefetch
 
 from xdsl_streamhal.analysis.aliases import FieldAliases
-from xdsl_streamhal.analysis.liveness import Liveness
 from xdsl_streamhal.analysis.slices import static_shape
 from xdsl_streamhal.analysis.stencil_domains import enclosing_function, topologies
 from xdsl_streamhal.analysis.structured import structured_form
@@ -37,8 +33,8 @@ from xdsl_streamhal.transforms.csl_stencil_bufferize.applies import (
     is_tensor,
     pass_into,
     refuse,
-    set_operands,
 )
+from xdsl_streamhal.transforms.csl_stencil_bufferize.temporaries import ReadFieldsDirectly, StoreResultsInFields
 from xdsl_streamhal.upstream.linalg import named_op_type
 from xdsl_streamhal.upstream.linalg.generic import PARALLEL
 
@@ -108,13 +104,14 @@ class AdoptPointwiseApply(RewritePattern):
         body, outputs = op.region.block, [*op.dest.types, *op.res.types]
         grid = next((grid for _, grid in topologies(enclosing_function(op))), None)
         fields = [each for each in (*op.args, *op.dest) if isinstance(each.type, stencil.StencilType)]
-        if not fields or not all(map(csl_stencil.local_type, (*outputs, fields[0].type))) or grid is None:
+        if not fields or not all(map(csl_stencil.local_type, (*outputs, fields[0].type))) or not body.last_op:
             refuse(op, "it must work on the columns of a grid; run `convert-stencil-to-csl-stencil` first")
+        if grid is None:
+            refuse(op, "no exchange in its function says what the grid of processing elements is")
         for access in [each for each in body.walk() if isinstance(each, stencil.AccessOp)]:
             if any(access.offset):
                 refuse(access, "it reads a neighbour; run `convert-stencil-to-csl-stencil` first")
             rewriter.replace(access, csl_stencil.AccessOp(access.temp, access.offset, column_type(access.res.type)))
-        assert body.last_op is not None
         rewriter.replace(body.last_op, csl_stencil.YieldOp(*body.last_op.operands))
         column, length = column_type(fields[0].type), static_shape(body.last_op.operands[0].type)[0]
         whole = column.get_shape()[0]
@@ -134,100 +131,6 @@ class AdoptPointwiseApply(RewritePattern):
             properties={**properties, "bounds": op.bounds},
         )
         rewriter.replace(op, apply)
-
-
-def _ops_between(first: Operation, last: Operation) -> list[Operation]:
-    ops, op = [], first.next_op
-    while op is not None and op is not last:
-        ops.append(op)
-        op = op.next_op
-    return ops
-
-
-def _retype(use_owner: Operation) -> None:
-    """Makes the arguments of an apply's regions agree with its operands again."""
-    if isinstance(use_owner, csl_stencil.ApplyOp):
-        first, second = use_owner.receive_chunk.block.args, use_owner.done_exchange.block.args
-        operands = (use_owner.field, *use_owner.args_rchunk, *use_owner.args_dexchng)
-        for argument, operand in zip((second[0], *first[3:], *second[2:]), operands, strict=True):
-            if argument.type != operand.type:
-                PatternRewriter(use_owner).replace_value_with_new_type(argument, operand.type)
-
-
-def _replace_by_field(temporary: SSAValue, field: SSAValue) -> None:
-    users = [use.operation for use in temporary.uses]
-    for user in users:
-        if not isinstance(user, csl_stencil.ApplyOp):
-            refuse(user, f"only an apply can read {temporary.type} here")
-    temporary.replace_all_uses_with(field)
-    for user in users:
-        _retype(user)
-
-
-@dataclass
-class _FieldPattern(RewritePattern):
-    aliases: FieldAliases
-
-    def touches(self, ops: Sequence[Operation], field: SSAValue, only_writes: bool) -> Operation | None:
-        for op in (nested for each in ops for nested in each.walk()):
-            is_apply = isinstance(op, csl_stencil.ApplyOp)
-            used = (
-                op.dest
-                if is_apply and only_writes
-                else ()
-                if only_writes and op.name == "stencil.load"
-                else op.operands
-            )
-            if any(isinstance(each.type, stencil.FieldType) and self.aliases.may_alias(each, field) for each in used):
-                return op
-        return None
-
-
-class StoreResultsInFields(_FieldPattern):
-    """A result that is stored goes straight to its field. One that other applies read gets a field of its own."""
-
-    @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: csl_stencil.ApplyOp, rewriter: PatternRewriter, /) -> None:
-        if not op.res:
-            return
-        destinations: list[SSAValue] = []
-        for result in op.res:
-            store = result.get_user_of_unique_use()
-            if isinstance(store, stencil.StoreOp) and store.parent is op.parent:
-                field, between = store.field, _ops_between(op, store)
-                if field.owner in between or self.touches(between, field, only_writes=False):
-                    refuse(store, "its field is used between the apply and this store; run `stencil-bufferize` first")
-                if not csl_stencil.is_on_one_element(store):
-                    refuse(store, csl_stencil.ONE_COLUMN)
-                rewriter.erase(store)
-            else:
-                type_ = stencil.FieldType(result.type.bounds, result.type.element_type)
-                field = rewriter.insert(stencil.AllocOp(result_types=[type_])).field
-                _replace_by_field(result, field)
-            destinations.append(field)
-        apply = csl_stencil.ApplyOp.create(
-            operands=op.operands,
-            properties=dict(op.properties),
-            attributes=dict(op.attributes),
-            regions=[op.detach_region(region) for region in op.regions],
-        )
-        set_operands(apply, op.args_rchunk, op.args_dexchng, destinations)
-        rewriter.insert(apply)
-        rewriter.erase(op)
-
-
-class ReadFieldsDirectly(_FieldPattern):
-    """A loaded temporary is its field, as long as nothing stores to that."""
-
-    @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: stencil.LoadOp, rewriter: PatternRewriter, /) -> None:
-        assert op.parent is not None
-        if last := Liveness(op.parent).last_user(op.res):
-            meanwhile = [*_ops_between(op, last), *[last] * (not isinstance(last, csl_stencil.ApplyOp))]
-            if writer := self.touches(meanwhile, op.field, only_writes=True):
-                refuse(writer, "it may store to a field whose earlier contents are still needed")
-        _replace_by_field(op.res, op.field)
-        rewriter.erase(op)
 
 
 class ReadInitialValueInPlace(RewritePattern):

@@ -23,6 +23,13 @@ from xdsl_streamhal.dialects import csl_stencil
 from xdsl_streamhal.transforms.building import builder_at
 from xdsl_streamhal.transforms.csl_stencil_bufferize.applies import column_type, copy_into, is_tensor, slice_of
 
+FILLED = "csl_stencil.filled"
+"""Marks, while this pass runs, a `tensor.empty` that stands for a buffer and so may hold values."""
+
+
+def is_undefined(value: SSAValue) -> bool:
+    return isinstance(value, OpResult) and isinstance(value.op, tensor.EmptyOp) and FILLED not in value.op.attributes
+
 
 @dataclass(frozen=True)
 class Slot:
@@ -58,6 +65,7 @@ class Placement:
         """Roots that are writable, but only a last resort before a new buffer."""
         self.goals: dict[SSAValue, Slot] = {}
         """Where results of the block should be computed, so that they need no copy."""
+        self._inserts = [op for op in block.ops if isinstance(op, tensor.InsertSliceOp)]
 
     # Facts
 
@@ -97,8 +105,9 @@ class Placement:
 
     def _ignores(self, user: Operation, value: SSAValue, place: Place) -> bool:
         """Whether `user` takes `value` only to replace all that it has in `place`."""
-        is_replacing = isinstance(user, tensor.InsertSliceOp) and user.dest is value and user.source is not value
-        return is_replacing and _sliced(self.places[value], user, user.source.type).covers(place)  # pyright: ignore
+        if not isinstance(user, tensor.InsertSliceOp) or user.dest is not value or user.source is value:
+            return False
+        return _sliced(self.places[value], user, user.source.type).covers(place)
 
     def _goals_of(self, op: Operation, value: SSAValue) -> Iterator[Slot]:
         if value in self.goals:
@@ -109,8 +118,7 @@ class Placement:
 
     def _is_ready(self, insert: tensor.InsertSliceOp, op: Operation) -> bool:
         """Whether the slice that `insert` writes can be named in front of `op`."""
-        position = self.liveness.position
-        is_early = all(position.get(each.owner, -1) < position[op] for each in insert.offsets)  # pyright: ignore
+        is_early = all(self.liveness.start(each) < self.liveness.position[op] for each in insert.offsets)
         return is_early and insert.dest in self.places
 
     def _slot_of_insert(self, insert: tensor.InsertSliceOp) -> Slot:
@@ -125,12 +133,11 @@ class Placement:
 
     def _pending_goals(self, op: Operation) -> Iterator[tuple[SSAValue, Slot]]:
         """The places that later ops want for their results."""
-        position, wanted = self.liveness.position, list(self.goals.items())
-        inserts = (user for value in self.live for user in self.liveness.users_after(value, op))
-        for insert in dict.fromkeys(each for each in inserts if isinstance(each, tensor.InsertSliceOp)):
-            if self._is_ready(insert, op):
-                wanted.append((insert.source, self._slot_of_insert(insert)))
-        return ((value, slot) for value, slot in wanted if position.get(value.owner, -1) > position[op])  # pyright: ignore
+        position = self.liveness.position[op]
+        yield from ((value, slot) for value, slot in self.goals.items() if self.liveness.start(value) > position)
+        for insert in self._inserts:
+            if self.liveness.start(insert.source) > position and self._is_ready(insert, op):
+                yield insert.source, self._slot_of_insert(insert)
 
     # Choosing
 
@@ -158,7 +165,7 @@ class Placement:
 
         def is_gone_in_time(place: Place) -> bool:
             later = (result for result, goal in pending if self.overlap(goal.place, place))
-            return all(self.liveness.end(value) <= self.liveness.position[each.owner] for each in later)  # pyright: ignore
+            return all(self.liveness.end(value) <= self.liveness.start(each) for each in later)
 
         if goal := next((slot for slot in self._goals_of(op, value) if is_usable(slot.place)), None):
             return goal
@@ -184,7 +191,7 @@ class Placement:
         free = (each for each in slots if not any(self.overlap(each.place, place) for place in busy))
         slot = next((each for each in free if not self._is_in_use(op, each.place)), None) or self._new_slot(type_)
         target = slot.view(op)
-        copy = target if _is_undefined(value) else copy_into(builder_at(op), value, target)
+        copy = target if is_undefined(value) else copy_into(builder_at(op), value, target)
         return Slot(slot.place, lambda _: copy)
 
     def _is_in_use(self, op: Operation, place: Place) -> bool:
@@ -208,7 +215,7 @@ class Placement:
     def _write(self, op: Operation, value: SSAValue, slot: Slot) -> None:
         """Copies `value` to `slot` in front of `op`, unless it is there."""
         place = self.place_of(value)
-        if _is_undefined(value) or (place.root is slot.place.root and place.lines_up_with(slot.place)):
+        if is_undefined(value) or (place.root is slot.place.root and place.lines_up_with(slot.place)):
             return
         self._evict(op, slot.place)
         if self.overlap(place, slot.place) and not place.lines_up_with(slot.place):
@@ -291,11 +298,3 @@ class Placement:
                 self._place_insert(op)
             elif op.results and (form := structured_form(op)):
                 self._place_structured(op, form)
-
-
-def _is_undefined(value: SSAValue) -> bool:
-    return isinstance(value, OpResult) and isinstance(value.op, tensor.EmptyOp) and FILLED not in value.op.attributes
-
-
-FILLED = "csl_stencil.filled"
-"""Marks, while this pass runs, a `tensor.empty` that stands for a buffer and so may hold values."""
