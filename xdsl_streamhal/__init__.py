@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from xdsl_streamhal.transforms.verify_phases import VerifyPhasePass
     from xdsl_streamhal.validation import Report, ValidationError, validate
     from xdsl_streamhal.views.explorer import explore
+    from xdsl_streamhal.views.layouts import show_layouts
     from xdsl_streamhal.views.notebook import show, show_lifetimes
 
 __version__ = "0.1.0"
@@ -50,6 +51,7 @@ __all__ = [
     "parse",
     "printed",
     "show",
+    "show_layouts",
     "show_lifetimes",
     "transform",
     "validate",
@@ -63,6 +65,7 @@ _HOMES = {
     "transforms.verify_phases": ("VerifyPhasePass",),
     "validation": ("Report", "ValidationError", "validate"),
     "views.explorer": ("explore",),
+    "views.layouts": ("show_layouts",),
     "views.notebook": ("show", "show_lifetimes"),
 }
 

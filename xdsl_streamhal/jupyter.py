@@ -13,7 +13,11 @@ _FORMATS = {
         "xdsl_streamhal.diagnostics.StreamHalError",
         "xdsl_streamhal.validation.report.Report",
     ],
-    "image/svg+xml": ["xdsl_streamhal.targets.sim.timeline.Timeline"],
+    "image/svg+xml": [
+        "xdsl_streamhal.dialects.vector_ext.attributes.NestedLayoutAttr",
+        "xdsl_streamhal.dialects.vector_ext.layout.Layout",
+        "xdsl_streamhal.targets.sim.timeline.Timeline",
+    ],
 }
 
 

@@ -15,6 +15,7 @@ SUBCOMMANDS = {
     "check": "run every public function without arguments and report its check ops",
     "validate": "find the pass that changes a program's results",
     "explore": "write an HTML page that shows a pipeline pass by pass",
+    "layout": "draw which GPU thread holds each element of a vector",
 }
 
 _INTERRUPTED = 130

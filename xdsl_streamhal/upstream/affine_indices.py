@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, I64, DenseArrayBase, IndexType, UnitAttr
+from xdsl.dialects.builtin import DYNAMIC_INDEX, I64, BoolAttr, DenseArrayBase, IndexType, UnitAttr
 from xdsl.dialects.utils import get_dynamic_index_list, print_dynamic_index_list, verify_dynamic_index_list
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
@@ -10,7 +10,6 @@ from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
     operand_def,
-    opt_prop_def,
     prop_def,
     result_def,
     traits_def,
@@ -23,6 +22,8 @@ from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from xdsl_streamhal.upstream.syntax import parse_mixed_indices
+
+_FALSE = BoolAttr.from_bool(False)
 
 
 def inner_basis(op: "LinearizeIndexOp | DelinearizeIndexOp") -> list[SSAValue | int]:
@@ -53,14 +54,14 @@ class LinearizeIndexOp(IRDLOperation):
     multi_index = var_operand_def(IndexType)
     dynamic_basis = var_operand_def(IndexType)
     static_basis = prop_def(DenseArrayBase[I64])
-    disjoint = opt_prop_def(UnitAttr)
+    disjoint = prop_def(BoolAttr | UnitAttr, default_value=_FALSE)
     linear_index = result_def(IndexType)
     traits = traits_def(Pure())
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        disjoint = UnitAttr() if parser.parse_optional_keyword("disjoint") else None
+        disjoint = BoolAttr.from_bool(bool(parser.parse_optional_keyword("disjoint")))
         digits = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, lambda: parser.parse_operand(IndexType()))
         parser.parse_keyword("by")
         dynamic, static = parse_mixed_indices(parser, Parser.Delimiter.PAREN)
@@ -74,7 +75,7 @@ class LinearizeIndexOp(IRDLOperation):
         )
 
     def print(self, printer: Printer) -> None:
-        with printer.delimited(" disjoint [" if self.disjoint else " [", "] by "):
+        with printer.delimited(" [" if self.disjoint == _FALSE else " disjoint [", "] by "):
             printer.print_list(self.multi_index, printer.print_operand)
         _print_basis(self, printer)
 

@@ -74,9 +74,10 @@ def is_workgroup_memory(type_: Attribute) -> bool:
 def parse_parameter(cls: Any, parser: AttrParser) -> Any:
     """MLIR has moved from `#gpu<dim x>` to `#gpu.dim<x>`, and reduces with all of the vector dialect's kinds."""
     is_bracketed = parser.parse_optional_punctuation("<")
-    kind = parser.parse_optional_str_enum(cls.enum_type)
-    if kind is None:
-        kind = parser.parse_str_enum(vector.CombiningKindFlag if cls is gpu.AllReduceOpAttr else cls.enum_type)
+    kinds = [*cls.enum_type, *(vector.CombiningKindFlag if cls is gpu.AllReduceOpAttr else ())]
+    word = parser.parse_identifier()
+    if (kind := next((each for each in kinds if each == word), None)) is None:
+        parser.raise_error(f"expected one of {', '.join(dict.fromkeys(kinds))}, but got '{word}'")
     if is_bracketed:
         parser.parse_punctuation(">")
     return kind

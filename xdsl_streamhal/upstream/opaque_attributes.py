@@ -12,6 +12,8 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
+from xdsl_streamhal.upstream.registry import install
+
 _STRING_OR_ALIAS = re.compile(r'"(?:[^"\\]|\\.)*"|([#!][A-Za-z_][\w$]*+)(?![.<])')
 
 
@@ -84,5 +86,6 @@ def _with_fallback(lookup: Callable[[Context, str], Any], prefixes: tuple[str, .
 
 def carry_as_text(attributes: tuple[str, ...], types: tuple[str, ...]) -> None:
     """Makes every context accept the attributes and types with these name prefixes that no dialect defines."""
+    install()  # Later, it would replace the lookups that are wrapped here.
     Context.get_optional_attr = _with_fallback(Context.get_optional_attr, attributes, is_type=False)
     Context.get_optional_type = _with_fallback(Context.get_optional_type, types, is_type=True)

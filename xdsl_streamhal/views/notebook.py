@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 from xdsl.dialects.builtin import ModuleOp
 
 from xdsl_streamhal.diagnostics import CallError, Diagnostic, StreamHalError
+from xdsl_streamhal.dialects.vector_ext import Layout, NestedLayoutAttr
 from xdsl_streamhal.pipelines import transform
 from xdsl_streamhal.program import Program, load
 from xdsl_streamhal.sources import Source, clean_text
@@ -16,13 +17,16 @@ from xdsl_streamhal.targets import TARGETS
 from xdsl_streamhal.targets.sim.timeline import Timeline
 from xdsl_streamhal.validation import Report
 from xdsl_streamhal.views.explorer import explore
+from xdsl_streamhal.views.layouts import layout_view
 from xdsl_streamhal.views.listings import diagnostics_view, module_view, report_view
 from xdsl_streamhal.views.markup import Html, Svg
 from xdsl_streamhal.views.timelines import lifetimes_view, timeline_view
 
 
-def show(thing: ModuleOp | Program | Diagnostic | StreamHalError | Report | Timeline) -> Html | Svg:
-    """The rich form of a module, a diagnostic, an error, a validation report or a timeline."""
+def show(
+    thing: ModuleOp | Program | Diagnostic | StreamHalError | Report | Timeline | Layout | NestedLayoutAttr,
+) -> Html | Svg:
+    """The rich form of a module, a diagnostic, an error, a validation report, a timeline or a vector layout."""
     if isinstance(thing, ModuleOp | Program):
         return module_view(thing.module if isinstance(thing, Program) else thing)
     if isinstance(thing, Diagnostic | StreamHalError):
@@ -31,6 +35,8 @@ def show(thing: ModuleOp | Program | Diagnostic | StreamHalError | Report | Time
         return report_view(thing)
     if isinstance(thing, Timeline):
         return timeline_view(thing)
+    if isinstance(thing, Layout | NestedLayoutAttr):
+        return layout_view(thing)
     raise CallError(f"cannot show a {type(thing).__name__}")
 
 

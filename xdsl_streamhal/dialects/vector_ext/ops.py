@@ -28,6 +28,7 @@ from xdsl.utils.exceptions import VerifyException
 from xdsl_streamhal.dialects.vector_ext.attributes import NestedLayoutAttr
 from xdsl_streamhal.dialects.vector_ext.layout import Layout
 from xdsl_streamhal.upstream.syntax import check_types, element_type_of, shape_of, split_attributes
+from xdsl_streamhal.upstream.vector import vector_type
 
 
 @irdl_op_definition
@@ -98,7 +99,7 @@ class _CastOp(IRDLOperation):
     assembly_format = "$input attr-dict `:` type($input) `->` type($output)"
 
     def __init__(self, value: SSAValue, shape: tuple[int, ...]) -> None:
-        super().__init__(operands=[value], result_types=[VectorType(element_type_of(value.type), shape)])
+        super().__init__(operands=[value], result_types=[vector_type(element_type_of(value.type), shape)])
 
     def verify_(self) -> None:
         if element_type_of(self.input.type) != element_type_of(self.output.type):

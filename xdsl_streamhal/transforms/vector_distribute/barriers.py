@@ -99,7 +99,7 @@ class _Pending(dict[tuple[SSAValue, bool], _Unordered]):
 
 
 def order_accesses(function: Operation, layouts: Mapping[SSAValue, Layout], workgroup: WorkgroupShape) -> None:
-    """Adds the barriers. A kernel that asks for its thread's id is left to its author, since its threads may diverge."""
+    """Adds the barriers. A kernel that asks for its thread's id may diverge, and is left to its author."""
     if workgroup.threads > 1 and not any(op.name in THREAD_OPS for op in function.walk()):
         _Orderer(layouts, workgroup).visit_blocks(function, _Pending())
 

@@ -99,9 +99,12 @@ def _fold_casts(function: Operation) -> None:
     for op in list(function.walk()):
         if isinstance(op, ToSimtOp | ToSimdOp) and op.input.type == op.output.type:
             op.output.replace_all_uses_with(op.input)
-        elif isinstance(op, ToSimtOp) and isinstance(source := op.input.owner, ToSimdOp):
-            if source.input.type == op.output.type:
-                op.output.replace_all_uses_with(source.input)
+        elif (
+            isinstance(op, ToSimtOp)
+            and isinstance(source := op.input.owner, ToSimdOp)
+            and source.input.type == op.output.type
+        ):
+            op.output.replace_all_uses_with(source.input)
     for op in reversed(list(function.walk())[1:]):
         if not op.regions and is_trivially_dead(op):
             Rewriter.erase_op(op)

@@ -51,28 +51,35 @@ class ExchangeBuffer:
 
 @lru_cache(maxsize=256)
 def plan_buffer(source: Layout, target: Layout, element_bytes: int, workgroup: WorkgroupShape) -> ExchangeBuffer:
-    """Tries each dimension innermost, and paddings. Fewest conflicts wins, then fewest accesses, then least memory."""
-    candidates = [
-        candidate
-        for innermost in (reversed(range(source.rank)) if source.shape == target.shape and source.rank else [None])
-        for candidate in _paddings(source, target, innermost, element_bytes, workgroup)
-    ]
+    """Tries each dimension innermost, paddings, and narrower accesses.
+
+    The fewest conflicts win, then the fewest accesses, then the least memory.
+    """
+    dimensions = range(source.rank)[::-1] if source.shape == target.shape and source.rank else [None]
+    candidates, widest = [], max(ACCESS_BYTES // element_bytes, 1)
+    while widest and all(cost[0] for cost, _ in candidates):
+        for innermost in dimensions:
+            writing, reading = (_side(each, innermost, widest, workgroup) for each in (source, target))
+            candidates += _paddings(writing, reading, math.prod(source.shape), element_bytes, workgroup)
+        widest //= 2
     return min(candidates, key=lambda each: each[0])[1]
 
 
 def _paddings(
-    source: Layout, target: Layout, innermost: int | None, element_bytes: int, workgroup: WorkgroupShape
+    writing: tuple[Side, NDArray[Any]],
+    reading: tuple[Side, NDArray[Any]],
+    count: int,
+    element_bytes: int,
+    workgroup: WorkgroupShape,
 ) -> Iterator[tuple[tuple[int, int, int], ExchangeBuffer]]:
-    (writes, writers), (reads, readers) = (
-        _side(each, innermost, element_bytes, workgroup) for each in (source, target)
-    )
-    plain = ExchangeBuffer(writes, reads, math.prod(source.shape))
+    writes, reads = writing[0], reading[0]
+    plain = ExchangeBuffer(writes, reads, count)
     width, row = max(writes.width, reads.width), BANKS * BANK_BYTES // element_bytes
     periods = [each for each in _divisors(plain.element_count) if each % width == 0]
     paddings = [each for each in range(width, row) if each % width == 0 and row % each == 0]
     padded = [replace(plain, period=each, padding=pad) for each in periods for pad in paddings if 2 * pad <= each]
     for buffer in [plain, *sorted(padded, key=lambda each: each.size)]:
-        costs = [_conflicts(buffer, *each, element_bytes, workgroup) for each in ((writes, writers), (reads, readers))]
+        costs = [_conflicts(buffer, *each, element_bytes, workgroup) for each in (writing, reading)]
         if (conflicts := sum(costs)) < math.inf:
             yield (int(conflicts), len(writes.offsets) + len(reads.offsets), buffer.size), buffer
         if not conflicts:
@@ -84,9 +91,7 @@ def _divisors(number: int) -> list[int]:
     return sorted({*small, *(number // each for each in small)})
 
 
-def _side(
-    layout: Layout, innermost: int | None, element_bytes: int, workgroup: WorkgroupShape
-) -> tuple[Side, NDArray[Any]]:
+def _side(layout: Layout, innermost: int | None, widest: int, workgroup: WorkgroupShape) -> tuple[Side, NDArray[Any]]:
     """Also the offset of each thread's first element, by subgroup and lane."""
     order = tuple(sorted(range(layout.rank), key=lambda each: each == innermost))
     strides = tuple(math.prod(layout.shape[each] for each in order[order.index(at) + 1 :]) for at in range(layout.rank))
@@ -96,7 +101,7 @@ def _side(
         split, stride = layout.splits[dimension], strides[dimension]
         starts += split.first_index(subgroups, lanes) * stride
         offsets = np.add.outer(offsets, np.array(split.offsets) * stride).reshape(-1)
-    width = math.gcd(max(ACCESS_BYTES // element_bytes, 1), len(offsets), *starts.flat)
+    width = math.gcd(widest, len(offsets), *starts.flat)
     while not _comes_in_runs(offsets, width):
         width //= 2
     return Side(order, strides, width, tuple(offsets[::width].tolist())), starts

@@ -23,6 +23,7 @@ from xdsl_streamhal.transforms.vector_distribute.conflicts import resolve_confli
 from xdsl_streamhal.transforms.vector_distribute.driver import ANNOTATION_PREFIX, distributed
 from xdsl_streamhal.transforms.vector_distribute.patterns import default_patterns
 from xdsl_streamhal.transforms.vector_distribute.rewriter import DistributionOptions
+from xdsl_streamhal.upstream.reading import paused_garbage_collection
 
 _PLAIN_TRANSLATION = "#iree_codegen.translation_info<pipeline = #iree_gpu.pipeline<VectorDistribute>>"
 
@@ -66,6 +67,7 @@ class VectorDistributePass(ModulePass):
         """Override this to add default layouts, or rules for the analysis."""
         return DistributionOptions(workgroup, self.verify_conversion, is_called)
 
+    @paused_garbage_collection()
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         callees = (each.properties.get("callee") for each in op.walk())
         called = {each.root_reference.data for each in callees if isinstance(each, SymbolRefAttr)}

@@ -12,11 +12,11 @@ from xdsl_streamhal.dialects.vector_ext import Layout
 from xdsl_streamhal.transforms.vector_distribute.rewriter import DistributionRewriter
 from xdsl_streamhal.transforms.vector_distribute.thread_values import Index
 from xdsl_streamhal.upstream.syntax import element_type_of, shape_of
-from xdsl_streamhal.upstream.vector import ShapeCastOp, TransposeOp
+from xdsl_streamhal.upstream.vector import ShapeCastOp, TransposeOp, vector_type
 
 
 def like(value: SSAValue, shape: Sequence[int]) -> VectorType:
-    return VectorType(element_type_of(value.type), shape)
+    return vector_type(element_type_of(value.type), tuple(shape))
 
 
 def reshaped(rewriter: DistributionRewriter, value: SSAValue, shape: Sequence[int]) -> SSAValue:

@@ -19,6 +19,7 @@ from xdsl_streamhal.analysis.workgroups import WorkgroupShape
 from xdsl_streamhal.dialects.vector_ext import Layout, ToSimdOp, ToSimtOp
 from xdsl_streamhal.transforms.vector_distribute.thread_values import ThreadValues
 from xdsl_streamhal.upstream.syntax import element_type_of
+from xdsl_streamhal.upstream.vector import vector_type
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ class DistributionRewriter(PatternRewriter):
 
     def thread_type(self, value: SSAValue) -> Any:
         layout = self.layouts.get(value)
-        return value.type if layout is None else VectorType(element_type_of(value.type), layout.thread_shape)
+        return value.type if layout is None else vector_type(element_type_of(value.type), layout.thread_shape)
 
     def per_thread(self, value: SSAValue) -> SSAValue:
         """The thread's part of a vector. A value without a layout is the same in all threads."""

@@ -16,6 +16,7 @@ from xdsl_streamhal.upstream.vector.shapes import (
     StepOp,
     ToElementsOp,
     TransposeOp,
+    vector_type,
 )
 from xdsl_streamhal.upstream.vector.transfers import (
     Transfer,
@@ -48,6 +49,7 @@ __all__ = [
     "mask_dimensions",
     "memory_dimensions",
     "transferred",
+    "vector_type",
 ]
 
 extend(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 from xdsl.dialects import vector
@@ -28,8 +29,14 @@ from xdsl_streamhal.upstream.patching import stricter_check
 from xdsl_streamhal.upstream.syntax import check_types, element_type_of, shape_of, split_attributes
 
 
+@lru_cache(maxsize=4096)
+def vector_type(element: Attribute, shape: tuple[int, ...]) -> VectorType:
+    """xDSL verifies each type that is built, which costs more than building an op."""
+    return VectorType(element, shape)
+
+
 def check_shape(what: str, value: SSAValue, shape: Sequence[int], element: Attribute) -> None:
-    check_types(what, [value.type], [VectorType(element, shape)])
+    check_types(what, [value.type], [vector_type(element, tuple(shape))])
 
 
 @stricter_check(vector.BroadcastOp)
@@ -84,7 +91,7 @@ class TransposeOp(IRDLOperation):
         super().__init__(
             operands=[source],
             properties={"permutation": DenseArrayBase.from_list(i64, permutation)},
-            result_types=[VectorType(element_type_of(source.type), [shape[each] for each in permutation])],
+            result_types=[vector_type(element_type_of(source.type), tuple(shape[each] for each in permutation))],
         )
 
     def verify_(self) -> None:
@@ -105,7 +112,7 @@ class ShapeCastOp(IRDLOperation):
     assembly_format = "$source attr-dict `:` type($source) `to` type($result)"
 
     def __init__(self, source: SSAValue, shape: Sequence[int]) -> None:
-        super().__init__(operands=[source], result_types=[VectorType(element_type_of(source.type), shape)])
+        super().__init__(operands=[source], result_types=[vector_type(element_type_of(source.type), tuple(shape))])
 
     def verify_(self) -> None:
         before, after = (math.prod(shape_of(each.type)) for each in (self.source, self.result))

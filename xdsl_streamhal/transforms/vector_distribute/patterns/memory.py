@@ -39,7 +39,7 @@ def _writers(rewriter: DistributionRewriter, memory: SSAValue, layout: Layout) -
 def _tiles(
     op: more_vector.Transfer, rewriter: DistributionRewriter
 ) -> Iterator[tuple[tuple[int, ...], tuple[SSAValue, ...], tuple[int, ...]]]:
-    """For each element tile: its position in the thread's vector, its indices in memory, and its position in the mask."""
+    """For each element tile: its position in the thread's vector, its indices in memory, its position in the mask."""
     layout, threads = rewriter.layout_of(more_vector.transferred(op)), rewriter.threads
     dimensions, mask_dimensions = more_vector.memory_dimensions(op), more_vector.mask_dimensions(op)
     known: dict[tuple[int, int], SSAValue] = {}
