@@ -50,10 +50,9 @@ class Tiers:
         self._calls = Counter[Operation]()
         self._seconds: dict[Operation, float] = {}
 
-    @property
-    def is_hot(self) -> bool:
-        """Whether all of the program is compiled."""
-        return self._is_hot
+    def is_called_often(self, function: Operation) -> bool:
+        """Whether to compile even the way in from Python."""
+        return self._is_hot and self._calls[function] > 1
 
     def note_call(self, function: Operation) -> None:
         """A program that Python calls again is likely to be called many more times."""

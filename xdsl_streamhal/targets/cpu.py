@@ -87,7 +87,7 @@ class CpuTarget(Target):
             if short_cut is not None and (outputs := short_cut(inputs)) is not NotImplemented:
                 return outputs
             outputs = general(*inputs)
-            if self.tiers.is_hot and not is_settled:
+            if not is_settled and self.tiers.is_called_often(signature.function):
                 short_cut, is_settled = self._short_cut(signature), True
             return outputs
 

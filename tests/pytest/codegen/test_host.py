@@ -15,7 +15,8 @@ VIEW = "!hal.buffer_view"
 
 def without_interpreter(function, *inputs):
     """Calls the function once it is compiled, and fails if the interpreter runs any op."""
-    function(*inputs)
+    for _ in range(2):
+        function(*inputs)
     with mock.patch.object(Machine, "evaluate", side_effect=AssertionError("an op was interpreted")):
         return function(*inputs)
 
@@ -245,7 +246,7 @@ def test_results_outlive_later_calls_and_the_program(doubling):
 
 def test_odd_inputs_leave_the_short_cut(doubling):
     main, x = load(doubling).main, np.arange(12, dtype=np.float32)
-    main(x[:6])
+    without_interpreter(main, x[:6])
     frozen = np.frombuffer(x[:6].tobytes(), np.float32)
     unaligned = np.frombuffer(b"\0" + x[:6].tobytes(), np.float32, offset=1)
     for each in (x[::2], x[:6].astype(">f4"), x[:6].tolist(), frozen, unaligned):
@@ -394,10 +395,10 @@ COUNTER = host(
 
 def test_globals_that_change_need_no_interpreter_and_stay_in_step_with_it():
     program = load(COUNTER)
-    assert without_interpreter(program.main).view(np.int32)[0] == 2
+    assert without_interpreter(program.main).view(np.int32)[0] == 3
     for _ in range(3):
         last = program.last_result().view(np.int32)
-        assert last[0] == 2
+        assert last[0] == 3
         last[:] = -1
     program.restart(np.int32(40))
     assert [program.main().view(np.int32)[0] for _ in range(2)] == [41, 42]

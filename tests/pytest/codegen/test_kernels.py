@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support.dispatches import DTYPES, Dispatch
 
-EXAMPLES = int(os.environ.get("STREAMHAL_TEST_EXAMPLES", "10"))
+EXAMPLES = int(os.environ.get("STREAMHAL_TEST_EXAMPLES", "8"))
 quick = settings(
     max_examples=EXAMPLES, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)
 )

@@ -106,10 +106,9 @@ class ShortCut:
         if not count:
             self._return_object(_NONE)
             return
-        views = [slots.word(place * VIEW_SLOTS) for place in range(count)]
-        result = self._results(views, slots)
-        for view in views:
-            memory.release(view.word(BufferSlot.OWNER).load(PTR))
+        result = self._results(slots, count)
+        with function.loop(0, count) as place:
+            memory.release(slots.word(place * VIEW_SLOTS + BufferSlot.OWNER).load(PTR))
         function.return_(result)
 
     def _read_input(self, value: Value, port: Port, is_written: bool, view: Value, declined: str) -> None:
@@ -150,47 +149,52 @@ class ShortCut:
         function.jump(declined)
         function.place(fits)
 
-    def _results(self, views: Sequence[Value], slots: Value) -> Value:
+    def _results(self, slots: Value, count: int) -> Value:
         function = self._function
         odd, done, result = function.label(), function.label(), function.zeroed_variable(PTR)
-        dtypes = [self._own_dtype(view, [other for other in views if other is not view], odd) for view in views]
-        if len(views) > 1:
-            result.set(function.call("PyTuple_New", PTR, len(views)))
+        dtypes = function.stack(PTR, count)
+        with function.loop(0, count) as place:
+            dtypes.word(place).store(self._own_dtype(slots, place, count, odd))
+        if count > 1:
+            result.set(function.call("PyTuple_New", PTR, count))
             function.jump_if(result.get().equals(0), done)
-        for place, (view, dtype) in enumerate(zip(views, dtypes, strict=True)):
+        with function.loop(0, count) as place:
+            view, dtype = slots.word(place * VIEW_SLOTS), dtypes.word(place).load(PTR)
             block, data = view.word(BufferSlot.OWNER).load(PTR), view.word(BufferSlot.DATA).load(PTR)
             array = python.new_array(
                 block, data, dtype, view.word(ViewSlot.RANK).load(), view.word(ViewSlot.DIMS), python.WRITEABLE
             )
-            if len(views) == 1:
+            if count == 1:
                 result.set(array)
-                break
-            with function.when(array.equals(0)):
-                function.call("Py_DecRef", VOID, result.get())
-                result.set(0)
-                function.jump(done)
-            function.call("PyTuple_SetItem", I32, result.get(), place, array)
+            else:
+                with function.when(array.equals(0)):
+                    function.call("Py_DecRef", VOID, result.get())
+                    result.set(0)
+                    function.jump(done)
+                function.call("PyTuple_SetItem", I32, result.get(), place, array)
         function.jump(done)
         function.place(odd)
         result.set(python.call_object(self._object(_FINISH), 0, slots))
         function.place(done)
         return result.get()
 
-    def _own_dtype(self, view: Value, others: Sequence[Value], odd: str) -> Value:
+    def _own_dtype(self, slots: Value, place: Value, count: int, odd: str) -> Value:
         """The dtype of a result that is fresh memory, and overlaps no other. Any other result is odd."""
-        function = self._function
+        function, view = self._function, slots.word(place * VIEW_SLOTS)
         block, start, size = (
             view.word(BufferSlot.OWNER).load(PTR),
             view.word(BufferSlot.DATA).load(),
             view.word(BufferSlot.SIZE).load(),
         )
         function.jump_if(block.equals(0), odd)
-        references = function.constant(1)
-        for other in others:
-            references += other.word(BufferSlot.OWNER).load(PTR).equals(block).resize(I64)
+        references = function.variable(0)
+        with function.loop(0, count) as number:
+            other = slots.word(number * VIEW_SLOTS)
+            references.set(references.get() + other.word(BufferSlot.OWNER).load(PTR).equals(block).resize(I64))
             other_start, other_size = other.word(BufferSlot.DATA).load(), other.word(BufferSlot.SIZE).load()
-            function.jump_if((start < other_start + other_size) & (other_start < start + size), odd)
-        is_shared = block.word(memory.REFERENCES).load_atomic().differs(references)
+            overlaps = (start < other_start + other_size) & (other_start < start + size)
+            function.jump_if(number.differs(place) & overlaps, odd)
+        is_shared = block.word(memory.REFERENCES).load_atomic().differs(references.get())
         function.jump_if(is_shared | block.word(memory.KEEPER).load().differs(0), odd)
 
         found, row = function.label(), function.variable(self._environment)
