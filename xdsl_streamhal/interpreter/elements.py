@@ -147,6 +147,8 @@ def element_named(name: str) -> Element | None:
 @cache
 def element_of(type_: Attribute) -> Element:
     """The element of a scalar type, or of a tensor, vector or memref."""
+    if isinstance(type_, builtin.TensorType) and type_.encoding.name == "iree_encoding.packed_storage":
+        raise Fault(f"values of type {type_} are not supported: an i1 takes a byte here")
     if isinstance(type_, builtin.ContainerType) and not isinstance(type_, builtin.ComplexType):
         return element_of(type_.get_element_type())
     if (element := element_named(str(type_))) is None:

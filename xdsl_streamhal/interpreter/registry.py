@@ -22,6 +22,7 @@ _MODULES = {
     "hal": ["hal"],
     "hal_inline": ["hal"],
     "io_parameters": ["parameters"],
+    "iree_encoding": ["kernel"],
     "iree_linalg_ext": ["linalg_ext", "ordering", "attention"],
     "iree_tensor_ext": ["kernel"],
     "iree_vector_ext": ["vector"],

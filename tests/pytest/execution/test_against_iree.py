@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.oracle import INLINE, dump, needs_iree, run_in_iree, tool
+from support.oracle import INLINE, NATIVE, dump, needs_iree, run_in_iree, tool
 from support.programs import SAMPLES
 
 import xdsl_streamhal as sh
@@ -49,6 +49,18 @@ def test_irees_own_inline_lowering(name):
     text = tool("iree-compile", sample.source, *INLINE, "--compile-to=hal").decode()
     assert "hal_inline." in text
     sample.check(sh.load(text).outputs("main", *sample.inputs()))
+
+
+@pytest.mark.parametrize("name", ["einsum", "constant_weights"])
+def test_data_tiling(name, monkeypatch):
+    monkeypatch.setenv("STREAMHAL_NATIVE", "always")
+    sample = SAMPLES[name]
+    x86 = "--iree-llvmcpu-target-triple=x86_64-linux-gnu", "--iree-llvmcpu-target-cpu=haswell"
+    text = dump(sample.source, flags=(*NATIVE[:-1], *x86, "--iree-opt-data-tiling"))
+    assert "iree_encoding.set_encoding" in text and "innerTileSizes" in text
+    for pipeline, target in [("", "sim"), (LOWERING, "cpu")]:
+        sample.check(sh.load(text, pipeline, target).outputs("main", *sample.inputs()))
+    assert b"set_encoding" in tool("iree-opt", sh.printed(sh.transform(text, LOWERING)))
 
 
 def test_ir_from_before_the_stream_phase_says_what_to_run():

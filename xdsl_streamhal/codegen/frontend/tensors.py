@@ -51,9 +51,9 @@ def _generate(reader: Reader, op: Any) -> Tensor:
     )
 
 
-@reads("tensor.cast")
+@reads("tensor.cast", "iree_encoding.set_encoding", "iree_encoding.unset_encoding")
 def _cast(reader: Reader, op: Any) -> Tensor:
-    source, sizes = reader.get(op.source, Tensor), static_shape(op.dest.type)
+    source, sizes = reader.get(op.source, Tensor), static_shape(op.results[0].type)
     if len(sizes) != len(source.shape):
         raise Unsupported("a cast that changes the rank")
     shape = [known if size == DYNAMIC_INDEX else index(size) for known, size in zip(source.shape, sizes, strict=True)]

@@ -1,10 +1,10 @@
-"""What kernels use to reach their bindings and their grid: parts of `stream` and `iree_tensor_ext`."""
+"""What kernels use to reach their bindings and their grid: `iree_tensor_ext` and parts of other dialects."""
 
 import numpy as np
 from xdsl.interpreter import InterpreterFunctions, ReturnedValues
 
+from xdsl_streamhal.dialects import iree_encoding, stream, util
 from xdsl_streamhal.dialects import iree_tensor_ext as ext
-from xdsl_streamhal.dialects import stream, util
 from xdsl_streamhal.interpreter.buffers import Window
 from xdsl_streamhal.interpreter.elements import element_of
 from xdsl_streamhal.interpreter.faults import Fault
@@ -41,6 +41,9 @@ class Kernels(InterpreterFunctions):
         self, machine: Machine, op: ext.DispatchWorkloadOrdinalOp | ext.ComputeBarrierStartOp | ext.ComputeBarrierEndOp
     ) -> Results:
         return (machine.value_of(op.operands[0]),)
+
+    def encode(self, machine: Machine, op: iree_encoding.SetEncodingOp | iree_encoding.UnsetEncodingOp) -> Results:
+        return (machine.value_of(op.source),)
 
     def single_workgroup(
         self,
