@@ -188,7 +188,10 @@ class Compiler:
                 return compile(function)
         except (Unsupported, Fault, StreamHalError, RecursionError) as reason:
             logger.info("@%s is interpreted: %s", symbol_name(function), reason)
-            return None
+        except Exception as error:
+            # A bug in the code generator costs speed, not the result.
+            logger.warning("@%s is interpreted, because compiling it failed: %r", symbol_name(function), error)
+        return None
 
     def _compile_kernel(self, function: Operation) -> NativeFunction:
         if any(op.name in self.overridden for op in function.walk()):

@@ -1,6 +1,6 @@
 """Programs whose sizes and offsets are mutated: native code gives the interpreter's bytes, or the interpreter's error.
 
-STREAMHAL_FUZZ_SCALE multiplies the number of inputs.
+STREAMHAL_FUZZ sets the number of inputs, which is 800 by default.
 """
 
 import os
@@ -15,7 +15,7 @@ from support.dispatches import Dispatch, load, natively
 
 from xdsl_streamhal.diagnostics import ExecutionError
 
-SCALE = int(os.environ.get("STREAMHAL_FUZZ_SCALE", "1"))
+SCALE = max(int(os.environ.get("STREAMHAL_FUZZ", "0")) // 800, 1)
 ARENA_BYTES, SLOT_BYTES = 3 << 16, 1 << 16
 ARENA = np.random.default_rng(0).integers(0, 7, ARENA_BYTES // 4, dtype=np.int32)
 NUMBER = re.compile(r"#(\d+)")

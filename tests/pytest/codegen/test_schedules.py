@@ -43,6 +43,7 @@ PRODUCTS = {
     "transposed left": ("km,kn->mn", {"m": 77, "n": 83, "k": 20}),
     "f16 transposed": ("mk,nk->mn", {"m": 21, "n": 53, "k": 37}, "f16"),
     "i8 of odd depth": ("mk,kn->mn", {"m": 21, "n": 53, "k": 37}, "i8"),
+    "i8 too shallow for pairs": ("mk,kn->mn", {"m": 5, "n": 8, "k": 12}, "i8"),
     "i16 transposed": ("mpk,npk->mn", {"m": 21, "n": 53, "p": 3, "k": 34}, "i16"),
 }
 

@@ -27,7 +27,6 @@ _FEW = 16
 """With so few rows, packing the other operand takes about as long as multiplying by it."""
 _MIN_VECTORS_PER_DOT = 8
 """A shorter dot product spends its time adding up the lanes."""
-_MIN_PAIRED_DEPTH = 8
 _PART_DEPTH = 512
 _MAX_PARTIAL_SUMS = 1 << 22
 
@@ -38,7 +37,7 @@ def in_pairs(stage: Stage, fold: Fold, processor: Processor) -> tuple[Stage, Fol
     depth = extent.known or 0
     if not processor.is_x86 or pair is None or pair[0].type != "i32" or not all(map(_fits_i16, pair)):
         return stage, fold
-    if depth < _MIN_PAIRED_DEPTH or (depth % 2 and outer):
+    if depth < 2 or (depth % 2 and outer):
         return stage, fold
     step, initial = Loop.over(depth // 2), fold.initial[0]
     halves = [[substitute(factor, {variable: step.variable * 2 + half}) for half in (0, 1)] for factor in pair]
@@ -46,6 +45,8 @@ def in_pairs(stage: Stage, fold: Fold, processor: Processor) -> tuple[Stage, Fol
     if depth % 2:
         initial = apply("addi", initial, substitute(apply("muli", *pair), {variable: index(depth - 1)}))
     paired = combine([*outer, step], [Combiner("addi", term)], [initial])
+    if factors(paired, stage.loops) is None:
+        return stage, fold
     return stage.substituted({fold.results[0]: paired.results[0]}), paired
 
 

@@ -44,8 +44,8 @@ def schedule(stage: Stage, processor: Processor, may_cut: bool = True) -> list[S
             return [step for part in parts for step in schedule(part, processor, may_cut=False)]
         if contraction := best_contraction(*in_pairs(stage, Fold.of(folds[0]), processor), processor):
             return [contraction]
-        if may_cut:
-            first, stage = _cut(Fold.of(folds[0]), stage, _part_length(folds[0], stage, processor))
+        if may_cut and (length := _part_length(folds[0], stage, processor)):
+            first, stage = _cut(Fold.of(folds[0]), stage, length)
             return [schedule_nest(first, processor), *schedule(stage, processor, may_cut=False)]
     return [schedule_nest(stage, processor)]
 
