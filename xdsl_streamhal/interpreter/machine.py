@@ -14,7 +14,6 @@ import numpy as np
 from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp, StringAttr, SymbolRefAttr
 from xdsl.interpreter import Interpreter, InterpreterFunctions, OpImplResult, PythonValues, Successor
 from xdsl.ir import Operation, Region, SSAValue
-from xdsl.traits import SymbolTable
 
 from xdsl_streamhal.analysis.symbols import KERNEL_ATTRIBUTE, symbol_name
 from xdsl_streamhal.diagnostics import Diagnostic, ExecutionError, StreamHalError, error_at, note_at
@@ -23,6 +22,7 @@ from xdsl_streamhal.interpreter.buffers import Buffer, Fence, Owner, Window, ali
 from xdsl_streamhal.interpreter.elements import Array, Element
 from xdsl_streamhal.interpreter.parameters import Parameters
 from xdsl_streamhal.interpreter.registry import find_implementation
+from xdsl_streamhal.upstream.core.symbols import find_symbol
 from xdsl_streamhal.upstream.interpretation import Implementation, implementations, use_values
 
 MAX_CALL_DEPTH = 1000
@@ -111,15 +111,10 @@ class Machine(Interpreter):
 
     def lookup(self, user: Operation, symbol: SymbolRefAttr | StringAttr) -> Operation:
         """The op that `symbol` names, as seen from `user`."""
-        path = [symbol] if isinstance(symbol, StringAttr) else [symbol.root_reference, *symbol.nested_references]
-        scope: Operation | None = user
-        while scope is not None and not scope.has_trait(SymbolTable):
-            scope = scope.parent_op()
-        for name in path:
-            scope = self.symbols_in(scope).get(name.data) if scope else None
-        if scope is None:
+        found = find_symbol(user, symbol.data if isinstance(symbol, StringAttr) else symbol)
+        if found is None:
             raise faults.Fault(f"unknown symbol {symbol}")
-        return scope
+        return found
 
     def symbols_in(self, table: Operation) -> dict[str, Operation]:
         if table not in self._symbol_tables:

@@ -24,7 +24,7 @@ def writable(machine: Machine, op: Operation, operand: SSAValue) -> Buffer:
 
 def tied_positions(op: Any) -> list[int | None]:
     """For each result, the position of its tied operand among those that are not the workload."""
-    tied = [each.value.data for each in op.tied_operands or ()]
+    tied = op.tie_indices()
     return [tied[index] if index < len(tied) and tied[index] >= 0 else None for index in range(len(op.results))]
 
 

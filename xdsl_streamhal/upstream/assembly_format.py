@@ -1,13 +1,13 @@
 """Declarative formats that are compiled on first use, and MLIR's `prop-dict`, which xDSL lacks."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
-from typing import TypeVar
+from functools import cached_property
+from itertools import chain
+from typing import Any, TypeVar
 
-from xdsl.dialects.builtin import IndexType, IntegerAttr, UnitAttr
+from xdsl.dialects.builtin import DenseArrayBase, IndexType, IntegerAttr, UnitAttr, i32
 from xdsl.ir import Attribute
-from xdsl.irdl import IRDLOperation, ParsePropInAttrDict, irdl_op_definition
+from xdsl.irdl import AttrSizedOperandSegments, IRDLOperation, OpDef, ParsePropInAttrDict, irdl_op_definition
 from xdsl.irdl.declarative_assembly_format import (
     AttrDictDirective,
     FormatDirective,
@@ -17,9 +17,13 @@ from xdsl.irdl.declarative_assembly_format import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.utils.exceptions import VerifyException
+
+from xdsl_streamhal.upstream.patching import classmethod_of
 
 _Op = TypeVar("_Op", bound=IRDLOperation)
+_OPERAND_SEGMENTS = AttrSizedOperandSegments(as_property=True)
+
+_stock_compile_format = FormatProgram.from_str
 
 
 @dataclass(frozen=True)
@@ -74,42 +78,67 @@ class _PropertiesAndAttributes(FormatDirective):
             printer.print_attribute(value)
 
 
-def _compiler(op_type: type[IRDLOperation], text: str) -> Callable[[], FormatProgram]:
-    @cache
-    def program() -> FormatProgram:
-        definition = op_type.get_irdl_definition()
-        definition.options.append(ParsePropInAttrDict())
-        steps = FormatProgram.from_str(text, definition).stmts
-        return FormatProgram(
-            tuple(_PropertiesAndAttributes(step) if isinstance(step, AttrDictDirective) else step for step in steps)
-        )
-
-    return program
+class _PropDict(ParsePropInAttrDict):
+    """Marks the definitions whose `attr-dict` stands for `prop-dict attr-dict`."""
 
 
 def op_definition(op_type: type[_Op]) -> type[_Op]:
-    """Like `irdl_op_definition`, but the format is compiled when the op is first read or printed.
-
-    A program uses few of a dialect's ops, and compiling every format would take most of the import time.
-    """
-    text = op_type.assembly_format
-    op_type.assembly_format = None
+    """Like `irdl_op_definition`, but the properties that the format does not name print as in MLIR."""
     irdl_op_definition(op_type)
-    if text is None:
-        return op_type
-    op_type.assembly_format = op_type.get_irdl_definition().assembly_format = text
-    program = _compiler(op_type, text)
-
-    def parse(cls: type[_Op], parser: Parser) -> _Op:
-        start = parser.pos
-        try:
-            return program().parse(parser, cls)
-        except VerifyException as error:
-            parser.raise_error(f"'{cls.name}' op {error}", start)
-
-    def print_op(op: _Op, printer: Printer) -> None:
-        program().print(printer, op)
-
-    for name, method in {"parse": classmethod(parse), "print": print_op}.items():
-        setattr(op_type, name, method)
+    if op_type.assembly_format is not None:
+        op_type.get_irdl_definition().options.append(_PropDict())
     return op_type
+
+
+class _DeferredFormat:
+    """An assembly format that is compiled when an op first needs it. A program uses few of the ops it imports."""
+
+    def __init__(self, syntax: str, definition: OpDef) -> None:
+        self.syntax = syntax
+        self.definition = definition
+        self.has_segments = _OPERAND_SEGMENTS in definition.options
+        self.has_plain_options = all(
+            each == _OPERAND_SEGMENTS or isinstance(each, ParsePropInAttrDict) for each in definition.options
+        )
+
+    @cached_property
+    def program(self) -> FormatProgram:
+        program = _stock_compile_format(self.syntax, self.definition)
+        if not any(isinstance(each, _PropDict) for each in self.definition.options):
+            return program
+        steps = (
+            _PropertiesAndAttributes(each) if isinstance(each, AttrDictDirective) else each for each in program.stmts
+        )
+        return FormatProgram(tuple(steps))
+
+    def parse(self, parser: Parser, op_type: type[IRDLOperation]) -> IRDLOperation:
+        program, definition, state = self.program, self.definition, ParsingState(op_type)
+        for statement in program.stmts:
+            statement.parse(parser, state)
+        program.resolve_constraint_variables(state, definition)
+        unresolved: Any = state.operands
+        operand_types = program.resolve_operand_types(state, definition)
+        result_types = program.resolve_result_types(state, definition)
+        operands = [
+            parser.resolve_operands(group, types, parser.pos)
+            for group, types in zip(unresolved, operand_types, strict=True)
+        ]
+        entries: dict[str, Any] = {"attributes": state.attributes, "properties": state.properties}
+        if state.regions or state.successors or not self.has_plain_options:
+            parts: dict[str, Any] = {"regions": state.regions, "successors": state.successors}
+            return op_type.build(operands=operands, result_types=result_types, **parts, **entries)
+        # The format has fixed the shape of each group, which `build` would check again at some cost.
+        if self.has_segments:
+            state.properties["operandSegmentSizes"] = DenseArrayBase.from_list(i32, tuple(map(len, operands)))
+        return op_type.create(operands=[*chain(*operands)], result_types=[*chain(*result_types)], **entries)
+
+    def print(self, printer: Printer, op: IRDLOperation) -> None:
+        self.program.print(printer, op)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.program, name)
+
+
+@classmethod_of(FormatProgram)
+def from_str(cls: type, input: str, op_def: OpDef) -> _DeferredFormat:
+    return _DeferredFormat(input, op_def)

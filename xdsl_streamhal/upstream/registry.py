@@ -11,6 +11,7 @@ from xdsl_streamhal.universe import EXTENSIONS
 from xdsl_streamhal.upstream.patching import OPS_ON_DEMAND, method_of
 
 ALWAYS_MENDED = (
+    "assembly_format",
     "core.affine_maps",
     "core.dense",
     "core.lexer",
@@ -23,6 +24,7 @@ ALWAYS_MENDED = (
     "core.printing",
     "core.resources",
     "core.rewriting",
+    "core.symbols",
 )
 
 MENDED_DIALECTS = (

@@ -3,7 +3,7 @@ from support.mlir_text import iree_opt
 from xdsl.dialects.builtin import StringAttr
 
 from xdsl_streamhal.dialects import hal, stream, util
-from xdsl_streamhal.dialects.common.symbols import lookup_symbol
+from xdsl_streamhal.upstream.core.symbols import find_symbol
 
 
 @pytest.mark.parametrize(
@@ -36,11 +36,11 @@ def test_a_dispatch_tells_its_ties_and_ranges(read):
 def test_symbol_lookup_follows_changes_to_the_module(read):
     module = read("util.func private @first() util.func private @second() util.func private @last()")
     first, second, last = module.ops
-    assert lookup_symbol(first, "second") is second
+    assert find_symbol(first, "second") is second
     second.sym_name = StringAttr("renamed")
-    assert lookup_symbol(first, "second") is None
-    assert lookup_symbol(first, "renamed") is second
+    assert find_symbol(first, "second") is None
+    assert find_symbol(first, "renamed") is second
     replacement = util.FuncOp("renamed", ([], []))
     module.body.block.insert_op_before(replacement, last)
     second.detach()
-    assert lookup_symbol(first, "renamed") is replacement
+    assert find_symbol(first, "renamed") is replacement

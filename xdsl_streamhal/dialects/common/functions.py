@@ -80,10 +80,6 @@ class FunctionOp(IreeOp):
     def is_declaration(self) -> bool:
         return not self.body.blocks
 
-    @property
-    def is_public(self) -> bool:
-        return self.sym_visibility is None or self.sym_visibility.data == "public"
-
     def verify_(self) -> None:
         inputs, outputs = self.function_type.inputs, self.function_type.outputs
         if self.arg_attrs is not None:

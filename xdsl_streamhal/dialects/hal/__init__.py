@@ -2,6 +2,7 @@
 
 from xdsl.ir import Dialect
 
+from xdsl_streamhal.dialects.common.element_codes import DENSE_ROW_MAJOR
 from xdsl_streamhal.dialects.common.operation import ops_of
 from xdsl_streamhal.dialects.hal.buffers import (
     BufferAssertOp,
@@ -37,7 +38,6 @@ from xdsl_streamhal.dialects.hal.devices import (
     FenceSignalOp,
 )
 from xdsl_streamhal.dialects.hal.types import (
-    DENSE_ROW_MAJOR,
     AllocatorType,
     BufferType,
     BufferViewType,

@@ -7,15 +7,15 @@ from xdsl.ir import Attribute
 from xdsl.utils.exceptions import VerifyException
 
 from xdsl_streamhal.dialects.common.functions import FunctionOp
-from xdsl_streamhal.dialects.common.symbols import lookup_symbol
 from xdsl_streamhal.dialects.stream.base import StreamOp
 from xdsl_streamhal.dialects.stream.types import ResourceType
+from xdsl_streamhal.upstream.core.symbols import find_symbol
 
 
 def require_callee(
     call: StreamOp, callee: SymbolRefAttr, kind: type[FunctionOp], argument_types: Sequence[Attribute]
 ) -> None:
-    function = lookup_symbol(call, callee)
+    function = find_symbol(call, callee)
     if not isinstance(function, kind):
         raise VerifyException(f"'{call.name}' op {callee} is not a {kind.name}")
     signature = function.function_type

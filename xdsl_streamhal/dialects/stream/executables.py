@@ -34,11 +34,11 @@ from xdsl_streamhal.dialects.common.constraints import INDEX, INDEX_ATTR, SYMBOL
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, Body, Directive, Visibility, shaped
 from xdsl_streamhal.dialects.common.operation import op_definition
 from xdsl_streamhal.dialects.common.phrases import read, write
-from xdsl_streamhal.dialects.common.symbols import lookup_symbol
 from xdsl_streamhal.dialects.common.ties import parse_one_or_list
 from xdsl_streamhal.dialects.stream.base import StreamOp
 from xdsl_streamhal.dialects.stream.traits import Streamable
 from xdsl_streamhal.dialects.stream.types import BindingType
+from xdsl_streamhal.upstream.core.symbols import find_symbol
 
 
 @op_definition
@@ -151,7 +151,7 @@ class ExecutableExportOp(StreamOp):
         """The kernel, unless it is defined elsewhere."""
         executable = self.parent_op()
         module = executable.inner_module if isinstance(executable, ExecutableOp) else None
-        return None if module is None else lookup_symbol(module, self.function_ref)
+        return None if module is None else find_symbol(module, self.function_ref)
 
 
 @op_definition
@@ -247,6 +247,6 @@ class DispatchOp(StreamOp):
         self.require(self.entry_points.data, "needs at least one entry point")
         for entry_point in self.entry_points:
             # As in IREE, the executable may be elsewhere, or already inlined.
-            export = lookup_symbol(self, entry_point, may_be_absent=True)
+            export = find_symbol(self, entry_point, may_be_absent=True)
             if isinstance(export, ExecutableExportOp) and (entry := export.workgroup_count.first_block) is not None:
                 self.require_types("a workload", (value.type for value in workload), entry.arg_types)

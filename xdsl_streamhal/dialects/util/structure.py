@@ -23,10 +23,10 @@ from xdsl_streamhal.dialects.common.directives import OptionalString
 from xdsl_streamhal.dialects.common.functions import FunctionOp, parse_keyword_attributes
 from xdsl_streamhal.dialects.common.operation import op_definition
 from xdsl_streamhal.dialects.common.phrases import read, write
-from xdsl_streamhal.dialects.common.symbols import lookup_symbol
 from xdsl_streamhal.dialects.common.ties import TiedFunctionType
 from xdsl_streamhal.dialects.common.traits import TiedTo
 from xdsl_streamhal.dialects.util.base import UtilOp
+from xdsl_streamhal.upstream.core.symbols import find_symbol
 
 
 @op_definition
@@ -119,7 +119,7 @@ class CallOp(UtilOp):
 
     def verify_(self) -> None:
         self.require_valid_ties(len(self.operands), len(self.results))
-        callee = lookup_symbol(self, self.callee)
+        callee = find_symbol(self, self.callee)
         signature = None if callee is None else callee.get_trait(CallableOpInterface)
         self.require(signature, f"'{self.callee.root_reference.data}' does not reference a valid function")
         assert callee is not None and signature is not None

@@ -24,9 +24,9 @@ from xdsl_streamhal.dialects.common.constraints import ANY_TYPE, SYMBOL_NAME, VI
 from xdsl_streamhal.dialects.common.directives import Directive, Visibility
 from xdsl_streamhal.dialects.common.operation import SizeAwareType, op_definition, shapes_agree
 from xdsl_streamhal.dialects.common.phrases import write
-from xdsl_streamhal.dialects.common.symbols import lookup_symbol
 from xdsl_streamhal.dialects.util.base import UtilOp
 from xdsl_streamhal.dialects.util.types import PtrType
+from xdsl_streamhal.upstream.core.symbols import find_symbol
 
 
 def _can_hold(stored: Attribute, accessed: Attribute) -> bool:
@@ -110,7 +110,7 @@ class _GlobalUse(UtilOp):
     global_ = prop_def(FlatSymbolRefAttrConstr, prop_name="global")
 
     def require_global(self, accessed: Attribute) -> None:
-        target = lookup_symbol(self, self.global_)
+        target = find_symbol(self, self.global_)
         if not isinstance(target, GlobalOp):
             raise VerifyException(f"'{self.name}' op undefined global: {self.global_}")
         if not _can_hold(target.type, accessed):

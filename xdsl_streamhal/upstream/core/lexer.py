@@ -76,7 +76,7 @@ def lex(self: MLIRLexer) -> MLIRToken:
 
 def _refuse_odd_character(lexer: MLIRLexer) -> None:
     """xDSL would quote the character, which tells nothing if it cannot be seen."""
-    if found := _match_odd_character(lexer.input.content, lexer.pos):
+    if (found := _match_odd_character(lexer.input.content, lexer.pos)) and not found[1].isalnum():
         name = unicodedata.name(found[1], "control character").lower()
         message = f"unexpected character U+{ord(found[1]):04X} ({name}); outside strings and comments, IR is ASCII"
         raise ParseError(Span(*found.span(1), lexer.input), message)

@@ -4,12 +4,15 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from xdsl.dialects.builtin import StringAttr, SymbolRefAttr
 from xdsl.ir import Block, Operation
-from xdsl.traits import SymbolTable
+from xdsl.traits import SymbolOpInterface, SymbolTable
+
+from xdsl_streamhal.upstream.patching import classmethod_of
 
 
 def _symbol_name(op: Operation) -> str | None:
-    name = op.get_attr_or_prop("sym_name")
-    return name.data if isinstance(name, StringAttr) else None
+    symbol = op.get_trait(SymbolOpInterface)
+    name = symbol and symbol.get_sym_attr_name(op)
+    return None if name is None else name.data
 
 
 def _ends(block: Block) -> tuple[int, int]:
@@ -21,7 +24,8 @@ class _Index:
 
     def __init__(self, block: Block) -> None:
         self.ends = _ends(block)
-        self.symbols = WeakValueDictionary({name: op for op in block.ops if (name := _symbol_name(op)) is not None})
+        named = ((_symbol_name(op), op) for op in reversed(block.ops))
+        self.symbols = WeakValueDictionary({name: op for name, op in named if name is not None})
 
 
 _indices = WeakKeyDictionary[Block, _Index]()
@@ -40,7 +44,7 @@ def _lookup_in(table: Operation, name: str, may_be_absent: bool) -> Operation | 
     return index.symbols.get(name)
 
 
-def lookup_symbol(user: Operation, symbol: SymbolRefAttr | str, *, may_be_absent: bool = False) -> Operation | None:
+def find_symbol(user: Operation, symbol: SymbolRefAttr | str, *, may_be_absent: bool = False) -> Operation | None:
     """The op that `symbol` names, seen from `user`.
 
     A miss scans the table again. Checks for which absence is normal pass `may_be_absent` to stay linear, at the price
@@ -55,3 +59,8 @@ def lookup_symbol(user: Operation, symbol: SymbolRefAttr | str, *, may_be_absent
             return None
         scope = _lookup_in(scope, name, may_be_absent)
     return scope
+
+
+@classmethod_of(SymbolTable)
+def lookup_symbol(cls: type, op: Operation, name: str | StringAttr | SymbolRefAttr) -> Operation | None:
+    return find_symbol(op, name.data if isinstance(name, StringAttr) else name)
