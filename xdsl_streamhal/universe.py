@@ -43,7 +43,7 @@ PASSES = {
     "vector-annotate-layouts": "transforms.vector_distribute:AnnotateLayoutsPass",
 }
 
-OUTPUT_TARGETS: dict[str, str] = {}
+OUTPUT_TARGETS = {"cuda": "codegen.cuda:CudaOutput"}
 """What `xdsl-opt -t` can print."""
 
 

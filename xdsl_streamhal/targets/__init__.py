@@ -13,6 +13,7 @@ TARGETS = {
     "sim": "sim:SimTarget",
     "simt": "simt:SimtTarget",
     "wafer": "wafer:WaferTarget",
+    "cuda": "cuda:CudaTarget",
     "reference": "base:Target",
 }
 

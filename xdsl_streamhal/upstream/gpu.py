@@ -214,7 +214,7 @@ class SubgroupReduceOp(IRDLOperation):
         type_ = parser.parse_function_type()
         if type_.inputs != type_.outputs:
             parser.raise_error("expected the operand and the result to have one type")
-        op = cls(kind, *parser.resolve_operands([value], type_.inputs.data, parser.pos), **cluster)
+        op = cls(kind, parser.resolve_operands([value], type_.inputs.data, parser.pos)[0], **cluster)
         op.attributes.update(attributes)
         op.uniform = UnitAttr() if is_uniform else None
         return op

@@ -54,14 +54,14 @@ def _text(x: float, y: float, text: object, style: str = "", anchor: str = "star
 
 
 def _legend(layout: Layout, shown: int) -> Iterator[str]:
-    (subgroups, lanes), count = layout.span(), math.prod(layout.shape)
+    subgroups, count = layout.span()[0], math.prod(layout.shape)
     fields = [f"{name} = {values}" for name, values in layout.tiles().items()]
     yield from (", ".join(fields[:4]), ", ".join(fields[4:]))
     cell = f"A cell shows {'subgroup:' * (subgroups > 1)}lane and, below, the register."
     holders = (
         f"{layout.holders} thread{'s hold' if layout.holders > 1 else ' holds'} {count // layout.holders} elements each"
     )
-    yield f"{cell} {holders}; {'the lanes in the gaps and ' * (subgroups * lanes > layout.holders)}any further threads hold copies."
+    yield f"{cell} {holders}; any others hold copies."
     if shown < count:
         yield f"Only the first {shown} of {count} elements are drawn."
 

@@ -71,7 +71,7 @@ class _Located:
 class CheckedMemory(PlainMemory):
     def __init__(self, machine: SimtMachine) -> None:
         self.machine = machine
-        self.counters = dict.fromkeys(COUNTERS, 0)
+        self.counters: dict[str, int] = dict.fromkeys(COUNTERS, 0)
         self.clock = Clock()
         self.allocations: dict[Owner, Allocation] = {}
 

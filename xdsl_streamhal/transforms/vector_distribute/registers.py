@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from xdsl.dialects import vector
 from xdsl.dialects.builtin import VectorType
@@ -15,7 +16,7 @@ from xdsl_streamhal.upstream.syntax import element_type_of, shape_of
 from xdsl_streamhal.upstream.vector import ShapeCastOp, TransposeOp, vector_type
 
 
-def like(value: SSAValue, shape: Sequence[int]) -> VectorType:
+def like(value: SSAValue, shape: Sequence[int]) -> VectorType[Any]:
     return vector_type(element_type_of(value.type), tuple(shape))
 
 

@@ -30,7 +30,7 @@ from xdsl_streamhal.upstream.syntax import check_types, element_type_of, shape_o
 
 
 @lru_cache(maxsize=4096)
-def vector_type(element: Attribute, shape: tuple[int, ...]) -> VectorType:
+def vector_type(element: Attribute, shape: tuple[int, ...]) -> VectorType[Any]:
     """xDSL verifies each type that is built, which costs more than building an op."""
     return VectorType(element, shape)
 

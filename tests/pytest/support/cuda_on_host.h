@@ -1,0 +1,119 @@
+// Lets a host compiler build the kernels that `-t cuda` prints, and runs their threads as coroutines.
+// A thread runs until it must wait, so a missing barrier shows on every run.
+#pragma once
+
+#include <ucontext.h>
+
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <utility>
+
+#define __global__
+#define __device__
+#define __forceinline__ inline
+#define __shared__ static
+#define __align__(bytes) __attribute__((aligned(bytes)))
+#define __launch_bounds__(threads)
+
+using std::cos, std::fmax, std::fmin, std::isfinite, std::isinf, std::isnan, std::sin;
+
+struct Dimensions { unsigned x, y, z; };
+static Dimensions threadIdx, blockIdx, blockDim, gridDim;
+
+namespace host {
+
+constexpr unsigned max_threads = 1024, warp_size = 32, stack_bytes = 1 << 18;
+
+struct Thread { ucontext_t context; bool is_done; unsigned long long offered; };
+struct Barrier { unsigned waiting, generation; };
+
+static Thread threads[max_threads];
+static Barrier block_barrier, warp_barriers[max_threads / warp_size];
+static ucontext_t scheduler;
+static unsigned current, thread_count;
+static bool has_progressed;
+static void (*body)(void**);
+static void** arguments;
+
+inline void wait(Barrier& barrier, unsigned count) {
+  const unsigned generation = barrier.generation;
+  has_progressed = true;
+  if (++barrier.waiting == count) barrier = {0, generation + 1};
+  while (barrier.generation == generation) swapcontext(&threads[current].context, &scheduler);
+}
+
+template <typename T>
+T take_from(unsigned mask, T value, unsigned lane) {
+  const unsigned warp = current / warp_size, count = __builtin_popcount(mask);
+  memcpy(&threads[current].offered, &value, sizeof(T));
+  wait(warp_barriers[warp], count);
+  memcpy(&value, &threads[warp * warp_size + lane % warp_size].offered, sizeof(T));
+  wait(warp_barriers[warp], count);
+  return value;
+}
+
+// False if threads wait for others that never come.
+inline bool run_block(char* stacks) {
+  for (unsigned id = 0; id < thread_count; ++id) {
+    Thread& thread = threads[id];
+    getcontext(&thread.context);
+    thread.context.uc_stack = {stacks + size_t(id) * stack_bytes, 0, stack_bytes};
+    thread.context.uc_link = &scheduler;
+    thread.is_done = false;
+    makecontext(&thread.context, +[] { body(arguments); threads[current].is_done = has_progressed = true; }, 0);
+  }
+  unsigned running;
+  do {
+    running = 0, has_progressed = false;
+    for (current = 0; current < thread_count; ++current) {
+      threadIdx = {current % blockDim.x, current / blockDim.x % blockDim.y, current / blockDim.x / blockDim.y};
+      if (!threads[current].is_done) swapcontext(&scheduler, &threads[current].context);
+      running += !threads[current].is_done;
+    }
+  } while (running && has_progressed);
+  return !running;
+}
+
+inline bool run_grid(void (*kernel)(void**), const unsigned* grid, const unsigned* block, void** values) {
+  gridDim = {grid[0], grid[1], grid[2]}, blockDim = {block[0], block[1], block[2]};
+  body = kernel, arguments = values, thread_count = block[0] * block[1] * block[2];
+  char* stacks = static_cast<char*>(malloc(size_t(thread_count) * stack_bytes));
+  bool has_finished = true;
+  for (unsigned id = 0; id < grid[0] * grid[1] * grid[2] && has_finished; ++id) {
+    blockIdx = {id % grid[0], id / grid[0] % grid[1], id / grid[0] / grid[1]};
+    has_finished = run_block(stacks);
+  }
+  free(stacks);
+  return has_finished;
+}
+
+template <typename... Parameters, size_t... Positions>
+void call(void (*kernel)(Parameters...), void** values, std::index_sequence<Positions...>) {
+  kernel(*static_cast<Parameters*>(values[Positions])...);
+}
+
+template <typename... Parameters>
+void call(void (*kernel)(Parameters...), void** values) {
+  call(kernel, values, std::index_sequence_for<Parameters...>{});
+}
+
+}  // namespace host
+
+// As for cuLaunchKernel, each value is a pointer to a parameter.
+#define LAUNCHER(kernel)                                                                           \
+  extern "C" bool launch_##kernel(const unsigned* grid, const unsigned* block, void** values) {    \
+    return host::run_grid([](void** values) { host::call(kernel, values); }, grid, block, values); \
+  }
+
+inline void __syncthreads() { host::wait(host::block_barrier, host::thread_count); }
+template <typename T> T __shfl_sync(unsigned mask, T value, int lane) { return host::take_from(mask, value, lane); }
+template <typename T> T __shfl_xor_sync(unsigned mask, T value, int bits) { return host::take_from(mask, value, host::current ^ bits); }
+inline float rsqrtf(float x) { return 1 / sqrtf(x); }
+inline double rsqrt(double x) { return 1 / sqrt(x); }
+inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
+inline int __clzll(long long x) { return x ? __builtin_clzll(x) : 64; }
+inline int __ffsll(long long x) { return __builtin_ffsll(x); }
+inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) { return (unsigned __int128)a * b >> 64; }
+inline long long __mul64hi(long long a, long long b) { return (__int128)a * b >> 64; }

@@ -1,0 +1,144 @@
+// Each paragraph goes into the output if that uses a name from its first line.
+
+// i8
+using i8 = signed char;
+
+// i16
+using i16 = short;
+
+// i64
+using i64 = long long;
+
+// u8
+using u8 = unsigned char;
+
+// u16
+using u16 = unsigned short;
+
+// u32
+using u32 = unsigned;
+
+// u64
+using u64 = unsigned long long;
+
+// infinity
+constexpr float infinity = __builtin_bit_cast(float, 0x7f800000);
+
+// not_a_number
+constexpr float not_a_number = __builtin_bit_cast(float, 0x7fc00000);
+
+// bit_cast
+template <typename To, typename From>
+__device__ __forceinline__ To bit_cast(From from) {
+  To to;
+  memcpy(&to, &from, sizeof(To));
+  return to;
+}
+
+// f16 from_f16 to_f16
+struct f16 { u16 bits; };
+#ifdef __CUDACC__
+__device__ __forceinline__ float from_f16(f16 x) { float y; asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x.bits)); return y; }
+__device__ __forceinline__ f16 to_f16(float x) { f16 y; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y.bits) : "f"(x)); return y; }
+__device__ __forceinline__ f16 to_f16(double x) { f16 y; asm("cvt.rn.f16.f64 %0, %1;" : "=h"(y.bits) : "d"(x)); return y; }
+#else
+inline float from_f16(f16 x) { return bit_cast<_Float16>(x); }
+inline f16 to_f16(double x) { return bit_cast<f16>(_Float16(x)); }
+#endif
+
+// bf16 from_bf16 to_bf16
+struct bf16 { u16 bits; };
+__device__ __forceinline__ float from_bf16(bf16 x) { return bit_cast<float>(u32(x.bits) << 16); }
+__device__ __forceinline__ bf16 to_bf16(float x) {
+  const u32 bits = bit_cast<u32>(x);
+  return {u16(x != x ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16)};
+}
+
+// maximum
+template <typename T>
+__device__ __forceinline__ T maximum(T a, T b) { return a != a || b != b ? a + b : fmax(a, b); }
+
+// minimum
+template <typename T>
+__device__ __forceinline__ T minimum(T a, T b) { return a != a || b != b ? a + b : fmin(a, b); }
+
+// floor_divide
+template <typename T>
+__device__ __forceinline__ T floor_divide(T a, T b) { return a / b - (a % b != 0 && (a < 0) != (b < 0)); }
+
+// ceil_divide
+template <typename T>
+__device__ __forceinline__ T ceil_divide(T a, T b) { return a / b + (a % b != 0 && (a < 0) == (b < 0)); }
+
+// modulo
+__device__ __forceinline__ i64 modulo(i64 a, i64 b) { return a - floor_divide(a, b) * b; }
+
+// integer_power
+__device__ __forceinline__ u64 integer_power(i64 base, i64 exponent) {
+  if (exponent < 0 && base != 1 && base != -1) return 0;
+  u64 power = 1, factor = base;
+  for (u64 bits = exponent; bits; bits >>= 1, factor *= factor) power *= bits & 1 ? factor : 1;
+  return power;
+}
+
+// inside
+__device__ __forceinline__ bool inside(i64 index, i64 size) { return u64(index) < u64(size); }
+
+// Chunk
+// The widest access, of at most 128 bits, into which N elements divide.
+template <int N, typename T>
+struct alignas((N * sizeof(T)) % 16 ? (N & -N) * sizeof(T) : 16) Chunk {
+  static constexpr int count = (N * sizeof(T)) % 16 ? N & -N : 16 / sizeof(T);
+  T elements[count];
+};
+
+// load
+template <int N, typename T>
+__device__ __forceinline__ void load(T* values, const T* aligned) {
+  using C = Chunk<N, T>;
+  #pragma unroll
+  for (int i = 0; i < N; i += C::count) {
+    const C chunk = *reinterpret_cast<const C*>(aligned + i);
+    #pragma unroll
+    for (int j = 0; j < C::count; ++j) values[i + j] = chunk.elements[j];
+  }
+}
+
+// store
+template <int N, typename T>
+__device__ __forceinline__ void store(T* aligned, const T* values) {
+  using C = Chunk<N, T>;
+  #pragma unroll
+  for (int i = 0; i < N; i += C::count) {
+    C chunk;
+    #pragma unroll
+    for (int j = 0; j < C::count; ++j) chunk.elements[j] = values[i + j];
+    *reinterpret_cast<C*>(aligned + i) = chunk;
+  }
+}
+
+// is_whole
+// Whether one test shows that N elements can move in chunks. No mask is a full one.
+template <int N, typename T>
+__device__ __forceinline__ bool is_whole(const T* memory, const bool* mask) {
+  bool whole = reinterpret_cast<u64>(memory) % sizeof(Chunk<N, T>) == 0;
+  #pragma unroll
+  for (int i = 0; i < N; ++i) whole &= !mask || mask[i];
+  return whole;
+}
+
+// load_checked
+template <int N, typename T>
+__device__ __forceinline__ void load_checked(T* values, const T* memory, const bool* mask = nullptr, T padding = {}) {
+  if (is_whole<N>(memory, mask)) return load<N>(values, memory);
+  #pragma unroll
+  for (int i = 0; i < N; ++i) values[i] = !mask || mask[i] ? memory[i] : padding;
+}
+
+// store_checked
+template <int N, typename T>
+__device__ __forceinline__ void store_checked(T* memory, const T* values, const bool* mask = nullptr) {
+  if (is_whole<N>(memory, mask)) return store<N>(memory, values);
+  #pragma unroll
+  for (int i = 0; i < N; ++i) if (!mask || mask[i]) memory[i] = values[i];
+}

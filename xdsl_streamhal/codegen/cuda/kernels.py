@@ -1,0 +1,168 @@
+"""A function as a `__global__` kernel, and `xdsl-opt -t cuda`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import IO, Any, NoReturn
+
+from xdsl.context import Context
+from xdsl.dialects import memref
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, ModuleOp, NoneAttr, StridedLayoutAttr, StringAttr
+from xdsl.ir import BlockArgument, Operation
+from xdsl.utils.target import Target
+
+from xdsl_streamhal.analysis.memory_roots import is_only_read
+from xdsl_streamhal.analysis.symbols import symbol_name
+from xdsl_streamhal.analysis.workgroups import TRANSLATION_INFO, WorkgroupShape, workgroup_of
+from xdsl_streamhal.codegen.cuda import control_ops, memory_ops  # noqa: F401  # pyright: ignore[reportUnusedImport]
+from xdsl_streamhal.codegen.cuda.numbers import number_of
+from xdsl_streamhal.codegen.cuda.scalar_ops import WARP_SIZE, thread_number
+from xdsl_streamhal.codegen.cuda.source import Names, Refusal, helpers_for
+from xdsl_streamhal.codegen.cuda.values import Index, Memory, entries, registers
+from xdsl_streamhal.codegen.cuda.writer import SIMULATOR_ADVICE, Writer
+from xdsl_streamhal.diagnostics import UnsupportedError, error_at
+from xdsl_streamhal.interpreter.buffers import row_major_strides
+from xdsl_streamhal.upstream.gpu import is_workgroup_memory
+from xdsl_streamhal.upstream.syntax import shape_of
+
+MAX_THREADS = 1024
+MAX_THREADS_ALONG_Z = 64
+MAX_SHARED_BYTES = 48 * 1024
+"""The limit of statically sized `__shared__` arrays, on every GPU."""
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """Its parameters are, for each argument, a scalar or a pointer and its dynamic sizes; then a pointer per result."""
+
+    name: str
+    definition: str
+    workgroup: WorkgroupShape
+    is_written: tuple[bool, ...]
+    """For each argument, whether the kernel may write to it."""
+
+
+def translation_unit(kernels: Sequence[Kernel]) -> str:
+    definitions = "\n".join(each.definition for each in kernels)
+    return helpers_for(definitions) + definitions
+
+
+def _refuse(function: Operation, problem: str) -> NoReturn:
+    raise UnsupportedError(error_at(function, f"cannot write @{symbol_name(function)} as CUDA: {problem}"))
+
+
+def check_is_distributed(function: Operation) -> None:
+    for op in function.walk():
+        if op.name.startswith("iree_vector_ext.to_"):
+            advice = "apply -p gpu-vector-distribute first" if op.name.endswith("layout") else "an op is still whole"
+            raise UnsupportedError(error_at(op, f"@{symbol_name(function)} is not distributed: {advice}"))
+
+
+def kernel_of(function: Operation, workgroup: WorkgroupShape, names: Names | None = None) -> Kernel:
+    """`names` keeps the kernels of one file apart."""
+    if workgroup.subgroup_size != WARP_SIZE:
+        _refuse(
+            function,
+            f"it has subgroups of {workgroup.subgroup_size}, but a warp has {WARP_SIZE} lanes; {SIMULATOR_ADVICE}",
+        )
+    if workgroup.threads > MAX_THREADS or workgroup.size[2] > MAX_THREADS_ALONG_Z:
+        limit = f"a block has at most {MAX_THREADS}, and {MAX_THREADS_ALONG_Z} along z"
+        _refuse(function, f"too many threads: it has {workgroup.threads}, but {limit}; {SIMULATOR_ADVICE}")
+    writer, body = Writer(workgroup), function.regions[0]
+    try:
+        if len(body.blocks) > 1:
+            raise Refusal("it has several blocks; use scf for control flow")
+        arguments = [_argument(writer, each) for each in body.block.args]
+        for op in function.walk():
+            if isinstance(op, memref.GetGlobalOp):
+                memory_ops.declare_global(writer, op)
+        results = writer.write(body.block, [value for value, _ in arguments])
+        parameters = [each for _, declared in arguments for each in declared] + _store_results(
+            writer, function, results
+        )
+    except Refusal as refusal:
+        _refuse(function, f"{refusal}; try --target=simt")
+    if writer.shared_bytes > MAX_SHARED_BYTES:
+        sizes = f"it needs {writer.shared_bytes} bytes, but a block has {MAX_SHARED_BYTES}"
+        _refuse(function, f"too much shared memory: {sizes}; {SIMULATOR_ADVICE}")
+    name = (names or Names()).claim(symbol_name(function), "_kernel")
+    definition = (
+        f"// Launch with blocks of {workgroup.size} threads. Arrays are dense, row-major and aligned to 16 bytes.\n"
+        f'extern "C" __global__ void __launch_bounds__({workgroup.threads}) {name}('
+        + ",".join(f"\n    {each}" for each in parameters)
+        + f") {{\n{writer.body}}}\n"
+    )
+    is_written = tuple(isinstance(each.type, MemRefType) and not is_only_read(each) for each in body.block.args)
+    return Kernel(name, definition, workgroup, is_written)
+
+
+def _argument(writer: Writer, argument: BlockArgument) -> tuple[Any, list[str]]:
+    """Its value, and its parameters."""
+    type_, number = argument.type, number_of(argument.type)
+    name = writer.names.claim(argument.name_hint or f"arg{argument.index}")
+    if type_.name == "vector":
+        return entries(name, shape_of(type_)), [f"const {number.name}* __restrict__ {name}"]
+    if not isinstance(type_, MemRefType):
+        return registers(name), [f"{number.name} {name}"]
+    if is_workgroup_memory(type_) or not _may_be_dense(type_):
+        raise Refusal(f"argument {argument.index} is not a dense array in global memory")
+    shape = shape_of(type_)
+    dynamic = {at: writer.names.claim(f"{name}_size{at}") for at, size in enumerate(shape) if size == DYNAMIC_INDEX}
+    writer.naturals.update(dynamic.values())
+    sizes = tuple(
+        Index((dynamic[at],), 0, 1) if at in dynamic else Index(constant=size) for at, size in enumerate(shape)
+    )
+    # With `__restrict__` on what is written, the compiler may move accesses across a barrier.
+    pointer = f"const {number.name}* __restrict__" if is_only_read(argument) else f"{number.name}*"
+    return Memory.dense(name, number, sizes), [f"{pointer} {name}", *(f"i64 {each}" for each in dynamic.values())]
+
+
+def _may_be_dense(type_: MemRefType[Any]) -> bool:
+    if not isinstance(type_.layout, StridedLayoutAttr):
+        return isinstance(type_.layout, NoneAttr)
+    dense = row_major_strides([max(size, 0) for size in type_.get_shape()])
+    pairs = zip((type_.layout.get_offset(), *type_.layout.get_strides()), (0, *dense), strict=True)
+    return all(declared in (None, expected) for declared, expected in pairs)
+
+
+def _store_results(writer: Writer, function: Operation, results: Sequence[Any]) -> list[str]:
+    end, parameters = function.regions[0].block.last_op, []
+    for value, result in zip(end.operands if end else (), results, strict=True):
+        if isinstance(result, Memory):
+            raise Refusal("it returns a memref")
+        number, name = number_of(value.type), writer.names.claim("result")
+        parameters.append(f"{number.name}* {name}")
+        is_last = " && ".join(f"blockIdx.{axis} + 1 == gridDim.{axis}" for axis in "xyz")
+        with writer.body.block(f"if ({thread_number(writer)} == 0 && {is_last})"):
+            writer.for_each("{} = {};".format, [(entries(name, result.shape), number), (result, number)], None)
+    return parameters
+
+
+@dataclass(frozen=True)
+class CudaOutput(Target):
+    """Prints each public function, the code of one GPU thread, as a CUDA C++ kernel.
+
+    `workgroup-size` is for functions without a `translation_info`.
+    """
+
+    name = "cuda"
+    workgroup_size: tuple[int, ...] | None = None
+
+    def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
+        names, kernels = Names(), []
+        for function in module.walk():
+            is_public = function.get_attr_or_prop("sym_visibility") != StringAttr("private")
+            if function.get_attr_or_prop("function_type") and function.regions[0].blocks and is_public:
+                check_is_distributed(function)
+                kernels.append(kernel_of(function, self._workgroup(function), names))
+        if not kernels:
+            raise UnsupportedError(error_at(module, "there is no public function to write as CUDA"))
+        output.write(translation_unit(kernels))
+
+    def _workgroup(self, function: Operation) -> WorkgroupShape:
+        try:
+            workgroup = workgroup_of(function) or workgroup_of(function, self.workgroup_size)
+        except ValueError as error:
+            _refuse(function, str(error))
+        return workgroup or _refuse(function, f"it has no workgroup size; give it a {TRANSLATION_INFO}")

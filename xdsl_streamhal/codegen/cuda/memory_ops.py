@@ -1,0 +1,342 @@
+"""Memrefs, and the ops that move elements between them and registers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from xdsl.dialects import memref, vector
+from xdsl.dialects.builtin import DYNAMIC_INDEX, UnitAttr
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.traits import SymbolTable
+
+from xdsl_streamhal.analysis.slices import kept_dimensions
+from xdsl_streamhal.codegen.cuda.numbers import BOOL, INDEX, number_of
+from xdsl_streamhal.codegen.cuda.scalar_ops import literal, literals
+from xdsl_streamhal.codegen.cuda.source import Refusal
+from xdsl_streamhal.codegen.cuda.values import Index, Memory, Registers, registers, start_of_run, variable_of
+from xdsl_streamhal.codegen.cuda.vector_ops import counting
+from xdsl_streamhal.codegen.cuda.writer import Writer, rule
+from xdsl_streamhal.interpreter.vectors import placed
+from xdsl_streamhal.upstream import vector as more_vector
+from xdsl_streamhal.upstream.gpu import is_workgroup_memory
+from xdsl_streamhal.upstream.syntax import shape_of
+
+ALIGNMENT = 16
+_ONE = Index(constant=1)
+
+
+def _array(writer: Writer, name: str | None, type_: Attribute, qualifier: str, initial: str = "") -> Memory:
+    number, shape = number_of(type_), shape_of(type_)
+    if DYNAMIC_INDEX in shape:
+        raise Refusal("the size of a buffer must be constant")
+    name, count = writer.names.claim(name), max(math.prod(shape), 1)
+    if is_workgroup_memory(type_):
+        qualifier = "__shared__ "
+        writer.shared_bytes += -(-count * number.size // ALIGNMENT) * ALIGNMENT
+    writer.body.add(f"{qualifier}__align__({ALIGNMENT}) {number.name} {name}[{count}]{initial};", name)
+    return Memory.dense(name, number, tuple(map(writer.index, shape)), is_local=True)
+
+
+@rule
+def allocate(writer: Writer, op: memref.AllocOp | memref.AllocaOp) -> list[Memory]:
+    return [_array(writer, op.memref.name_hint or "buffer", op.memref.type, "")]
+
+
+@rule
+def deallocate(writer: Writer, op: memref.DeallocOp) -> None:
+    """Buffers end with the kernel."""
+
+
+def declare_global(writer: Writer, op: memref.GetGlobalOp) -> None:
+    """At the start of the kernel, where all its uses see it. One that needs a lasting state is left out."""
+    variable: Any = SymbolTable.lookup_symbol(op, op.name_)
+    if variable not in writer.globals and is_workgroup_memory(op.memref.type):
+        writer.globals[variable] = _array(writer, op.name_.string_value(), op.memref.type, "")
+    elif (
+        variable not in writer.globals
+        and variable.constant is not None
+        and not isinstance(variable.initial_value, UnitAttr)
+    ):
+        initial = f" = {{{', '.join(literals(variable.initial_value, number_of(op.memref.type)).flat)}}}"
+        writer.globals[variable] = _array(writer, op.name_.string_value(), op.memref.type, "static const ", initial)
+
+
+@rule
+def get_global(writer: Writer, op: memref.GetGlobalOp) -> list[Memory]:
+    if (variable := SymbolTable.lookup_symbol(op, op.name_)) not in writer.globals:
+        raise Refusal("a global must be a constant or in workgroup memory, and the kernel itself must name it")
+    return [writer.globals[variable]]
+
+
+@rule
+def same_memory(
+    writer: Writer, op: memref.CastOp | memref.MemorySpaceCastOp | memref.AssumeAlignmentOp
+) -> list[Memory]:
+    return [writer[op.operands[0]]] * len(op.results)
+
+
+@rule
+def dimension(writer: Writer, op: memref.DimOp) -> list[Registers]:
+    index, sizes = writer.index(op.index), writer[op.source].sizes
+    if index.terms or not 0 <= index.constant < len(sizes):
+        raise Refusal("the dimension must be a constant within the rank")
+    return [registers(sizes[index.constant].operand)]
+
+
+def _mixed(writer: Writer, static: Any, dynamic: Sequence[SSAValue]) -> tuple[Index, ...]:
+    operands = iter(dynamic)
+    return tuple(writer.index(next(operands) if each == DYNAMIC_INDEX else each) for each in static.get_values())
+
+
+@rule
+def subview(writer: Writer, op: memref.SubviewOp) -> list[Memory]:
+    memory, kept = writer[op.source], kept_dimensions(op, op.result.type)
+    sizes, steps = _mixed(writer, op.static_sizes, op.sizes), _mixed(writer, op.static_strides, op.strides)
+    offset = memory.place(list(_mixed(writer, op.static_offsets, op.offsets)))
+    strides = tuple(memory.strides[each] * steps[each] for each in kept)
+    return [replace(memory, sizes=tuple(sizes[each] for each in kept), strides=strides, offset=offset)]
+
+
+@rule
+def reinterpret(writer: Writer, op: memref.ReinterpretCastOp) -> list[Memory]:
+    sizes, strides = _mixed(writer, op.static_sizes, op.sizes), _mixed(writer, op.static_strides, op.strides)
+    return [
+        replace(
+            writer[op.source], sizes=sizes, strides=strides, offset=_mixed(writer, op.static_offsets, op.offsets)[0]
+        )
+    ]
+
+
+@rule
+def reshape(writer: Writer, op: memref.CollapseShapeOp | memref.ExpandShapeOp) -> list[Memory]:
+    memory, groups = writer[op.src], [[each.value.data for each in group] for group in op.reassociation]
+    if isinstance(op, memref.ExpandShapeOp):
+        sizes = _mixed(writer, op.static_output_shape, op.output_shape)
+        inner = [Memory.dense("", memory.number, tuple(sizes[each] for each in group)).strides for group in groups]
+        strides = tuple(each * stride for group, stride in zip(inner, memory.strides, strict=True) for each in group)
+        return [replace(memory, sizes=sizes, strides=strides or (_ONE,) * len(sizes))]
+    sizes = tuple(math.prod((memory.sizes[each] for each in group), start=_ONE) for group in groups)  # pyright: ignore
+    innermost = [next((each for each in group[::-1] if memory.sizes[each] != _ONE), group[-1]) for group in groups]
+    return [replace(memory, sizes=sizes, strides=tuple(memory.strides[each] for each in innermost))]
+
+
+def _stored(memory: Memory) -> str | None:
+    return memory.base if memory.is_local else None
+
+
+@rule
+def load(writer: Writer, op: memref.LoadOp) -> list[Registers]:
+    memory = writer[op.memref]
+    return [
+        writer.constant(
+            op.res.name_hint, memory.number, f"{memory.base}[{memory.place(list(map(writer.index, op.indices)))}]"
+        )
+    ]
+
+
+@rule
+def store(writer: Writer, op: memref.StoreOp) -> None:
+    memory = writer[op.memref]
+    place = memory.place(list(map(writer.index, op.indices)))
+    writer.body.add(f"{memory.base}[{place}] = {writer.scalar(op.value)};", _stored(memory))
+
+
+def _indexed(writer: Writer, op: more_vector.GatherOp | more_vector.ScatterOp) -> tuple[Memory, str, list[Any]]:
+    """The element at an index, as a template, and the mask and the indices."""
+    memory, mask, number = _memory(writer, op.base, op.operands[-1]), writer[op.mask], number_of(op.indices.type)
+    if outer := more_vector.mask_around(op):
+        mask = writer.computed(None, BOOL, "{} && {}".format, (mask, BOOL), (writer[outer], BOOL))
+    indices = list(map(writer.index, op.offsets))
+    place = memory.place([*indices[:-1], indices[-1] + Index((number.signed("{}"),), 0, 1)] if indices else [])
+    return memory, f"{memory.base}[{place}]", [(mask, BOOL), (writer[op.indices], number)]
+
+
+@rule
+def gather(writer: Writer, op: more_vector.GatherOp) -> list[Registers]:
+    memory, element, operands = _indexed(writer, op)
+    return [
+        writer.computed(
+            op.result.name_hint,
+            memory.number,
+            lambda on, at, other: f"{on} ? {element.format(at)} : {other}",
+            *operands,
+            writer.typed(op.pass_thru),
+        )
+    ]
+
+
+@rule
+def scatter(writer: Writer, op: more_vector.ScatterOp) -> None:
+    memory, element, operands = _indexed(writer, op)
+    writer.for_each(
+        lambda on, at, value: f"if ({on}) {element.format(at)} = {value};",
+        [*operands, writer.typed(op.values)],
+        _stored(memory),
+    )
+
+
+def _memory(writer: Writer, value: SSAValue, moved: SSAValue) -> Memory:
+    if number_of(value.type) != number_of(moved.type):
+        raise Refusal("the vector and the memory have different element types")
+    return writer[value]
+
+
+@dataclass
+class _Box:
+    """The elements that a transfer moves. Its dimensions are those of the vector that run along memory, in that order."""
+
+    memory: Memory
+    starts: list[Index]
+    dimensions: list[int]
+    """For each of its own, the dimension of memory."""
+    shape: tuple[int, ...]
+    mask: Registers
+
+    @property
+    def run_length(self) -> int:
+        return self.shape[-1] if self.shape and self.memory.strides[self.dimensions[-1]] == _ONE else 1
+
+    def runs(self, values: Registers) -> Iterator[tuple[Index, Registers, Registers]]:
+        """For each stretch of neighbouring elements: where it starts in memory, its registers and its mask."""
+        length, masks = self.run_length, np.broadcast_to(self.mask, self.shape)
+        positions = list(np.ndindex(*self.shape))[::length]
+        for position, run, mask in zip(positions, values.reshape(-1, length), masks.reshape(-1, length), strict=True):
+            shifts = dict(zip(self.dimensions, position, strict=True))
+            yield self.memory.place([each + shifts.get(at, 0) for at, each in enumerate(self.starts)]), run, mask
+
+    def is_aligned(self, place: Index) -> bool:
+        size = self.memory.number.size
+        return place.multiple * size % math.gcd(self.run_length * size, ALIGNMENT) == 0
+
+    def pointer(self, place: Index) -> str:
+        return self.memory.base if place == Index() else f"&{self.memory.base}[{place}]"
+
+
+def _transfer_box(writer: Writer, op: more_vector.Transfer) -> _Box:
+    value, order = more_vector.transferred(op), more_vector.mask_dimensions(op)
+    memory, starts = _memory(writer, op.source, value), list(map(writer.index, op.indices))
+    along, in_bounds = more_vector.memory_dimensions(op), more_vector.declared_in_bounds(op)
+    dimensions, shape = [along[each] or 0 for each in order], tuple(shape_of(value.type)[each] for each in order)
+    operands: list[Any] = [
+        (writer[each].reshape(shape), BOOL) for each in (op.mask, more_vector.mask_around(op)) if each
+    ]
+    conditions = ["{}"] * len(operands)
+    for at, each in enumerate(dimensions):
+        start, size = starts[each], memory.sizes[each]
+        is_known = not start.terms and not size.terms and 0 <= start.constant <= size.constant - shape[at]
+        if not in_bounds[order[at]] and not is_known:
+            conditions.append(f"inside({start} + {{}}, {size})")
+            operands.append((counting(at, shape), INDEX))
+    if conditions in ([], ["{}"]):
+        return _Box(memory, starts, dimensions, shape, operands[0][0] if operands else registers("true"))
+    mask = writer.computed(
+        "mask", BOOL, lambda *texts: " && ".join(conditions).format(*texts).replace(" + 0,", ","), *operands
+    )
+    return _Box(memory, starts, dimensions, shape, mask)
+
+
+def _block_box(writer: Writer, op: Any, value: SSAValue, mask: SSAValue | None) -> _Box:
+    memory, shape = _memory(writer, op.base, value), shape_of(value.type)
+    shape = shape[max(len(shape) - len(memory.sizes), 0) :]
+    dimensions = list(range(len(memory.sizes) - len(shape), len(memory.sizes)))
+    return _Box(
+        memory, list(map(writer.index, op.indices)), dimensions, shape, writer[mask] if mask else registers("true")
+    )
+
+
+def _pointer_to(writer: Writer, values: Registers, number: Any) -> str:
+    return start_of_run(values) or variable_of(writer.gathered(values, number)[0])
+
+
+def _read(writer: Writer, box: _Box, values: Registers, padding: str) -> None:
+    length, name = box.run_length, variable_of(values.flat[0])
+    for place, run, mask in box.runs(values):
+        is_full, element = bool((mask == "true").all()), f"{box.memory.base}[{place}]"
+        if length == 1:
+            writer.body.add(f"{run[0]} = {element if is_full else f'{mask[0]} ? {element} : {padding}'};", name)
+        else:
+            function = "load" if is_full and box.is_aligned(place) else "load_checked"
+            guard = "" if is_full else f", {_pointer_to(writer, mask, BOOL)}, {padding}"
+            element_type = f", {box.memory.number.name}" * (not is_full)
+            writer.body.add(f"{function}<{length}{element_type}>(&{run[0]}, {box.pointer(place)}{guard});", name)
+
+
+def _write(writer: Writer, box: _Box, values: Registers) -> None:
+    length, memory = box.run_length, box.memory
+    for place, run, mask in box.runs(values):
+        is_full = bool((mask == "true").all())
+        if length == 1:
+            writer.body.add(f"if ({mask[0]}) " * (not is_full) + f"{memory.base}[{place}] = {run[0]};", _stored(memory))
+        else:
+            function = "store" if is_full and box.is_aligned(place) else "store_checked"
+            arguments = [box.pointer(place), _pointer_to(writer, run, memory.number)]
+            arguments += [] if is_full else [_pointer_to(writer, mask, BOOL)]
+            writer.body.add(f"{function}<{length}>({', '.join(arguments)});", _stored(memory))
+
+
+def _share_one_array(writer: Writer, op: vector.TransferReadOp) -> None:
+    """Reads that a chain of inserts puts together go straight to their places in the finished vector."""
+
+    def only_user(value: SSAValue, index: int) -> vector.InsertOp | None:
+        use = value.get_unique_use()
+        user = use.operation if use and use.index == index else None
+        return (
+            user
+            if isinstance(user, vector.InsertOp) and user.parent is op.parent and not user.dynamic_position
+            else None
+        )
+
+    chain = [first] if (first := only_user(op.result, 0)) else []
+    while chain and (following := only_user(chain[-1].result, 1)):
+        chain.append(following)
+    if (
+        chain
+        and len({each.static_position for each in chain}) == len(chain)
+        and len({each.source.type for each in chain}) == 1
+    ):
+        whole = writer.variable_like(chain[-1].result)
+        for each in chain:
+            if isinstance(each.source.owner, Operation) and only_user(each.source, 0):
+                writer.homes[each.source.owner] = whole[each.static_position.get_values()]
+
+
+@rule
+def transfer_read(writer: Writer, op: vector.TransferReadOp) -> list[Registers]:
+    box, order, shape = _transfer_box(writer, op), more_vector.mask_dimensions(op), shape_of(op.result.type)
+    is_in_order = [each for each in order if shape[each] > 1] == [at for at, size in enumerate(shape) if size > 1]
+    if is_in_order and op not in writer.homes:
+        _share_one_array(writer, op)
+    home = writer.homes.pop(op, None)
+    values = (
+        home.reshape(box.shape)
+        if home is not None and is_in_order
+        else writer.declare(op.result.name_hint, box.memory.number, box.shape)
+    )
+    _read(writer, box, values, writer.scalar(op.padding))
+    return [np.broadcast_to(placed(values, order, len(shape)), shape)]
+
+
+@rule
+def transfer_write(writer: Writer, op: vector.TransferWriteOp) -> None:
+    _write(writer, _transfer_box(writer, op), writer[op.vector].transpose(more_vector.mask_dimensions(op)))
+
+
+@rule
+def block_load(writer: Writer, op: vector.LoadOp | vector.MaskedLoadOp) -> list[Registers]:
+    is_masked = isinstance(op, vector.MaskedLoadOp)
+    box, values = _block_box(writer, op, op.result, op.mask if is_masked else None), writer.variable_like(op.result)
+    _read(writer, box, values, literal(0, op.result).item())
+    if isinstance(op, vector.MaskedLoadOp):
+        operands = (box.mask, BOOL), (values, box.memory.number), writer.typed(op.pass_thru)
+        values = writer.computed(None, box.memory.number, "{} ? {} : {}".format, *operands)
+    return [values]
+
+
+@rule
+def block_store(writer: Writer, op: vector.StoreOp | vector.MaskedStoreOp) -> None:
+    value, mask = (op.vector, None) if isinstance(op, vector.StoreOp) else (op.value_to_store, op.mask)
+    _write(writer, _block_box(writer, op, value, mask), writer[value])
