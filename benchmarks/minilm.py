@@ -40,8 +40,10 @@ def build(folder: Path) -> None:
     onnx.save(model, folder / "model.onnx")
     importing = ("iree-import-onnx", folder / "model.onnx", "--opset-version=17")
     command(*importing, "-o", folder / "whole.mlir")
-    command("iree-compile", folder / "whole.mlir", *IREE_BEST, "-o", folder / "plain.vmfb")
-    command("iree-compile", folder / "whole.mlir", *IREE_BEST, "--iree-opt-data-tiling", "-o", folder / "tiled.vmfb")
+    # With AVX-512, one of IREE's kernels outgrows its default stack.
+    compiling = ("iree-compile", folder / "whole.mlir", *IREE_BEST, "--iree-llvmcpu-stack-allocation-limit=131072")
+    command(*compiling, "-o", folder / "plain.vmfb")
+    command(*compiling, "--iree-opt-data-tiling", "-o", folder / "tiled.vmfb")
     command(*importing, "--externalize-params", "--save-params-to", folder / "weights.irpa", "-o", folder / "bare.mlir")
     command("iree-compile", folder / "bare.mlir", *TO_STREAM, "--compile-to=stream", "-o", folder / "stream.mlir")
 

@@ -38,16 +38,17 @@ def _defer_dataclass_methods() -> None:
 
     Those that do are often the same text.
     """
-    create = vars(dataclasses)["_create_fn"]
+    names = dataclasses.__dict__
+    create = names["_create_fn"]
 
     def create_later(name: str, *arguments: Any, **options: Any) -> Any:
         return _DeferredMethod(name, partial(create, name, *arguments, **options))
 
-    vars(dataclasses)["_create_fn"] = create_later
+    names["_create_fn"] = create_later
     compiled = cache(lambda text: compile(text, "<string>", "exec"))
-    vars(dataclasses)["exec"] = lambda text, *scopes: exec(compiled(text), *scopes)
+    names["exec"] = lambda text, *scopes: exec(compiled(text), *scopes)
     # All that the module inspects is the constructor, to make up a docstring.
-    vars(dataclasses)["inspect"] = SimpleNamespace(signature=lambda _: "", get_annotations=inspect.get_annotations)
+    names["inspect"] = SimpleNamespace(signature=lambda _: "", get_annotations=inspect.get_annotations)
 
 
 class _DeferredMethod:

@@ -119,4 +119,5 @@ def _points(form: Structured, most_elements: int) -> float:
         for result, size in zip(indexing_map.results, shape, strict=True):
             if isinstance(result, AffineDimExpr) and size != DYNAMIC_INDEX:
                 extents[result.position] = size
-    return math.prod(extents.get(loop, most_elements ** (1 / rank)) for loop in range(len(form.is_reduction)))
+    unknown = len(form.is_reduction) - len(extents)
+    return math.prod(extents.values()) * most_elements ** (unknown / rank)

@@ -9,25 +9,16 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from xdsl_streamhal.codegen.emit.arithmetic import llvm_type, operate
-from xdsl_streamhal.codegen.kernel.expressions import Expr
+from xdsl_streamhal.codegen.emit.lookahead import UNROLL, Lookahead, Walk
 from xdsl_streamhal.codegen.llvm.builder import Function, Variable
 from xdsl_streamhal.codegen.llvm.values import VOID, Value
 from xdsl_streamhal.codegen.schedule.contractions import Contraction
 
-_UNROLL = 4
-
 
 class DepthLoop(NamedTuple):
-    count: Value
+    extent: Value
     step: Value
     """How far it moves along a row, in elements."""
-
-
-class Lookahead(NamedTuple):
-    """Memory that will be needed soon. Each few steps of the depth fetch a line of it, and move on by `step` bytes."""
-
-    start: Value
-    step: Value
 
 
 class Tile(NamedTuple):
@@ -39,11 +30,6 @@ class Tile(NamedTuple):
     sums: Value
     sums_stride: Value
     lookaheads: Sequence[Lookahead]
-
-
-def fetches(depth: Expr, panels: Expr) -> Expr:
-    """About how many steps a lookahead takes in one call."""
-    return depth // _UNROLL * panels
 
 
 def multiply_tile(plan: Contraction, tile: Tile, vectors: int) -> None:
@@ -76,7 +62,7 @@ class _TileFunction:
         self.function, self.plan, self.vectors, self.tile = function, plan, vectors, tile
         self.vector = llvm_type(plan.type).times(plan.lanes)
         self.packed = function.variable(tile.block)
-        self.lookaheads = [(function.variable(start), step) for start, step in tile.lookaheads]
+        self.walks = [Walk(function, lookahead) for lookahead in tile.lookaheads]
         self.totals: list[list[Variable]] = []
 
     def emit(self) -> None:
@@ -96,13 +82,12 @@ class _TileFunction:
             with function.loop(0, count) as position:
                 self._add_up(rows, depth[1:], offset + position * step)
             return
-        unroll = count.known if count.known and count.known < 2 * _UNROLL else _UNROLL
+        unroll = count.known if count.known and count.known < 2 * UNROLL else UNROLL
         whole = count // unroll * unroll
         for begin, end, copies in ((0, whole, unroll), (whole, count, 1)):
             with function.loop(begin, end, copies) as position:
-                for upcoming, distance in self.lookaheads if copies > 1 else ():
-                    function.prefetch(upcoming.get(), keep_close=False)
-                    upcoming.set(upcoming.get().offset(distance))
+                for walk in self.walks if copies > 1 else ():
+                    walk.advance()
                 for copy in range(copies):
                     self._step([row.offset(offset + (position + copy) * step, self.vector) for row in rows])
 

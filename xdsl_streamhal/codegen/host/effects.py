@@ -149,5 +149,5 @@ def _ops_after_startup(module: Operation) -> Iterator[Any]:
 
 
 def _addressed(module: Operation) -> Iterator[str]:
-    ops: Iterator[Any] = (op for top in module.regions[0].ops if top.name != "stream.executable" for op in top.walk())
+    ops: list[Any] = [op for top in module.regions[0].ops if top.name != "stream.executable" for op in top.walk()]
     return (op.global_.string_value() for op in ops if op.name == "util.global.address")

@@ -77,7 +77,7 @@ def in_parts(stage: Stage, fold: Fold) -> list[Stage] | None:
     length = next((each for each in range(most, most // 2, -1) if count % each == 0), most)
     if count < 2 * length or count // length * points > _MAX_PARTIAL_SUMS:
         return None
-    ((op, term),) = fold.combiners or ()
+    ((op, term),) = fold.combiners or []
 
     def summed(first: Expr, steps: int) -> Expr:
         step = Loop.over(steps)
