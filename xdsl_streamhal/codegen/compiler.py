@@ -130,7 +130,9 @@ class NativeHostFunction(NativeFunction):
 class Compiler:
     """Each function is compiled at most once. None stands for one that native code does not cover."""
 
-    def __init__(self, machine: Machine, interpret: Interpret, overridden: set[str]) -> None:
+    def __init__(self, machine: Machine, interpret: Interpret, overridden: set[str], is_strict: bool) -> None:
+        """Unless it `is_strict`, a bug in the code generator costs speed, not the result."""
+        self._is_strict = is_strict
         self.machine, self.overridden, self._interpret = machine, overridden, interpret
         self.runtime = the_runtime()
         self.processor = self.runtime.processor
@@ -189,7 +191,8 @@ class Compiler:
         except (Unsupported, Fault, StreamHalError, RecursionError) as reason:
             logger.info("@%s is interpreted: %s", symbol_name(function), reason)
         except Exception as error:
-            # A bug in the code generator costs speed, not the result.
+            if self._is_strict:
+                raise
             logger.warning("@%s is interpreted, because compiling it failed: %r", symbol_name(function), error)
         return None
 

@@ -22,6 +22,8 @@ from xdsl_streamhal.interpreter.buffers import Buffer
 from xdsl_streamhal.interpreter.machine import is_kernel
 
 _COMPILE_SECONDS = 0.25
+_COMPILE_SECONDS_PER_OP = 5e-4
+_PATIENT_SECONDS = 2.0
 _HOT_SECONDS = 0.05
 _SECONDS_PER_ELEMENT_OP = 1e-9
 _BLAS_SPEEDUP = 40
@@ -49,10 +51,11 @@ class Tiers:
         self._is_hot = mode is Mode.ALWAYS
         self._calls = Counter[Operation]()
         self._seconds: dict[Operation, float] = {}
+        self._prices: dict[Operation, float] = {}
 
     def is_called_often(self, function: Operation) -> bool:
         """Whether to compile even the way in from Python."""
-        return self._is_hot and self._calls[function] > 1
+        return self._is_hot and self._calls[function] > 1 and not self._is_too_large(function)
 
     def note_call(self, function: Operation) -> None:
         """A program that Python calls again is likely to be called many more times."""
@@ -63,8 +66,10 @@ class Tiers:
         self._seconds[function] = self._seconds.get(function, 0.0) + seconds
 
     def wants_native(self, function: Operation, arguments: PythonValues) -> bool:
-        if self._is_hot or self.mode is Mode.NEVER:
-            return self._is_hot
+        if self.mode is Mode.NEVER or self._is_too_large(function):
+            return False
+        if self._is_hot:
+            return True
         if function in self._seconds:
             return self._seconds[function] > _HOT_SECONDS
         # A running function cannot be switched over, so one that may take long is compiled before it starts.
@@ -74,6 +79,19 @@ class Tiers:
         if is_long:
             self._seconds[function] = math.inf
         return is_long
+
+    def _is_too_large(self, function: Operation) -> bool:
+        """A function of thousands of ops is compiled only once interpreting it has taken as long as that will."""
+        if self.mode is Mode.ALWAYS:
+            return False
+        if function not in self._prices:
+            seconds = size_of(function) * _COMPILE_SECONDS_PER_OP
+            self._prices[function] = seconds if seconds > _PATIENT_SECONDS and _rounds(function) <= _FEW_ROUNDS else 0.0
+        return self._seconds.get(function, 0.0) < self._prices[function]
+
+
+def size_of(function: Operation) -> int:
+    return sum(1 for _ in function.walk())
 
 
 def _rounds(op: Any) -> float:

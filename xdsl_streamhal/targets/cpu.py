@@ -73,7 +73,7 @@ class CpuTarget(Target):
     def compiler(self) -> Compiler:
         from xdsl_streamhal.codegen.compiler import Compiler
 
-        compiler = Compiler(self.machine, self._interpret, self._cpu.overridden)
+        compiler = Compiler(self.machine, self._interpret, self._cpu.overridden, self.tiers.mode is Mode.ALWAYS)
         self._cpu.cells = compiler.cells
         return compiler
 

@@ -7,12 +7,14 @@ import subprocess
 import sys
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
 from support.dispatches import Dispatch, load
 
-from xdsl_streamhal.diagnostics import CallError
+from xdsl_streamhal.codegen import compiler
+from xdsl_streamhal.diagnostics import CallError, ExecutionError
 
 pytestmark = pytest.mark.skipif(platform.system() != "Linux", reason="these tests read /proc")
 
@@ -48,6 +50,24 @@ def output_of(body, **environment):
 def test_llvm_is_not_loaded_before_the_second_call():
     body = "for _ in range(2): print(main(x)[0, 0], 'llvmlite' in sys.modules)"
     assert output_of(body, STREAMHAL_NATIVE="auto") == ["96.0", "False", "96.0", "True"]
+
+
+def test_a_huge_function_is_not_compiled_for_a_second_call():
+    steps = "\n".join(f"%v{n + 1} = arith.addi %v{n}, %v0 : i32" for n in range(5000))
+    main = load(f"util.func public @main(%v0: i32) -> i32 {{\n{steps}\nutil.return %v5000 : i32\n}}", "auto").main
+    with mock.patch.object(compiler, "translate_function") as translate:
+        assert [main(np.int32(2)) for _ in range(2)] == [10_002] * 2
+    translate.assert_not_called()
+
+
+def test_a_failure_of_the_code_generator_costs_only_speed_unless_native_code_is_forced(caplog):
+    x = np.ones((4, 4), np.float32)
+    with mock.patch.object(compiler, "emit_kernel", side_effect=ZeroDivisionError("a bug")):
+        main = load(squaring(4), "auto").main
+        assert [main(x)[0, 0] for _ in range(3)] == [4] * 3
+        assert "compiling it failed" in caplog.text
+        with pytest.raises(ExecutionError, match="a bug"):
+            load(squaring(4), "always").main(x)
 
 
 def test_an_unknown_mode_is_refused():

@@ -15,6 +15,7 @@ from xdsl_streamhal.codegen.host.kinds import Kind, kind_of
 from xdsl_streamhal.codegen.host.translator import Slots, Translator, owner_of, translates
 from xdsl_streamhal.codegen.llvm.values import I64
 from xdsl_streamhal.codegen.runtime import memory
+from xdsl_streamhal.codegen.tiering import size_of
 from xdsl_streamhal.interpreter.machine import is_kernel
 
 TERMINATORS = ("cf.br", "cf.cond_br", "util.return", "func.return", "scf.yield", "scf.condition", "stream.yield")
@@ -169,7 +170,8 @@ def _call(translator: Translator, op: Any) -> list[Slots]:
         translator.result.launches = True
         return translator.interpret(op)
     is_recursive = any(callee.is_ancestor(caller) for caller in (*translator.callers, op))
-    is_affordable = translator.op_count < _MAX_INLINED_OPS and len(translator.callers) < _MAX_INLINED_DEPTH
+    size = translator.op_count + size_of(callee)
+    is_affordable = size < _MAX_INLINED_OPS and len(translator.callers) < _MAX_INLINED_DEPTH
     if is_recursive or not is_affordable or not context.covers(callee):
         return translator.leave_to_interpreter(op)
     translator.callers.append(op)
