@@ -9,6 +9,7 @@ from xdsl.universe import Universe
 DIALECTS = {
     "check": "dialects.check:Check",
     "flow": "dialects.flow:Flow",
+    "fusion": "dialects.fusion:Fusion",
     "hal": "dialects.hal:Hal",
     "hal_inline": "dialects.hal_inline:HalInline",
     "io_parameters": "dialects.io_parameters:IoParameters",
@@ -28,6 +29,15 @@ EXTENSIONS = {"csl_stencil": "dialects.csl_stencil"}
 """Modules that add checks to a dialect of xDSL's. Each is imported when that dialect is loaded."""
 
 PASSES = {
+    "fuse-regions": "transforms.fusion:FuseRegionsPass",
+    "fusion-decompose": "transforms.fusion:DecomposePass",
+    "fusion-fuse-batch": "transforms.fusion:FuseBatchPass",
+    "fusion-fuse-prologue": "transforms.fusion:FuseProloguePass",
+    "fusion-mark-batch-slices": "transforms.fusion:MarkBatchSlicesPass",
+    "fusion-mark-elementwise": "transforms.fusion:MarkElementwisePass",
+    "fusion-mark-transforms": "transforms.fusion:MarkTransformsPass",
+    "fusion-to-linalg": "transforms.fusion:ToLinalgPass",
+    "fusion-unfuse": "transforms.fusion:UnfusePass",
     "gpu-vector-distribute": "transforms.vector_distribute:VectorDistributePass",
     "csl-stencil-bufferize-full": "transforms.csl_stencil_bufferize:BufferizeFullPass",
     "hal-inline-executables": "transforms.inline_executables:InlineExecutablesPass",

@@ -18,6 +18,7 @@ _MODULES = {
     "complex": ["scalars"],
     "dmp": ["stencil"],
     "func": ["control_flow"],
+    "fusion": ["fusion"],
     "gpu": ["gpu"],
     "hal": ["hal"],
     "hal_inline": ["hal"],
