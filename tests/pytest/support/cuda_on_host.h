@@ -19,6 +19,8 @@
 
 using std::cos, std::fmax, std::fmin, std::isfinite, std::isinf, std::isnan, std::sin;
 
+struct alignas(8) uint2 { unsigned x, y; };
+struct alignas(16) uint4 { unsigned x, y, z, w; };
 struct Dimensions { unsigned x, y, z; };
 static Dimensions threadIdx, blockIdx, blockDim, gridDim;
 

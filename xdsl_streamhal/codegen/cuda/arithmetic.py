@@ -10,7 +10,10 @@ from xdsl.ir import Operation
 from xdsl_streamhal.codegen.cuda.numbers import Number, number_of
 from xdsl_streamhal.codegen.cuda.source import Refusal
 
-_SAME_IN_C = "acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 floor fma log log10 log1p log2 round rsqrt sin sinh sqrt tan tanh trunc"
+_SAME_IN_C = """
+    acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 floor fma log log10
+    log1p log2 round rsqrt sin sinh sqrt tan tanh trunc
+"""
 _FUNCTIONS = {
     **{f"math.{name}": name for name in _SAME_IN_C.split()},
     "math.absf": "fabs",

@@ -84,36 +84,63 @@ __device__ __forceinline__ u64 integer_power(i64 base, i64 exponent) {
 // inside
 __device__ __forceinline__ bool inside(i64 index, i64 size) { return u64(index) < u64(size); }
 
-// Chunk
+// Word Chunk
+template <int Bytes> struct Word { using type = u8; };
+template <> struct Word<2> { using type = u16; };
+template <> struct Word<4> { using type = u32; };
+template <> struct Word<8> { using type = uint2; };
+template <> struct Word<16> { using type = uint4; };
 // The widest access, of at most 128 bits, into which N elements divide.
 template <int N, typename T>
-struct alignas((N * sizeof(T)) % 16 ? (N & -N) * sizeof(T) : 16) Chunk {
-  static constexpr int count = (N * sizeof(T)) % 16 ? N & -N : 16 / sizeof(T);
-  T elements[count];
-};
+using Chunk = typename Word<(N * sizeof(T)) % 16 ? (N & -N) * sizeof(T) : 16>::type;
 
 // load
 template <int N, typename T>
 __device__ __forceinline__ void load(T* values, const T* aligned) {
-  using C = Chunk<N, T>;
   #pragma unroll
-  for (int i = 0; i < N; i += C::count) {
-    const C chunk = *reinterpret_cast<const C*>(aligned + i);
-    #pragma unroll
-    for (int j = 0; j < C::count; ++j) values[i + j] = chunk.elements[j];
+  for (int i = 0; i < N; i += sizeof(Chunk<N, T>) / sizeof(T)) {
+    const Chunk<N, T> chunk = *reinterpret_cast<const Chunk<N, T>*>(aligned + i);
+    memcpy(values + i, &chunk, sizeof(chunk));
   }
 }
+
+// store_chunk
+template <typename T>
+__device__ __forceinline__ void store_chunk(T* to, T chunk) { *to = chunk; }
+#ifdef __CUDACC__
+// The compiler takes a plain assignment of a vector apart, and does not always put it together again.
+__device__ __forceinline__ void store_chunk(uint2* to, uint2 v) {
+  if (__isGlobal(to)) {
+    asm volatile("st.global.v2.u32 [%0], {%1, %2};"
+                 :: "l"(__cvta_generic_to_global(to)), "r"(v.x), "r"(v.y) : "memory");
+  } else if (__isShared(to)) {
+    asm volatile("st.shared.v2.u32 [%0], {%1, %2};"
+                 :: "l"(__cvta_generic_to_shared(to)), "r"(v.x), "r"(v.y) : "memory");
+  } else {
+    *to = v;
+  }
+}
+__device__ __forceinline__ void store_chunk(uint4* to, uint4 v) {
+  if (__isGlobal(to)) {
+    asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};"
+                 :: "l"(__cvta_generic_to_global(to)), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w) : "memory");
+  } else if (__isShared(to)) {
+    asm volatile("st.shared.v4.u32 [%0], {%1, %2, %3, %4};"
+                 :: "l"(__cvta_generic_to_shared(to)), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w) : "memory");
+  } else {
+    *to = v;
+  }
+}
+#endif
 
 // store
 template <int N, typename T>
 __device__ __forceinline__ void store(T* aligned, const T* values) {
-  using C = Chunk<N, T>;
   #pragma unroll
-  for (int i = 0; i < N; i += C::count) {
-    C chunk;
-    #pragma unroll
-    for (int j = 0; j < C::count; ++j) chunk.elements[j] = values[i + j];
-    *reinterpret_cast<C*>(aligned + i) = chunk;
+  for (int i = 0; i < N; i += sizeof(Chunk<N, T>) / sizeof(T)) {
+    Chunk<N, T> chunk;
+    memcpy(&chunk, values + i, sizeof(chunk));
+    store_chunk(reinterpret_cast<Chunk<N, T>*>(aligned + i), chunk);
   }
 }
 

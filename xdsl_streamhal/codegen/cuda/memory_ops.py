@@ -187,7 +187,7 @@ def _memory(writer: Writer, value: SSAValue, moved: SSAValue) -> Memory:
 
 @dataclass
 class _Box:
-    """The elements that a transfer moves. Its dimensions are those of the vector that run along memory, in that order."""
+    """What a transfer moves. Its dimensions are those of the vector that run along memory, in that order."""
 
     memory: Memory
     starts: list[Index]

@@ -20,9 +20,9 @@ _KEYWORDS_AND_MACROS = """
     co_await co_return co_yield compl concept const const_cast consteval constexpr constinit continue decltype default
     delete do double dynamic_cast else enum errno explicit export extern false float for friend goto i386 if inline int
     linux long math_errhandling mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected
-    public register reinterpret_cast requires restrict return short signed sizeof static static_assert static_cast stderr
-    stdin stdout struct switch template this thread_local throw true try typedef typeid typename typeof union unix
-    unsigned using virtual void volatile wchar_t while xor xor_eq
+    public register reinterpret_cast requires restrict return short signed sizeof static static_assert static_cast
+    stderr stdin stdout struct switch template this thread_local throw true try typedef typeid typename typeof union
+    uint2 uint4 unix unsigned using virtual void volatile wchar_t while xor xor_eq
 """
 
 

@@ -49,7 +49,7 @@ class Writer:
     def __init__(self, workgroup: WorkgroupShape) -> None:
         self.workgroup = workgroup
         self.body = Body()
-        self.names = Names(COUNTER, "distance", "other", *CALLED_NAMES)
+        self.names = Names(COUNTER, "distance", "memcpy", "other", *CALLED_NAMES)
         self.values: dict[SSAValue, Any] = {}
         self.multiples: dict[str, int] = {}
         """For an index variable, a number that divides it."""

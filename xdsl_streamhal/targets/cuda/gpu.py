@@ -58,7 +58,7 @@ def _checked(status: Any, *values: Any) -> Any:
 def compiled(source: str, architecture: str) -> tuple[bytes, str]:
     """The cubin for an architecture such as `sm_90`, and the compiler's warnings. This needs no GPU."""
     core, log = library("core"), io.StringIO()
-    options = core.ProgramOptions(name="kernel.cu", arch=architecture, std=_STANDARD)
+    options = core.ProgramOptions(name="kernel.cu", arch=architecture, std=_STANDARD, no_cache=True)
     return bytes(core.Program(source, "c++", options).compile("cubin", logs=log).code), log.getvalue().strip("\0 \n")
 
 
