@@ -84,7 +84,7 @@ def block_of(value: SSAValue) -> Block | None:
 
 
 def _read_by_map(indexing_map: AffineMap, source: Form, loops: list[int], shape: Shape) -> Read | None:
-    """For a map whose results are different loops and constants. `loops` is the loop of each dimension of the result."""
+    """For a map whose results are different loops and constants. `loops` are those of the result's dimensions."""
     results = indexing_map.results
     fixed = {place: each.value for place, each in enumerate(results) if isinstance(each, AffineConstantExpr)}
     along = [loops.index(each.position) for each in results if isinstance(each, AffineDimExpr)]

@@ -4,6 +4,7 @@ frontend/   xDSL ops to the kernel IR
 kernel/     the kernel IR: scalar expressions, lazy tensors, stages
 schedule/   for each stage its loop order, vectors, blocks and register tiles
 emit/       the kernel IR to LLVM IR: vector loops, contractions, maths
+regions/    one op on tensors as a kernel: a fused region, or a plain op
 host/       host functions to LLVM IR, and values to and from Python
 runtime/    the thread pool and the buffer pool, themselves generated
 llvm/       writing LLVM IR, compiling it, caching the objects

@@ -14,8 +14,8 @@ from xdsl.ir import Operation
 from xdsl_streamhal.codegen import Unsupported
 from xdsl_streamhal.codegen.tiering import Mode, Tiers
 from xdsl_streamhal.interpreter.faults import Fault
-from xdsl_streamhal.interpreter.machine import Machine
-from xdsl_streamhal.interpreter.signatures import Signature
+from xdsl_streamhal.interpreter.machine import Machine, is_kernel
+from xdsl_streamhal.interpreter.signatures import Signature, function_type
 from xdsl_streamhal.targets.base import Options, Target
 from xdsl_streamhal.upstream.interpretation import implementations
 
@@ -28,6 +28,7 @@ class CpuMachine(Machine):
     native_function: Callable[[Operation, PythonValues], NativeFunction | None]
     tiers: Tiers
     cells: Cells | None = None
+    bytes_moved: int | None = None
 
     @property
     def globals(self) -> dict[str, Any]:
@@ -59,10 +60,19 @@ class CpuMachine(Machine):
         return results
 
 
+def _computes_on_tensors(module: ModuleOp) -> bool:
+    types = (function_type(op) for op in module.ops if not is_kernel(op))
+    return any(each.name == "tensor" for type in types if type for each in (*type.inputs, *type.outputs))
+
+
 class CpuTarget(Target):
     machine_type = CpuMachine
 
     def __init__(self, module: ModuleOp, options: Options) -> None:
+        if _computes_on_tensors(module) and self.machine_type is CpuMachine:
+            from xdsl_streamhal.targets.tensor_ops import TensorMachine
+
+            self.machine_type = TensorMachine
         super().__init__(module, options)
         assert isinstance(self.machine, CpuMachine)
         self.tiers = self.machine.tiers = Tiers(Mode.from_environment())
@@ -96,6 +106,10 @@ class CpuTarget(Target):
     def run(self, signature: Signature, inputs: Sequence[Any]) -> list[Any]:
         self.tiers.note_call(signature.function)
         return super().run(signature, inputs)
+
+    def statistics(self) -> dict[str, Any]:
+        moved = self._cpu.bytes_moved
+        return super().statistics() | ({} if moved is None else {"bytes moved": moved})
 
     def _native_function(self, function: Operation, args: PythonValues) -> NativeFunction | None:
         if not self.tiers.wants_native(function, args):

@@ -25,6 +25,7 @@ _BINARY = {
     "divui": "udiv",
     "remui": "urem",
     "subf_unfused": "fsub",
+    "mulf_unfused": "fmul",
 }
 _INTRINSICS = {
     "maxsi": "smax",

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from xdsl_streamhal.codegen import Unsupported
-from xdsl_streamhal.codegen.emit import reductions, vectors
+from xdsl_streamhal.codegen.emit import lookups, reductions, vectors
 from xdsl_streamhal.codegen.emit.arithmetic import from_word, llvm_type, operate
 from xdsl_streamhal.codegen.kernel.expressions import Expr, index, stride, terms_of
 from xdsl_streamhal.codegen.kernel.program import Array, Store
@@ -102,6 +102,8 @@ class Evaluator:
     def store(self, stores: Sequence[Store], point: Point) -> None:
         """Loads come before stores, so that a result may take the place of an operand."""
         values = [self.value(store.value, point) for store in stores]
+        if len(stores) > 1 and lookups.store_interleaved(self, stores, values, point):
+            return
         for (array, position, _), value in zip(stores, values, strict=True):
             self._write(array, position, value, point)
 
@@ -139,8 +141,10 @@ class Evaluator:
                 return from_word(self._slots.word(expr.detail).load(), expr.type)
             case "sum":
                 return self._sum(expr, point)
-            case "load":
+            case "load" | "entry":
                 return self._load(expr.detail, expr.operands[0], point)
+            case "lookup" | "windows":
+                return lookups.emit(self, expr, point)
             case "fold":
                 return reductions.emit_fold(self, expr, point)
             case "result":

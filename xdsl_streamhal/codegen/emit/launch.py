@@ -130,7 +130,7 @@ class _Launch:
         """Overlaps that are left to the interpreter: a load of what was just stored, and two stores of one stage."""
         pairs = [(array, store) for array in self.inputs for store in array.follows]
         for stage in self.kernel.stages:
-            arrays = [store.array for store in stage.stores if store.array.address is not None]
+            arrays = list(dict.fromkeys(store.array for store in stage.stores if store.array.address is not None))
             pairs += [(array, other) for place, array in enumerate(arrays) for other in arrays[:place]]
         return pairs
 

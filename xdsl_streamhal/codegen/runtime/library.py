@@ -42,8 +42,10 @@ class Runtime:
         self._symbols |= {name: self._library.address(name) for name in module.exports}
 
         self.invoke = self._function("invoke", c_int32, c_void_p, c_void_p, c_void_p)
+        self.allocate = self._function("allocate", c_void_p, c_int64)
         self.hold = self._function("hold", c_void_p, py_object)
         self.release = self._function("release", None, c_void_p)
+        self.trim = self._function("trim", None)
         self.drop_kept = self._function("drop_kept", None, c_void_p)
         self.new_array = self._function(
             "new_array", py_object, c_void_p, c_void_p, py_object, c_int64, c_void_p, c_int64

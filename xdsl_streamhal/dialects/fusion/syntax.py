@@ -65,9 +65,9 @@ def _parse_step(parser: AttrParser) -> Step:
         return Resize(parse_mode(parser), _parse_numbers(parser))
     if parser.parse_optional_keyword("transpose"):
         return Transpose(_parse_numbers(parser))
-    if name := parser.parse_optional_keyword_in(CASTS):
-        return Cast(name, parser.parse_type())
-    parser.raise_error("expected 'crop', 'resize', 'transpose', 'broadcast' or a cast such as 'uitofp'")
+    if (name := parser.parse_optional_keyword_in(CASTS)) is None:
+        parser.raise_error("expected 'crop', 'resize', 'transpose', 'broadcast' or a cast such as 'uitofp'")
+    return Cast(name, parser.parse_type())
 
 
 def _parse_read(parser: AttrParser) -> Read:

@@ -1,4 +1,4 @@
-"""`fusion`. A region takes its steps one after another on whole arrays, which is what it means, and not what it costs."""
+"""`fusion`. A region takes its steps one after another on whole arrays. Only native code fuses them."""
 
 import numpy as np
 from xdsl.interpreter import InterpreterFunctions, ReturnedValues

@@ -51,7 +51,7 @@ class _Group:
 
 
 def _destinations(stretch: Sequence[Operation], forms: dict[Operation, Pointwise]) -> dict[Operation, object]:
-    """Which part of a concat each op works for. A value that all members of a batch share must not tie them together."""
+    """Which part of a concat each op works for. A value that the members of a batch share must not join them."""
     found: dict[Operation, object] = {}
     for op in reversed(stretch):
         is_concat = is_row_concat(op)
