@@ -15,20 +15,25 @@ _SUBGROUP_SHIFT = 44
 """Addresses stay below this many bits."""
 
 
-def _distinct(subgroups: Any, units: NDArray[Any]) -> NDArray[Any]:
-    keys = (units + (subgroups << _SUBGROUP_SHIFT)).reshape(-1)
-    keys.sort()
+def _without_runs(keys: NDArray[Any]) -> NDArray[Any]:
     return keys[np.concatenate(([True], keys[1:] != keys[:-1]))] if keys.size else keys
+
+
+def _distinct(subgroups: Any, units: NDArray[Any]) -> NDArray[Any]:
+    """Sorting is the dear part, so what repeats its neighbour goes first: whole rows, then single entries."""
+    if units.ndim == 2 and np.ndim(subgroups) == 1:
+        units = units[np.concatenate(([True], (units[1:] != units[:-1]).any(axis=1)))]
+    return _without_runs(np.sort(_without_runs((units + (subgroups << _SUBGROUP_SHIFT)).reshape(-1))))
 
 
 def sector_count(subgroups: Any, addresses: NDArray[Any]) -> int:
     """The sectors that each subgroup touches, summed. An address is that of an aligned element, in bytes."""
-    return _distinct(subgroups, addresses // SECTOR_BYTES).size
+    return _distinct(subgroups, addresses >> SECTOR_BYTES.bit_length() - 1).size
 
 
 def bank_conflicts(subgroups: Any, addresses: NDArray[Any], element_bytes: int) -> int:
     """The passes that each subgroup needs beyond the fewest that its words allow, summed."""
-    words = addresses // BANK_BYTES
+    words = addresses >> BANK_BYTES.bit_length() - 1
     if element_bytes > BANK_BYTES:
         words = np.stack([words + part for part in range(element_bytes // BANK_BYTES)])
     keys = _distinct(subgroups, words)

@@ -1,4 +1,8 @@
-"""Vectors as arrays. Before a vector's own axes a value may have one for the threads of a workgroup."""
+"""Vectors as arrays. Before a vector's own axes a value may have one for the threads of a workgroup.
+
+numpy is quick only along the axis that is innermost in memory, and a thread's vector is short. So new arrays are made
+in Fortran order, which puts the threads there.
+"""
 
 from __future__ import annotations
 
@@ -55,9 +59,10 @@ def neutral(kind: str, type_: Attribute) -> Value:
 
 def reduced(kind: str, type_: Attribute, values: Array, axes: Sequence[int]) -> Value:
     """Combines in a tree, which keeps the rounding errors of long sums small."""
-    rows = np.moveaxis(values, axes, range(len(axes)))
-    rows = np.ascontiguousarray(rows.reshape(-1, *rows.shape[len(axes) :]))
-    while (count := len(rows)) > 1:
-        pairs = combiner(kind, type_)(rows[: count // 2], rows[count // 2 : count // 2 * 2])
-        rows = np.concatenate((pairs, rows[-1:])) if count % 2 else pairs
-    return rows[0]
+    for axis in sorted((each % values.ndim for each in axes), reverse=True):
+        rows = values.transpose(axis, *(each for each in range(values.ndim) if each != axis))
+        while (count := len(rows)) > 1:
+            pairs = combiner(kind, type_)(rows[: count // 2], rows[count // 2 : count // 2 * 2])
+            rows = np.concatenate((pairs, rows[-1:])) if count % 2 else pairs
+        values = rows[0]
+    return values

@@ -119,8 +119,9 @@ def elementwise_ops(type_):
             + plain("shli shrsi shrui", "%a, %three")
         )
         ops += [
-            (f"arith.cmpi {each}, %a, %b : {type_}", "i1") for each in "eq ne slt sle sgt sge ult ule ugt uge".split()
-        ]  # noqa: SIM905
+            (f"arith.cmpi {each}, %a, %b : {type_}", "i1")
+            for each in ["eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"]
+        ]
         ops += [(f"arith.{name}_extended %a, %b : {type_}", type_) for name in ("mului", "mulsi")] + [
             (f"arith.addui_extended %a, %b : {type_}, i1", "i1")
         ]

@@ -7,6 +7,7 @@ from support.kernels import kernel, lanes_1d, layout
 
 import xdsl_streamhal as sh
 from xdsl_streamhal.analysis.layouts import Member, Tie
+from xdsl_streamhal.cli import main
 from xdsl_streamhal.dialects.vector_ext import Layout, Split, Spread
 from xdsl_streamhal.pipelines import new_context
 from xdsl_streamhal.transforms.vector_distribute import (
@@ -250,3 +251,20 @@ def test_validate_compares_the_whole_run_with_the_distributed_one():
             return [Forgetful(), *default_patterns()]
 
     assert not sh.validate(EXAMPLES / "small_softmax.mlir", Wrong())
+
+
+def test_a_called_function_guards_its_exchange_against_its_last_call():
+    change = f"%y = iree_vector_ext.to_layout %x to layout({lanes_1d(batch=2)}) : vector<64xf32>\n"
+    callee = kernel(TWO, read("x") + change + write("y"), name="copy").replace("func.func", "func.func private")
+    calls = "".join(f"func.call @copy(%a, {each}) : (memref<64xf32>, memref<64xf32>) -> ()\n" for each in ("%o", "%p"))
+    (_, *copies), counters = run(callee + kernel(TWO + ", %p: memref<64xf32>", calls), RAMP, 0 * RAMP, 0 * RAMP)
+    assert np.array_equal(copies, [RAMP, RAMP]) and counters["barriers"] == 4
+
+
+def test_the_flags_of_run_give_the_pass_its_sizes(tmp_path, capsys):
+    body = read("x", anchor=lanes_1d(64)) + write("x")
+    (path := tmp_path / "a.mlir").write_text(f"func.func @f({TWO}) {{\n" + kernel(TWO, body).partition("\n")[2])
+    command = ["run", str(path), "-p", PASS, "--target=simt", "--input=64xf32=3", "--input=64xf32=0", "--stats"]
+    assert main([*command, *["--expected_output=64xf32=3"] * 2, "--workgroup-size=16,4", "--subgroup-size=64"]) == 0
+    assert "global_store_sectors: 8" in capsys.readouterr().err
+    assert main(command) == 1 and "no workgroup size" in capsys.readouterr().err

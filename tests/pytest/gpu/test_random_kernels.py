@@ -55,7 +55,7 @@ def test_the_picture_and_a_regrouped_layout_name_the_same_holders(generator):
     lists = random_layout(generator, shape, 4, 32)
     drawn, expected = Layout.of_tiles(*lists), holders(lists)
     assert [list(holder_of(drawn, each)) for each in np.ndindex(*shape)] == expected.tolist(), layout(*lists)
-    assert regrouped(drawn, shape).has_owners_of(drawn)
+    assert [each.ownership for each in regrouped(drawn, shape)] == [each.ownership for each in drawn]
     rows = generator.choice(divisors(len(expected)))
     if other := regrouped(drawn, [rows, len(expected) // rows]):
         np.testing.assert_array_equal(holders(other.tiles().values())[:, :2], expected[:, :2])

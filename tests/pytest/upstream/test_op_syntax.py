@@ -20,6 +20,14 @@ arith.select %tb, %t, %t : tensor<4xi1>, tensor<4xf32>
 arith.index_castui %i nneg : i32 to index
 arith.index_cast %ti : tensor<4xi32> to tensor<4xindex>
 arith.remf %f, %f : f32
+affine.linearize_index disjoint [%n, %n] by (2, %n) : index
+affine.delinearize_index %n into (4) : index, index
+gpu.thread_id x upper_bound 64
+gpu.barrier memfence [#gpu.address_space<workgroup>]
+gpu.subgroup_reduce maximumf %f uniform cluster(size = 4, stride = 2) : (f32) -> f32
+gpu.shuffle xor %f, %i, %i : f32
+vector.constant_mask [2] : vector<4xi1>
+%v = vector.step : vector<4xindex>  vector.shape_cast %v : vector<4xindex> to vector<2x2xindex>
 arith.maximumnumf %f, %f : f32
 arith.flush_denormals %f : f32
 arith.convertf %h : f16 to bf16
@@ -187,6 +195,7 @@ linalg.fill ins(%f : f32) outs(%z : tensor<f32>) -> tensor<f32>
 """.strip().splitlines()
 
 MISREAD_BY_STOCK_XDSL = """
+vector.transfer_read %m[%n], %f {foo} : memref<4xf32>, vector<4xf32>
 arith.constant dense<0xFF800000> : tensor<4xf32>
 arith.constant dense<[0.0, -0.0]> : tensor<2xf32>
 arith.constant dense<[0x7FC1, 1.5]> : tensor<2xbf16>

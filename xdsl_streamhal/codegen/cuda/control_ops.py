@@ -100,4 +100,5 @@ def call(writer: Writer, op: func.CallOp) -> list[Any]:
     writer.callers.append(op)
     results = writer.write(callee.regions[0].block, [writer[each] for each in op.operands])
     writer.callers.pop()
+    writer.homes.clear()  # The next call must not fill this one's arrays.
     return results

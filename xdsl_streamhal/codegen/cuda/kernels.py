@@ -15,17 +15,18 @@ from xdsl.utils.target import Target
 from xdsl_streamhal.analysis.memory_roots import is_only_read
 from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.analysis.workgroups import TRANSLATION_INFO, WorkgroupShape, workgroup_of
-from xdsl_streamhal.codegen.cuda import control_ops, memory_ops  # noqa: F401  # pyright: ignore[reportUnusedImport]
+from xdsl_streamhal.codegen.cuda import control_ops, memory_ops, memref_ops  # noqa: F401 (they register their rules)
 from xdsl_streamhal.codegen.cuda.numbers import number_of
 from xdsl_streamhal.codegen.cuda.scalar_ops import WARP_SIZE, thread_number
 from xdsl_streamhal.codegen.cuda.source import Names, Refusal, helpers_for
 from xdsl_streamhal.codegen.cuda.values import Index, Memory, entries, registers
-from xdsl_streamhal.codegen.cuda.writer import SIMULATOR_ADVICE, Writer
+from xdsl_streamhal.codegen.cuda.writer import Writer
 from xdsl_streamhal.diagnostics import UnsupportedError, error_at
 from xdsl_streamhal.interpreter.buffers import row_major_strides
 from xdsl_streamhal.upstream.gpu import is_workgroup_memory
 from xdsl_streamhal.upstream.syntax import shape_of
 
+SIMULATOR_ADVICE = "--target=simt can run it"
 MAX_THREADS = 1024
 MAX_THREADS_ALONG_Z = 64
 MAX_SHARED_BYTES = 48 * 1024
@@ -76,7 +77,7 @@ def kernel_of(function: Operation, workgroup: WorkgroupShape, names: Names | Non
         arguments = [_argument(writer, each) for each in body.block.args]
         for op in function.walk():
             if isinstance(op, memref.GetGlobalOp):
-                memory_ops.declare_global(writer, op)
+                memref_ops.declare_global(writer, op)
         results = writer.write(body.block, [value for value, _ in arguments])
         parameters = [each for _, declared in arguments for each in declared] + _store_results(
             writer, function, results

@@ -1,127 +1,34 @@
-"""Memrefs, and the ops that move elements between them and registers."""
+"""The ops that move elements between memory and registers."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from xdsl.dialects import memref, vector
-from xdsl.dialects.builtin import DYNAMIC_INDEX, UnitAttr
-from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.traits import SymbolTable
+from xdsl.ir import Operation, SSAValue
 
-from xdsl_streamhal.analysis.slices import kept_dimensions
 from xdsl_streamhal.codegen.cuda.numbers import BOOL, INDEX, number_of
-from xdsl_streamhal.codegen.cuda.scalar_ops import literal, literals
+from xdsl_streamhal.codegen.cuda.scalar_ops import literal
 from xdsl_streamhal.codegen.cuda.source import Refusal
-from xdsl_streamhal.codegen.cuda.values import Index, Memory, Registers, registers, start_of_run, variable_of
+from xdsl_streamhal.codegen.cuda.values import (
+    ALIGNMENT,
+    ONE,
+    Index,
+    Memory,
+    Registers,
+    registers,
+    start_of_run,
+    variable_of,
+)
 from xdsl_streamhal.codegen.cuda.vector_ops import counting
 from xdsl_streamhal.codegen.cuda.writer import Writer, rule
 from xdsl_streamhal.interpreter.vectors import placed
 from xdsl_streamhal.upstream import vector as more_vector
-from xdsl_streamhal.upstream.gpu import is_workgroup_memory
 from xdsl_streamhal.upstream.syntax import shape_of
-
-ALIGNMENT = 16
-_ONE = Index(constant=1)
-
-
-def _array(writer: Writer, name: str | None, type_: Attribute, qualifier: str, initial: str = "") -> Memory:
-    number, shape = number_of(type_), shape_of(type_)
-    if DYNAMIC_INDEX in shape:
-        raise Refusal("the size of a buffer must be constant")
-    name, count = writer.names.claim(name), max(math.prod(shape), 1)
-    if is_workgroup_memory(type_):
-        qualifier = "__shared__ "
-        writer.shared_bytes += -(-count * number.size // ALIGNMENT) * ALIGNMENT
-    writer.body.add(f"{qualifier}__align__({ALIGNMENT}) {number.name} {name}[{count}]{initial};", name)
-    return Memory.dense(name, number, tuple(map(writer.index, shape)), is_local=True)
-
-
-@rule
-def allocate(writer: Writer, op: memref.AllocOp | memref.AllocaOp) -> list[Memory]:
-    return [_array(writer, op.memref.name_hint or "buffer", op.memref.type, "")]
-
-
-@rule
-def deallocate(writer: Writer, op: memref.DeallocOp) -> None:
-    """Buffers end with the kernel."""
-
-
-def declare_global(writer: Writer, op: memref.GetGlobalOp) -> None:
-    """At the start of the kernel, where all its uses see it. One that needs a lasting state is left out."""
-    variable: Any = SymbolTable.lookup_symbol(op, op.name_)
-    if variable not in writer.globals and is_workgroup_memory(op.memref.type):
-        writer.globals[variable] = _array(writer, op.name_.string_value(), op.memref.type, "")
-    elif (
-        variable not in writer.globals
-        and variable.constant is not None
-        and not isinstance(variable.initial_value, UnitAttr)
-    ):
-        initial = f" = {{{', '.join(literals(variable.initial_value, number_of(op.memref.type)).flat)}}}"
-        writer.globals[variable] = _array(writer, op.name_.string_value(), op.memref.type, "static const ", initial)
-
-
-@rule
-def get_global(writer: Writer, op: memref.GetGlobalOp) -> list[Memory]:
-    if (variable := SymbolTable.lookup_symbol(op, op.name_)) not in writer.globals:
-        raise Refusal("a global must be a constant or in workgroup memory, and the kernel itself must name it")
-    return [writer.globals[variable]]
-
-
-@rule
-def same_memory(
-    writer: Writer, op: memref.CastOp | memref.MemorySpaceCastOp | memref.AssumeAlignmentOp
-) -> list[Memory]:
-    return [writer[op.operands[0]]] * len(op.results)
-
-
-@rule
-def dimension(writer: Writer, op: memref.DimOp) -> list[Registers]:
-    index, sizes = writer.index(op.index), writer[op.source].sizes
-    if index.terms or not 0 <= index.constant < len(sizes):
-        raise Refusal("the dimension must be a constant within the rank")
-    return [registers(sizes[index.constant].operand)]
-
-
-def _mixed(writer: Writer, static: Any, dynamic: Sequence[SSAValue]) -> tuple[Index, ...]:
-    operands = iter(dynamic)
-    return tuple(writer.index(next(operands) if each == DYNAMIC_INDEX else each) for each in static.get_values())
-
-
-@rule
-def subview(writer: Writer, op: memref.SubviewOp) -> list[Memory]:
-    memory, kept = writer[op.source], kept_dimensions(op, op.result.type)
-    sizes, steps = _mixed(writer, op.static_sizes, op.sizes), _mixed(writer, op.static_strides, op.strides)
-    offset = memory.place(list(_mixed(writer, op.static_offsets, op.offsets)))
-    strides = tuple(memory.strides[each] * steps[each] for each in kept)
-    return [replace(memory, sizes=tuple(sizes[each] for each in kept), strides=strides, offset=offset)]
-
-
-@rule
-def reinterpret(writer: Writer, op: memref.ReinterpretCastOp) -> list[Memory]:
-    sizes, strides = _mixed(writer, op.static_sizes, op.sizes), _mixed(writer, op.static_strides, op.strides)
-    return [
-        replace(
-            writer[op.source], sizes=sizes, strides=strides, offset=_mixed(writer, op.static_offsets, op.offsets)[0]
-        )
-    ]
-
-
-@rule
-def reshape(writer: Writer, op: memref.CollapseShapeOp | memref.ExpandShapeOp) -> list[Memory]:
-    memory, groups = writer[op.src], [[each.value.data for each in group] for group in op.reassociation]
-    if isinstance(op, memref.ExpandShapeOp):
-        sizes = _mixed(writer, op.static_output_shape, op.output_shape)
-        inner = [Memory.dense("", memory.number, tuple(sizes[each] for each in group)).strides for group in groups]
-        strides = tuple(each * stride for group, stride in zip(inner, memory.strides, strict=True) for each in group)
-        return [replace(memory, sizes=sizes, strides=strides or (_ONE,) * len(sizes))]
-    sizes = tuple(math.prod((memory.sizes[each] for each in group), start=_ONE) for group in groups)  # pyright: ignore
-    innermost = [next((each for each in group[::-1] if memory.sizes[each] != _ONE), group[-1]) for group in groups]
-    return [replace(memory, sizes=sizes, strides=tuple(memory.strides[each] for each in innermost))]
 
 
 def _stored(memory: Memory) -> str | None:
@@ -198,7 +105,7 @@ class _Box:
 
     @property
     def run_length(self) -> int:
-        return self.shape[-1] if self.shape and self.memory.strides[self.dimensions[-1]] == _ONE else 1
+        return self.shape[-1] if self.shape and self.memory.strides[self.dimensions[-1]] == ONE else 1
 
     def runs(self, values: Registers) -> Iterator[tuple[Index, Registers, Registers]]:
         """For each stretch of neighbouring elements: where it starts in memory, its registers and its mask."""

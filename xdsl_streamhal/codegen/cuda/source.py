@@ -51,7 +51,7 @@ class Names:
 
     def __init__(self, *reserved: str) -> None:
         helpers = (name for names, _ in _helpers() for name in names)
-        self._next_suffix = dict.fromkeys([*WORD.findall(_KEYWORDS_AND_MACROS), *helpers, *reserved], 1)
+        self._next_suffix = dict.fromkeys([*WORD.findall(_KEYWORDS_AND_MACROS), *helpers, *reserved], 0)
 
     def claim(self, wanted: str | None, suffix: str = "") -> str:
         stem = "_".join(re.findall("[a-z0-9]+", (wanted or "").lower()[:_MAX_NAME_LENGTH]))

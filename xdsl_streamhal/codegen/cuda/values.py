@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,6 +19,9 @@ Registers: TypeAlias = NDArray[Any]
 
 Ops that only move elements move these texts, and leave nothing in the output.
 """
+
+ALIGNMENT = 16
+"""The bytes of which every allocation starts at a multiple."""
 
 COUNTER = "i"
 _ENTRY = re.compile(r"(\w+)\[(\d+)]")
@@ -108,9 +113,16 @@ class Index:
         return " + ".join([*self.terms, *([str(self.constant)] if self.constant or not self.terms else [])])
 
 
+ONE = Index(constant=1)
+
+
+def product(factors: Iterable[Index]) -> Index:
+    return reduce(Index.__mul__, factors, ONE)
+
+
 @dataclass(frozen=True)
 class Memory:
-    """A memref. Its allocation starts at a multiple of 16 bytes."""
+    """A memref."""
 
     base: str
     number: Number
@@ -122,7 +134,7 @@ class Memory:
 
     @staticmethod
     def dense(base: str, number: Number, sizes: tuple[Index, ...], is_local: bool = False) -> Memory:
-        strides = tuple(math.prod(sizes[at + 1 :], start=Index(constant=1)) for at in range(len(sizes)))  # pyright: ignore
+        strides = tuple(product(sizes[at + 1 :]) for at in range(len(sizes)))
         return Memory(base, number, sizes, strides, is_local=is_local)
 
     def place(self, indices: list[Index]) -> Index:

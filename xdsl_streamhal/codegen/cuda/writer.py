@@ -28,7 +28,6 @@ from xdsl_streamhal.codegen.cuda.values import (
 from xdsl_streamhal.diagnostics import UnsupportedError, error_at
 from xdsl_streamhal.upstream.syntax import shape_of
 
-SIMULATOR_ADVICE = "--target=simt can run it"
 ELEMENTWISE = "elementwise"
 _MAX_UNROLLED = 4096
 
@@ -85,7 +84,7 @@ class Writer:
         *ops, end = block.ops
         for op in ops:
             try:
-                if (write := _RULES.get(type(op)) or (is_elementwise(op) and _RULES[ELEMENTWISE])) is False:
+                if (write := _RULES.get(type(op)) or (_RULES[ELEMENTWISE] if is_elementwise(op) else None)) is None:
                     raise Refusal("it has no counterpart there")
                 self.values.update(zip(op.results, write(self, op) or (), strict=True))
             except Refusal as refusal:

@@ -138,10 +138,6 @@ class Layout:
         """The layout of these dimensions, in this order. None stands for a dimension of size 1."""
         return Layout(tuple(Split() if each is None else self.splits[each] for each in dimensions))
 
-    def has_owners_of(self, other: Layout) -> bool:
-        """Whether each thread holds the same elements in both, so that a change needs only its registers."""
-        return all(mine.ownership == theirs.ownership for mine, theirs in zip(self, other, strict=True))
-
     def element_tiles(self) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
         """For each element tile, its position in the thread's vector and its offsets from the thread's first index."""
         for position in itertools.product(*map(range, self.thread_shape[: 2 * self.rank])):

@@ -94,7 +94,7 @@ class Shapes(InterpreterFunctions):
 
     def insert(self, machine: Machine, op: vector.InsertOp) -> Results:
         lead = _lead(machine, *op.operands)
-        result = np.array(_with_lead(machine, op.dest, lead), order="C")
+        result = np.array(_with_lead(machine, op.dest, lead), order="F")
         result[_position(machine, op, op.dest, lead)] = machine.value_of(op.source)
         return (result[()],)
 
@@ -103,7 +103,7 @@ class Shapes(InterpreterFunctions):
         return (machine.value_of(op.source)[_box(op.starts + [0] * (len(shape) - len(op.starts)), shape)],)
 
     def insert_slice(self, machine: Machine, op: more_vector.InsertStridedSliceOp) -> Results:
-        result = np.array(_with_lead(machine, op.dest, _lead(machine, *op.operands)), order="C")
+        result = np.array(_with_lead(machine, op.dest, _lead(machine, *op.operands)), order="F")
         rank = rank_of(op.dest)
         part = placed(machine.value_of(op.source), range(rank - rank_of(op.source), rank), rank)
         result[_box(op.starts, part.shape[part.ndim - rank :])] = part

@@ -97,7 +97,7 @@ def _transfer(machine: Machine, op: more_vector.Transfer) -> Access:
     memory, mask = machine.value_of(op.source), None
     indices = [as_vector(machine.value_of(each), len(shape)) for each in op.indices]
     for dimension, offsets, is_in_bounds in steps:
-        index = indices[dimension] = indices[dimension] + offsets
+        index = indices[dimension] = np.add(indices[dimension], offsets, order="F")
         if not is_in_bounds:
             mask = _both(mask, (index >= 0) & (index < memory.shape[dimension]))
     for each in _masks(machine, op):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, NoReturn, Self
 import numpy as np
 
 from xdsl_streamhal.codegen.cuda import Kernel
-from xdsl_streamhal.codegen.cuda.memory_ops import ALIGNMENT
+from xdsl_streamhal.codegen.cuda.values import ALIGNMENT
 from xdsl_streamhal.diagnostics import CallError, error_at
 from xdsl_streamhal.interpreter.buffers import row_major_strides
 from xdsl_streamhal.interpreter.calling import checked_inputs

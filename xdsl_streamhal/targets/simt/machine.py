@@ -42,6 +42,7 @@ _DIALECTS = (
     "ub",
     "vector",
 )
+_UTIL_OPS = ("util.call", "util.return", "util.optimization_barrier")
 
 
 def value_name(value: SSAValue, otherwise: str) -> str:
@@ -66,7 +67,7 @@ class SimtMachine(Machine):
     def can_run(self, op: Operation) -> bool:
         """Ops of other dialects would pass the checks by, unless the user gave their meaning."""
         if op.name.partition(".")[0] not in _DIALECTS:
-            return op.name in self._implementations
+            return op.name in self._implementations or (op.name in _UTIL_OPS and super().can_run(op))
         return not any(isinstance(each, TensorType) for each in op.result_types) and super().can_run(op)
 
     def call_entry(self, function: Operation, args: PythonValues) -> PythonValues:

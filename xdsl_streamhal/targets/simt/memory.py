@@ -68,6 +68,12 @@ class _Located:
         return (self.elements[:, None] * count + np.arange(count)).reshape(-1), np.repeat(self.threads, count)
 
 
+def _by_element(values: Value, shape: tuple[int, ...]) -> Array:
+    """Flat, with the threads innermost."""
+    stretched = values if values.shape == shape else np.broadcast_to(values, shape)
+    return np.ascontiguousarray(stretched.transpose(*range(1, len(shape)), 0)).reshape(-1)
+
+
 class CheckedMemory(PlainMemory):
     def __init__(self, machine: SimtMachine) -> None:
         self.machine = machine
@@ -108,11 +114,13 @@ class CheckedMemory(PlainMemory):
             if allocation.reads:
                 allocation.reads.record(units, self.clock.stamps(at.op, threads))
             self._count(at, "global_load_sectors")
-        shape, found = (self.machine.threads.count, *access.shape), at.contents[at.elements]
+        found = at.contents[at.elements]
         if at.selected is not None:
-            found, some = np.zeros(shape, found.dtype), found
+            found, some = np.zeros(at.selected.size, found.dtype), found
             found[at.selected] = some
-        return access.memory.element.normalized(found.reshape(shape))
+        return access.memory.element.normalized(
+            found.reshape(*access.shape, -1).transpose(-1, *range(len(access.shape)))
+        )
 
     def store(self, access: Access, values: Value) -> None:
         at = self._flatten(access, "writes")
@@ -121,9 +129,9 @@ class CheckedMemory(PlainMemory):
             return
         if not access.memory.buffer.data.flags.writeable:
             raise faults.read_only_write()
-        values = np.broadcast_to(values, (self.machine.threads.count, *access.shape))
+        values = _by_element(values, (self.machine.threads.count, *access.shape))
         raw = f"u{values.itemsize}" if values.itemsize <= 8 else f"V{values.itemsize}"
-        values = (values.reshape(-1) if at.selected is None else values[at.selected]).view(raw)
+        values = (values if at.selected is None else values[at.selected]).view(raw)
         contents = at.contents.view(raw)
         if allocation.reads and (rivals := allocation.reads.rivals(units, threads)) is not None:
             self._race(at, "writes", "read", rivals)
@@ -167,7 +175,8 @@ class CheckedMemory(PlainMemory):
                 self._check_bounds(
                     access, allocation, verb, outside, selected, f"dimension {dimension} has size {extent}"
                 )
-            elements = elements + (index if window.strides[dimension] == 1 else index * window.strides[dimension])
+            stride = window.strides[dimension]
+            elements = np.add(elements, index if stride == 1 else index * stride, order="F")
         # A view may reach beyond what was allocated.
         capacity = allocation.size * allocation.unit // size
         if window is not allocation.window and elements.view(np.uint64).max() >= capacity:
@@ -177,15 +186,19 @@ class CheckedMemory(PlainMemory):
             elements = elements + as_vector(machine.threads.ids * capacity, rank)
 
         threads = machine.threads.owners(math.prod(access.shape))
-        elements = elements if elements.shape == shape else np.broadcast_to(elements, shape)
+        elements = _by_element(elements, shape)
         if selected is not None:
-            elements, threads = elements[selected], threads.reshape(shape)[selected]
+            selected = _by_element(selected, shape)
+            elements, threads = elements[selected], threads[selected]
         contents = allocation.data[: allocation.data.size // size * size].view(window.element.dtype)
-        return _Located(access.op, allocation, selected, threads, elements.reshape(-1), contents)
+        return _Located(access.op, allocation, selected, threads, elements, contents)
 
     def _count(self, at: _Located, global_counter: str) -> None:
-        size = at.contents.itemsize
-        subgroups, addresses = self.machine.threads.subgroups[at.threads], at.elements * size
+        size, subgroups = at.contents.itemsize, self.machine.threads.subgroups
+        if at.selected is None:
+            addresses = at.elements.reshape(-1, len(subgroups)) * size
+        else:
+            subgroups, addresses = subgroups[at.threads], at.elements * size
         if at.allocation.space == "global":
             self.counters[global_counter] += sector_count(subgroups, addresses)
         elif at.allocation.space == "workgroup":

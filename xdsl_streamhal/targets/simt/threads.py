@@ -23,9 +23,9 @@ class Threads:
         self._owners: dict[int, Array] = {}
 
     def owners(self, per_thread: int) -> Array:
-        """The thread of each element, where each thread has so many."""
+        """The thread of each element, where all threads in turn have so many."""
         if per_thread not in self._owners:
-            self._owners[per_thread] = np.repeat(self.ids, per_thread)
+            self._owners[per_thread] = np.tile(self.ids, per_thread)
         return self._owners[per_thread]
 
     def name(self, thread: Any) -> str:

@@ -82,6 +82,7 @@ class DistributeRead(DistributionPattern):
                         op.source, indices, op.padding, type_, op.in_bounds, op.permutation_map, tile_mask
                     )
                 )
+                reads[indices].name_hint = op.result.name_hint
             tiles[position] = reads[indices]
         rewriter.replace_distributed(op, [from_tiles(rewriter, tiles, layout.thread_shape)])
 
