@@ -127,11 +127,10 @@ def _crop(op: tensor.ExtractSliceOp) -> Crop:
 
 def cast_of(op: Operation) -> Cast | None:
     name = op.name.removeprefix("arith.")
-    return (
-        Cast(name, Form.of(op.results[0].type).element)
-        if name in CASTS and "roundingmode" not in op.properties
-        else None
-    )
+    if name not in CASTS or "roundingmode" in op.properties:
+        return None
+    cast = Cast(name, Form.of(op.results[0].type).element)
+    return None if cast.problem(Form.of(op.operands[0].type)) else cast
 
 
 def broadcast_of(op: Operation | Block) -> Input | None:

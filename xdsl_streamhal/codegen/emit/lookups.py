@@ -84,10 +84,7 @@ def _permuted(evaluator: Evaluator, expr: Expr, point: Point) -> Value:
         picks = [min(first + lane, lanes - 1) for lane in range(PERMUTE_LANES)]
         anchors = evaluator.value(lowest, point).shuffle([each - each % reach.lanes for each in picks])
         places = evaluator.value(offsets, point).shuffle(picks) - anchors + delta
-        if reach.is_aligned:
-            indices = places.binary("lshr", 2)
-        else:
-            indices = _reinterpreted(places * 0x01010101 + 0x03020100, _BYTES)
+        indices = places >> 2 if reach.is_aligned else _reinterpreted(places * 0x01010101 + 0x03020100, _BYTES)
         groups = [each // reach.lanes for each in picks]
         part = _permute(windows[groups[0]], indices)
         for group in range(groups[0] + 1, groups[-1] + 1):

@@ -97,10 +97,12 @@ class Reading:
             pixel_bytes += self._pixel_bytes(channels.loop)
         base = self._address + self._position(tap, at, [lanes, *([channels] if channels else [])]) * size
         end = self._address + self._tables.at(self._spans, self._member) * size
-        own, lowest, highest = ((each * lanes.step * size).astype(np.int32) for each in (lanes.table, *lanes.bounds))
+        own, lowest, highest = (each * lanes.step * size for each in (lanes.table, *lanes.bounds))
         room = (self._spans - sum(axis.last for axis in tap.axes)) * size
         reach = self._reach(lowest, highest + pixel_bytes, int(room.min()))
-        offsets, anchors = (self._tables.at(each, self._member, at[lanes.loop]) for each in (own, lowest))
+        offsets, anchors = (
+            self._tables.at(each.astype(np.int32), self._member, at[lanes.loop]) for each in (own, lowest)
+        )
         if size >= WORD_BYTES:
             return lookup(self._stored, base, end, offsets, anchors, delta, reach)
         word = lookup("i32", base, end, offsets, anchors, delta - delta % WORD_BYTES, reach)

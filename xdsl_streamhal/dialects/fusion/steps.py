@@ -81,12 +81,7 @@ class Cast:
         return Form(form.shape, self.element)
 
     def problem(self, form: Form) -> str | None:
-        try:
-            if not isinstance(self.element, ShapedType):
-                return self.example(form.element).verify()
-        except (VerifyException, AttributeError):
-            pass
-        return f"{self.name} cannot turn {form.element} into {self.element}"
+        return None if _is_valid(self, form.element) else f"{self.name} cannot turn {form.element} into {self.element}"
 
     def applied_to(self, value: SSAValue) -> Operation:
         """The op, on a scalar or on a tensor."""
@@ -102,6 +97,20 @@ class Cast:
 def _cast_types() -> dict[str, type[IRDLOperation]]:
     upstream.mend("arith")
     return {each.name: each for each in arith.Arith.operations if issubclass(each, IRDLOperation)}
+
+
+@cache
+def _is_valid(cast: Cast, element: Attribute) -> bool:
+    if isinstance(cast.element, ShapedType):
+        return False
+    try:
+        cast.example(element).verify()
+    except (VerifyException, AttributeError):
+        return False
+    if isinstance(element, AnyFloat) and isinstance(cast.element, AnyFloat) and cast.name != "bitcast":
+        growth = cast.element.bitwidth - element.bitwidth
+        return growth > 0 if cast.name == "extf" else growth < 0
+    return True
 
 
 @cache

@@ -20,6 +20,10 @@ _Layer: TypeAlias = Sequence[tuple[Any, Form]]
 """One step of each member, and what it reads."""
 
 
+def _equality(left: SSAValue, right: SSAValue) -> Operation:
+    return arith.CmpiOp(left, right, "eq")
+
+
 class Sampler:
     """Writes into the body of a loop nest over the members of a region. What differs between them comes from tables."""
 
@@ -90,7 +94,7 @@ class Sampler:
             if all(isinstance(each, int) for each in sizes[d]):
                 return between
             # A size that stays the same is not interpolated: that would spread infinities to their neighbours.
-            is_same = self._inside.insert(arith.CmpiOp(*map(self._value, sizes[d]), "eq")).result
+            is_same = self._apply(_equality, *sizes[d])
             return self._apply(arith.SelectOp, is_same, low, between)
 
         result = interpolated(list(sizes), at)
