@@ -32,6 +32,7 @@ IREE_BEST = [
 ]
 DTYPES = {"f32": "float32", "f16": "float16", "i8": "int8", "i32": "int32"}
 ROUNDS, ROUND_SECONDS, TOLERANCE = 3, 0.15, 1e-3
+LIMIT_TURNS = 6
 
 
 def inputs_of(workload: Workload, seed: int) -> list[np.ndarray]:
@@ -133,33 +134,50 @@ def cold_seconds(workload: Workload, folder: Path) -> tuple[float, float]:
     return ours, theirs
 
 
-def share_of_limit(workload: Workload, seconds: float, peak_flops: float) -> str:
-    from limits import peak_bandwidth
+def working_set(workload: Workload) -> int:
+    """Two sets of inputs take turns, so both pass through the caches."""
+    return bytes_of(workload) + sum(each.nbytes for each in inputs_of(workload, 0))
 
-    if bytes_of(workload) < 1 << 16:
+
+def share_of_limit(workload: Workload, seconds: float, flops: float, bandwidth: float) -> str:
+    if bytes_of(workload) < 1 << 16 or workload.result.element != "f32":
         return "-"
-    # Two sets of inputs take turns, so twice their bytes pass through the caches.
-    moving = bytes_of(workload) / peak_bandwidth(
-        sum(each.nbytes for each in inputs_of(workload, 0)) + bytes_of(workload)
-    )
-    computing = workload.graph.flops / peak_flops
+    moving, computing = bytes_of(workload) / bandwidth, workload.graph.flops / flops
     return f"{max(moving, computing) / seconds:.0%} of {'FLOP rate' if computing > moving else 'bandwidth'}"
 
 
-def report(workloads: list[Workload], cold: bool) -> None:
+def limit_column(times: dict[Workload, tuple[float, float]]) -> dict[Workload, str]:
     from limits import peak_bandwidth, peak_flops
 
-    flops = peak_flops()
-    print(f"Peak: {flops / 1e9:.0f} GFLOP/s in f32; {peak_bandwidth(1 << 29) / 1e9:.0f} GB/s from main memory\n")
+    # A shared machine has slow spells, so each limit is the best of several turns.
+    sizes = [*map(working_set, times), 1 << 29]
+    turns = [[*map(peak_bandwidth, sizes), peak_flops()] for _ in range(LIMIT_TURNS)]
+    *bandwidths, from_memory, flops = map(max, zip(*turns, strict=True))
+    print(f"Peak: {flops / 1e9:.0f} GFLOP/s in f32; {from_memory / 1e9:.0f} GB/s from main memory\n")
+    return {
+        workload: f" {share_of_limit(workload, times[workload][0], flops, bandwidth)} |"
+        for workload, bandwidth in zip(times, bandwidths, strict=True)
+    }
+
+
+def measure_all(workloads: list[Workload], cold: bool) -> dict[Workload, tuple[float, float]]:
+    times: dict[Workload, tuple[float, float]] = {}
+    for workload in workloads:
+        with tempfile.TemporaryDirectory() as folder:
+            ours, theirs = times[workload] = (cold_seconds if cold else steady_seconds)(workload, Path(folder))
+        print(f"{len(times)}/{len(workloads)} {workload.name}: {theirs / ours:.2f}", file=sys.stderr)
+    return times
+
+
+def report(times: dict[Workload, tuple[float, float]], cold: bool) -> None:
+    shares = {} if cold else limit_column(times)
     print(f"| Workload | Ours (ms) | IREE (ms) | IREE / ours |{'' if cold else ' Share of the limit |'}")
     print("|---|--:|--:|--:|" + ("" if cold else "---|"))
     ratios: dict[str, list[float]] = {}
-    for workload in workloads:
-        with tempfile.TemporaryDirectory() as folder:
-            ours, theirs = (cold_seconds if cold else steady_seconds)(workload, Path(folder))
+    for workload, (ours, theirs) in times.items():
         ratios.setdefault(workload.group, []).append(theirs / ours)
-        share = "" if cold else f" {share_of_limit(workload, ours, flops)} |"
-        print(f"| `{workload.name}` | {ours * 1e3:.4g} | {theirs * 1e3:.4g} | {theirs / ours:.2f} |{share}", flush=True)
+        figures = f"{ours * 1e3:.4g} | {theirs * 1e3:.4g} | {theirs / ours:.2f}"
+        print(f"| `{workload.name}` | {figures} |{shares.get(workload, '')}")
     print()
     for group, found in ratios.items():
         print(f"{group}: geometric mean {statistics.geometric_mean(found):.2f}, lowest {min(found):.2f}")
@@ -196,7 +214,7 @@ def main() -> None:
     elif arguments.export:
         export(chosen, arguments.export)
     else:
-        report(chosen, arguments.cold)
+        report(measure_all(chosen, arguments.cold), arguments.cold)
 
 
 if __name__ == "__main__":

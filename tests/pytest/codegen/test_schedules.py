@@ -65,6 +65,16 @@ def test_neighbours_that_overlap_at_the_edge_accumulate_in_place_once():
     np.testing.assert_array_equal(dispatch.run(result, in_place_of=output), expected)
 
 
+@pytest.mark.parametrize("second", ["j", "i", "b, j", "b, i, j"])
+def test_many_short_rows(second):
+    rng, dispatch, extents = np.random.default_rng(0), Dispatch(), {"b": 2, "i": 1190, "j": 3}
+    x, y = (rng.integers(-9, 9, [extents[loop] for loop in each], np.int32) for each in ("bij", second.split(", ")))
+    inputs, body = [dispatch.input(x), dispatch.input(y)], "%r = arith.muli %a0, %a1 : i32\nlinalg.yield %r : i32"
+    result = dispatch.generic("bij", ["b, i, j", second, "b, i, j"], inputs, inputs[:1], body)
+    got = dispatch.run(result, vectors="avx512", in_place_of=inputs[0])
+    np.testing.assert_array_equal(got, np.einsum(f"bij,{second.replace(', ', '')}->bij", x, y))
+
+
 @pytest.mark.parametrize(("dynamic", "rows"), [(False, 1296), (False, 1301), (True, 1304)])
 def test_a_transpose_too_large_for_the_caches(dynamic, rows):
     x, dispatch = np.arange(rows * 1290, dtype=np.int32).reshape(rows, 1290), Dispatch(dynamic)

@@ -16,6 +16,7 @@ from xdsl_streamhal.codegen.schedule.contractions import Contraction, best_contr
 from xdsl_streamhal.codegen.schedule.costs import guess
 from xdsl_streamhal.codegen.schedule.nests import Nest, scalar_nest, schedule_nest, vector_loop
 from xdsl_streamhal.codegen.schedule.products import as_dot_products, in_pairs, in_parts
+from xdsl_streamhal.codegen.schedule.short_rows import as_long_rows
 
 Step = Nest | Contraction
 
@@ -47,7 +48,7 @@ def schedule(stage: Stage, processor: Processor, may_cut: bool = True) -> list[S
         if may_cut and (length := _part_length(folds[0], stage, processor)):
             first, stage = _cut(Fold.of(folds[0]), stage, length)
             return [schedule_nest(first, processor), *schedule(stage, processor, may_cut=False)]
-    return [schedule_nest(stage, processor)]
+    return [schedule_nest(each, processor) for each in as_long_rows(stage, processor) or [stage]]
 
 
 def _loops_of(expr: Expr, stage: Stage) -> tuple[Loop, ...]:
