@@ -10,6 +10,7 @@ from typing import Any
 from xdsl_streamhal.codegen import Unsupported
 from xdsl_streamhal.codegen.emit import lookups, reductions, vectors
 from xdsl_streamhal.codegen.emit.arithmetic import from_word, llvm_type, operate
+from xdsl_streamhal.codegen.emit.stores import store_whole
 from xdsl_streamhal.codegen.kernel.expressions import Expr, index, stride, terms_of
 from xdsl_streamhal.codegen.kernel.program import Array, Store
 from xdsl_streamhal.codegen.llvm.builder import Function
@@ -102,7 +103,7 @@ class Evaluator:
     def store(self, stores: Sequence[Store], point: Point) -> None:
         """Loads come before stores, so that a result may take the place of an operand."""
         values = [self.value(store.value, point) for store in stores]
-        if len(stores) > 1 and lookups.store_interleaved(self, stores, values, point):
+        if store_whole(self, stores, values, point):
             return
         for (array, position, _), value in zip(stores, values, strict=True):
             self._write(array, position, value, point)
@@ -143,7 +144,7 @@ class Evaluator:
                 return self._sum(expr, point)
             case "load" | "entry":
                 return self._load(expr.detail, expr.operands[0], point)
-            case "lookup" | "windows":
+            case "lookup" | "windows" | "pixels":
                 return lookups.emit(self, expr, point)
             case "fold":
                 return reductions.emit_fold(self, expr, point)

@@ -1,4 +1,4 @@
-"""Lookups as permutes of a few wide loads where the CPU can, else lane by lane. Also interleaved stores."""
+"""Lookups as permutes of a few wide loads where the CPU can, else lane by lane."""
 
 from __future__ import annotations
 
@@ -6,9 +6,16 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from xdsl_streamhal.codegen.emit.arithmetic import llvm_type
-from xdsl_streamhal.codegen.kernel.expressions import Expr, stride
-from xdsl_streamhal.codegen.kernel.lookups import PERMUTE_LANES, REGISTER_BYTES, WORD_BYTES, Reach, windows_of
-from xdsl_streamhal.codegen.kernel.program import Store
+from xdsl_streamhal.codegen.kernel.expressions import Expr
+from xdsl_streamhal.codegen.kernel.lookups import (
+    PERMUTE_LANES,
+    REGISTER_BYTES,
+    WORD_BYTES,
+    Place,
+    Reach,
+    pixels_of,
+    windows_of,
+)
 from xdsl_streamhal.codegen.llvm.builder import Variable
 from xdsl_streamhal.codegen.llvm.values import I1, I8, I32, I64, PTR, Type, Value
 
@@ -22,6 +29,9 @@ _MIN_PERMUTED_LANES = 4
 def emit(evaluator: Evaluator, expr: Expr, point: Point) -> Any:
     if expr.op == "windows":
         return _windows(evaluator, expr, point)
+    if expr.op == "pixels":
+        deltas = range(0, _pixel_words(expr.detail) * WORD_BYTES, WORD_BYTES)
+        return _collected(evaluator, Place(*expr.operands), expr.detail, deltas, point)
     if expr.detail[1].lanes and point.lanes_of(expr) >= _MIN_PERMUTED_LANES:
         return _permuted(evaluator, expr, point).cast("bitcast", llvm_type(expr.type))
     return _lane_by_lane(evaluator, expr, point)
@@ -34,7 +44,7 @@ def _entries(evaluator: Evaluator, entry: Expr, point: Point, lanes: Sequence[in
 
 
 def _lane_by_lane(evaluator: Evaluator, expr: Expr, point: Point) -> Value:
-    (base, end, offsets, _), (delta, reach), type = expr.operands, expr.detail, llvm_type(expr.type)
+    (base, _, end, offsets, _), (delta, reach), type = expr.operands, expr.detail, llvm_type(expr.type)
     start, lanes = evaluator.value(base, point) + delta, point.lanes_of(expr)
     places, memory = _entries(evaluator, offsets, point, range(lanes)), start.cast("inttoptr", PTR)
     if reach.is_aligned or not reach.nears_end:
@@ -48,11 +58,15 @@ def _lane_by_lane(evaluator: Evaluator, expr: Expr, point: Point) -> Value:
 
 def _windows(evaluator: Evaluator, expr: Expr, point: Point) -> list[list[Value]]:
     """The registers of each group of lanes."""
-    function, (base, end, lowest) = evaluator.function, expr.operands
+    function, (base, next_base, end, _, lowest) = evaluator.function, expr.operands
     reach: Reach = expr.detail
     firsts = _entries(evaluator, lowest, point, range(0, point.lanes_of(expr), reach.lanes))
     steps = range(0, reach.registers * REGISTER_BYTES, REGISTER_BYTES)
     starts = [evaluator.value(base, point) + first + step for first in firsts for step in steps]
+    if next_base is not base:
+        ahead = evaluator.value(next_base, point).cast("inttoptr", PTR)
+        for distance in (first + step for first in firsts for step in steps):
+            function.prefetch(ahead.offset(distance))
     if reach.nears_end:
         limit, variables = evaluator.value(end, point), [Variable(function, _BYTES) for _ in starts]
         fits = starts[-1] + REGISTER_BYTES <= limit
@@ -76,22 +90,40 @@ def _load_up_to(start: Value, limit: Value) -> Value:
 
 
 def _permuted(evaluator: Evaluator, expr: Expr, point: Point) -> Value:
-    (_, _, offsets, lowest), (delta, reach), lanes = expr.operands, expr.detail, point.lanes_of(expr)
-    windows: Any = evaluator.value(windows_of(expr), point)
+    place, (delta, reach), lanes = Place(*expr.operands), expr.detail, point.lanes_of(expr)
+    width, groups = _pixel_words(reach), PERMUTE_LANES // reach.lanes
+    # With many windows, it takes fewer instructions to collect whole pixels from them and then to sort their words.
+    if 2 * max(width, groups) - width + reach.words * (width - 1) < reach.words * (2 * groups - 1) and width <= 4:
+        pixels = evaluator.value(pixels_of(place, reach), point)
+        return pixels.shuffle([lane * width + delta // WORD_BYTES for lane in range(lanes)])
+    return _collected(evaluator, place, reach, [delta], point).shuffle(range(lanes))
+
+
+def _pixel_words(reach: Reach) -> int:
+    return 1 << (reach.words - 1).bit_length()
+
+
+def _collected(evaluator: Evaluator, place: Place, reach: Reach, deltas: Sequence[int], point: Point) -> Value:
+    """Lane after lane, the word at each of the deltas. Spare lanes may follow."""
+    function, lanes = evaluator.function, point.lanes_of(place.offsets)
+    windows: Any = evaluator.value(windows_of(place, reach), point)
+    anchors = evaluator.value(place.lowest, point).shuffle([lane - lane % reach.lanes for lane in range(lanes)])
+    within = evaluator.value(place.offsets, point) - anchors
+    # A permute of bytes wants the index of each byte.
+    within = within >> 2 if reach.is_aligned else within * 0x01010101
+    steps = [each // WORD_BYTES if reach.is_aligned else each * 0x01010101 + 0x03020100 for each in deltas]
     parts: list[Value] = []
-    for first in range(0, lanes, PERMUTE_LANES):
-        # Spare lanes repeat the last one.
-        picks = [min(first + lane, lanes - 1) for lane in range(PERMUTE_LANES)]
-        anchors = evaluator.value(lowest, point).shuffle([each - each % reach.lanes for each in picks])
-        places = evaluator.value(offsets, point).shuffle(picks) - anchors + delta
-        indices = places >> 2 if reach.is_aligned else _reinterpreted(places * 0x01010101 + 0x03020100, _BYTES)
+    for first in range(0, lanes, PERMUTE_LANES // len(deltas)):
+        picks = [min(first + slot // len(deltas), lanes - 1) for slot in range(PERMUTE_LANES)]
+        indices = within.shuffle(picks) + function.vector(steps * (PERMUTE_LANES // len(deltas)), I32)
+        indices = indices if reach.is_aligned else _reinterpreted(indices, _BYTES)
         groups = [each // reach.lanes for each in picks]
         part = _permute(windows[groups[0]], indices)
         for group in range(groups[0] + 1, groups[-1] + 1):
-            is_own = evaluator.function.vector([int(each == group) for each in groups], I1)
+            is_own = function.vector([int(each == group) for each in groups], I1)
             part = is_own.select(_permute(windows[group], indices), part)
         parts.append(part)
-    return _joined(parts).shuffle(range(lanes))
+    return joined(parts)
 
 
 def _permute(window: Sequence[Value], indices: Value) -> Value:
@@ -108,28 +140,9 @@ def _reinterpreted(value: Value, type: Type) -> Value:
     return value if value.type == type else value.function.instruction(type, f"bitcast {value} to {type}")
 
 
-def _joined(parts: Sequence[Value]) -> Value:
+def joined(parts: Sequence[Value]) -> Value:
     """Vectors of one type end to end, perhaps with spare lanes after them."""
     while len(parts) > 1:
         pairs = (parts[first : first + 2] for first in range(0, len(parts), 2))
         parts = [pair[0].shuffle(range(2 * pair[0].lanes), pair[-1]) for pair in pairs]
     return parts[0]
-
-
-def store_interleaved(evaluator: Evaluator, stores: Sequence[Store], values: Sequence[Value], point: Point) -> bool:
-    """Stores whole vectors, if each run of stores to one array fills a range of it together: the channels of pixels."""
-    step = stride(stores[0].position, point.vector) if point.vector and point.lanes > 1 else None
-    count = (step and step.known) or 0
-    if count < 2 or len(stores) % count:
-        return False
-    for place, (array, position, _) in enumerate(stores):
-        first = stores[place - place % count]
-        if array is not first.array or array.type == "i1" or (position - first.position).known != place % count:
-            return False
-        if point.vector is None or stride(position, point.vector) is not step:
-            return False
-    for place in range(0, len(stores), count):
-        planes = _joined([each.broadcast(point.lanes) for each in values[place : place + count]])
-        picks = [channel * point.lanes + lane for lane in range(point.lanes) for channel in range(count)]
-        evaluator.address(stores[place].array, stores[place].position, point).store(planes.shuffle(picks))
-    return True

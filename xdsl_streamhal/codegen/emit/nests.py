@@ -9,7 +9,17 @@ from xdsl_streamhal.codegen.emit.arithmetic import llvm_type
 from xdsl_streamhal.codegen.emit.evaluator import NOWHERE, Evaluator, Point
 from xdsl_streamhal.codegen.emit.tasks import Job, Task, digits
 from xdsl_streamhal.codegen.emit.vectors import transpose_block, vector_steps
-from xdsl_streamhal.codegen.kernel.expressions import Expr, bits_of, bytes_of, ceiling, index, product, stride, symbol
+from xdsl_streamhal.codegen.kernel.expressions import (
+    Expr,
+    bits_of,
+    bytes_of,
+    ceiling,
+    index,
+    product,
+    stride,
+    symbol,
+    walk,
+)
 from xdsl_streamhal.codegen.kernel.folds import Fold, folds_in
 from xdsl_streamhal.codegen.kernel.program import Stage, Store, loads_in
 from xdsl_streamhal.codegen.llvm.processor import CACHE_LINE_BYTES
@@ -114,6 +124,8 @@ def _registers_per_step(stores: Sequence[Store], variable: Expr, native: int) ->
     positions = [*(load.operands[0] for load in loads_in(*values)), *(store.position for store in stores)]
     if any(costs.access_cost(position, variable, native) > native for position in positions):
         return 1
+    if any(expr.op == "lookup" for expr in walk(*values)):
+        return 1  # Its windows fill the registers.
     totals = sum(len(Fold.of(fold).updates) for fold in folds_in(*values) if variable in fold.free)
     return 4 if totals in (1, 2) else 2
 
