@@ -179,6 +179,22 @@ def batch_graph(ops):
     return EXAMPLE["preprocessing"]((64, 64, 3), EXAMPLE["random_boxes"](ops // 7, 64, 64), (4, 4))
 
 
+def slices_graph(ops):
+    """One concat of very many parts."""
+    count, row = ops // 2, "tensor<1x8xf32>"
+    whole = f"tensor<{count}x8xf32>"
+    lines = [f"func.func @main(%x: {whole}) -> {whole} {{"]
+    for n in range(count):
+        lines += [
+            f"%s{n} = tensor.extract_slice %x[{n}, 0] [1, 8] [1, 1] : {whole} to {row}",
+            f"%v{n} = math.tanh %s{n} : {row}",
+        ]
+    parts, types = ", ".join(f"%v{n}" for n in range(count)), ", ".join([row] * count)
+    return "\n".join(
+        [*lines, f"%y = tensor.concat dim(0) {parts} : ({types}) -> {whole}", f"func.return %y : {whole}", "}"]
+    )
+
+
 def woven_graph(ops):
     """Each op uses two earlier values, and now and then a resize cuts in."""
     rng, type = np.random.default_rng(0), "tensor<8x8xf32>"
@@ -207,7 +223,12 @@ def seconds_to_fuse(module):
 
 def scaling():
     print("fuse-regions on 2,000 and 20,000 ops (target: at most 12x)")
-    for name, graph in {"batch": batch_graph, "woven": woven_graph, "chain": chain_graph}.items():
+    for name, graph in {
+        "batch": batch_graph,
+        "slices": slices_graph,
+        "woven": woven_graph,
+        "chain": chain_graph,
+    }.items():
         modules = [sh.parse(graph(ops)) for ops in (2_000, 20_000)]
         small, large = np.min([[seconds_to_fuse(each) for each in modules] for _ in range(3)], axis=0)
         print(f"  {name:10}{small:7.3f} s {large:7.3f} s {large / small:5.1f}x")

@@ -18,6 +18,8 @@ from xdsl_streamhal.dialects.fusion.ops import is_scalar, is_scalar_op, is_stati
 from xdsl_streamhal.dialects.fusion.steps import AS_IT_IS, CASTS, Cast, Crop, Form, Read, Shape, Transpose
 from xdsl_streamhal.upstream.constants import splat_bytes
 
+_STEP_OPS = ("fusion.resize", "tensor.extract_slice", "linalg.", *(f"arith.{name}" for name in CASTS))
+
 
 @dataclass(frozen=True)
 class Pointwise:
@@ -38,6 +40,8 @@ class Pointwise:
 
 
 def pointwise_form(op: Operation) -> Pointwise | None:
+    if not op.name.startswith(("arith.", "math.", "linalg.", "fusion.elementwise")):
+        return None
     if not op.results or not all(map(is_static_tensor, op.result_types)):
         return None
     if not all(is_scalar(each) or is_static_tensor(each) for each in op.operand_types):
@@ -100,7 +104,7 @@ def steps_of(op: Operation | Block) -> Input | None:
     """The source and the steps of an op that is one step or a chain of them."""
     if isinstance(op, fusion.TransformOp):
         return op.read_inputs[0]
-    if isinstance(op, Block) or len(op.results) != 1 or not op.operands:
+    if isinstance(op, Block) or not op.name.startswith(_STEP_OPS) or len(op.results) != 1 or not op.operands:
         return None
     source, result = op.operands[0], op.results[0].type
     if not is_static_tensor(source.type) or not is_static_tensor(result):

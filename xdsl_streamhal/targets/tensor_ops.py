@@ -38,8 +38,11 @@ _COPYING = ("tensor.pad", "tensor.insert_slice", "tensor.generate")
 
 _FEW_ELEMENTS = 1 << 12
 """numpy is done with these about as soon as a kernel has started."""
-_MANY_OPERATIONS = 1 << 28
-"""These take longer to interpret once than to compile."""
+_LARGE_REGION, _LARGE_OP = 1 << 21, 1 << 27
+"""With this many elements, even the first run is not interpreted."""
+_MANY_LAUNCHES = 1000
+"""Beyond these, an op is compiled only once it has been interpreted for `_HOT_SECONDS`."""
+_HOT_SECONDS = 0.1
 _MAX_VARIANTS = 16
 
 
@@ -52,12 +55,12 @@ class _Launch:
     may_compile: bool
     kernels: dict[Any, Any] = field(default_factory=dict[Any, Any])
     """By the shapes and strides of the values. None where there cannot be one."""
+    interpreted_seconds: float = 0.0
 
     @cached_property
-    def size(self) -> tuple[int, int]:
-        """The elements of the largest static result, and the ops that make each."""
-        elements = max(math.prod(max(size, 1) for size in Form.of(each).shape) for each in self.op.result_types)
-        return elements, sum(1 for _ in self.op.walk())
+    def elements(self) -> int:
+        """Of a result, as far as its type says."""
+        return math.prod(max(size, 1) for size in Form.of(self.op.results[0].type).shape)
 
     @cached_property
     def bytes_read(self) -> int | None:
@@ -118,7 +121,7 @@ class TensorMachine(CpuMachine):
             self._fresh.update((id(each), each) for each in results)
         else:
             results = super().evaluate(op, args).values
-            self.tiers.note_interpreted(op, time.perf_counter() - start)
+            launch.interpreted_seconds += time.perf_counter() - start
         times = self.dispatch_times.setdefault(op.name, DispatchTime())
         times.launches += 1
         times.seconds += time.perf_counter() - start
@@ -130,17 +133,23 @@ class TensorMachine(CpuMachine):
         return OpImplResult(results, None)
 
     def _kernel(self, launch: _Launch, arrays: list[Array]) -> tuple[list[Array], Any]:
-        mode, (elements, ops) = self.tiers.mode, launch.size
-        elements = max([elements, *(each.size for each in arrays)])
-        if mode is Mode.NEVER or (mode is Mode.AUTO and elements < _FEW_ELEMENTS):
-            return arrays, None
-        if not self.tiers.wants_native(launch.op, ()) and elements * ops < _MANY_OPERATIONS:
+        if not launch.kernels and not self._is_worth_compiling(launch, arrays):
             return arrays, None
         arrays = [each if _is_addressable(each) else each.copy() for each in arrays]
         key = tuple((each.shape, each.strides) for each in arrays)
         if key not in launch.kernels and len(launch.kernels) < _MAX_VARIANTS:
             launch.kernels[key] = self._compiled(launch, arrays)
         return arrays, launch.kernels.get(key)
+
+    def _is_worth_compiling(self, launch: _Launch, arrays: Sequence[Array]) -> bool:
+        if self.tiers.mode is not Mode.AUTO:
+            return self.tiers.mode is Mode.ALWAYS
+        elements = max([launch.elements, *(each.size for each in arrays)])
+        is_region = isinstance(launch.op, fusion.RegionOp)
+        if elements >= (_LARGE_REGION if is_region else _LARGE_OP) or launch.interpreted_seconds > _HOT_SECONDS:
+            return True
+        is_large_enough = is_region or elements >= _FEW_ELEMENTS
+        return is_large_enough and len(self._launches) <= _MANY_LAUNCHES and self.tiers.wants_native(launch.op, ())
 
     def _compiled(self, launch: _Launch, arrays: Sequence[Array]) -> Any:
         from xdsl_streamhal.codegen.llvm import engine

@@ -47,10 +47,6 @@ class Place(NamedTuple):
     """It rises, and no tap's offset lies below it."""
 
 
-class StreamedArray(Array):
-    """A result too large for the caches. Whole lines of it are written straight to memory, without being read."""
-
-
 def entry(table: Array, position: Expr) -> Expr:
     assert table.address is not None
     return node("entry", table.type, [position, table.address], table)

@@ -8,8 +8,8 @@ import numpy as np
 
 from xdsl_streamhal.analysis.resampling import Indices
 from xdsl_streamhal.codegen.frontend.scalars import converted, scalar_op
-from xdsl_streamhal.codegen.kernel.expressions import Expr, apply, argument, bytes_of, constant, index
-from xdsl_streamhal.codegen.kernel.lookups import PERMUTE_LANES, REGISTER_BYTES, WORD_BYTES, Reach, lookup
+from xdsl_streamhal.codegen.kernel.expressions import Expr, apply, argument, bytes_of, constant, index, minimum
+from xdsl_streamhal.codegen.kernel.lookups import PERMUTE_LANES, REGISTER_BYTES, WORD_BYTES, Place, Reach, lookup
 from xdsl_streamhal.codegen.kernel.program import Array
 from xdsl_streamhal.codegen.llvm.processor import Processor
 from xdsl_streamhal.codegen.regions.tables import Operand, Tables, address_in
@@ -95,21 +95,25 @@ class Reading:
         if channels is not None and channels.loop is not None:
             delta = (at[channels.loop].known or 0) * int(channels.step[0, 0]) * size
             pixel_bytes += self._pixel_bytes(channels.loop)
-        base = self._address + self._position(tap, at, [lanes, *([channels] if channels else [])]) * size
+        apart = [lanes, channels] if channels else [lanes]
+        base, next_base = (
+            self._address + self._position(tap, each, apart) * size for each in (at, _next_row(tap, at, lanes.loop))
+        )
         end = self._address + self._tables.at(self._spans, self._member) * size
         own, lowest, highest = (each * lanes.step * size for each in (lanes.table, *lanes.bounds))
         room = (self._spans - sum(axis.last for axis in tap.axes)) * size
-        reach = self._reach(lowest, highest + pixel_bytes, int(room.min()))
+        reach = self._reach(lowest, highest + pixel_bytes, -(-pixel_bytes // WORD_BYTES), int(room.min()))
         offsets, anchors = (
             self._tables.at(each.astype(np.int32), self._member, at[lanes.loop]) for each in (own, lowest)
         )
+        place = Place(base, next_base, end, offsets, anchors)
         if size >= WORD_BYTES:
-            return lookup(self._stored, base, end, offsets, anchors, delta, reach)
-        word = lookup("i32", base, end, offsets, anchors, delta - delta % WORD_BYTES, reach)
+            return lookup(self._stored, place, delta, reach)
+        word = lookup("i32", place, delta - delta % WORD_BYTES, reach)
         bits = apply("trunci", apply("shrui", word, constant(delta % WORD_BYTES * 8, "i32")), type=f"i{8 * size}")
         return bits if bits.type == self._stored else apply("bitcast", bits, type=self._stored)
 
-    def _reach(self, lowest: Indices, ends: Indices, room: int) -> Reach:
+    def _reach(self, lowest: Indices, ends: Indices, words: int, room: int) -> Reach:
         """The widest groups of lanes that find all their values in two registers."""
         is_aligned = self._size >= WORD_BYTES
         feature = "+avx512f" if is_aligned else "+avx512vbmi"
@@ -118,6 +122,13 @@ class Reading:
             last = np.minimum(np.arange(ends.shape[1]) + lanes - 1, ends.shape[1] - 1)
             registers = -(-int((ends[:, last] - lowest).max()) // REGISTER_BYTES)
             if registers <= 2:
-                return Reach(lanes, registers, is_aligned, room < registers * REGISTER_BYTES)
+                return Reach(lanes, registers, words, is_aligned, room < registers * REGISTER_BYTES)
             lanes //= 2
-        return Reach(0, 0, is_aligned, room < WORD_BYTES)
+        return Reach(0, 0, words, is_aligned, room < WORD_BYTES)
+
+
+def _next_row(tap: Tap, at: Sequence[Expr], vector_loop: int) -> list[Expr]:
+    """Rows of a crop are short and far apart, so the processor does not foresee them."""
+    loops = (axis.loop for axis in tap.axes if axis.loop is not None)
+    rows = max((loop for loop in loops if loop != vector_loop and at[loop].free), default=None)
+    return [minimum(each + 1, each.bounds[1]) if loop == rows else each for loop, each in enumerate(at)]

@@ -52,8 +52,10 @@ class Member(NamedTuple):
 
 def is_static_tensor(type: Attribute) -> bool:
     """Whether a region can read or give a tensor of this type."""
-    is_plain = isinstance(type, TensorType) and isinstance(type.encoding, NoneAttr)
-    return is_plain and is_scalar(Form.of(type).element) and min(Form.of(type).shape, default=1) > 0
+    if not isinstance(type, TensorType) or not isinstance(type.encoding, NoneAttr):
+        return False
+    shape, element = Form.of(type)
+    return is_scalar(element) and min(shape, default=1) > 0
 
 
 def is_scalar(type: Attribute) -> bool:

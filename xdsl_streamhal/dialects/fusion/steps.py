@@ -33,11 +33,22 @@ class Form(NamedTuple):
 
     @staticmethod
     def of(type: Attribute) -> Form:
-        return Form(type.get_shape(), type.element_type) if isinstance(type, TensorType) else Form((), type)
+        if not isinstance(type, TensorType):
+            return Form((), type)
+        # Fusion asks this of few types, very often, and hashing a type takes longer than taking it apart.
+        if (found := _FORMS.get(id(type))) is None:
+            if len(_FORMS) > _REMEMBERED_FORMS:
+                _FORMS.clear()
+            found = _FORMS[id(type)] = type, Form(type.get_shape(), type.element_type)
+        return found[1]
 
     @property
     def type(self) -> TensorType:
         return TensorType(self.element, self.shape)
+
+
+_FORMS: dict[int, tuple[Attribute, Form]] = {}
+_REMEMBERED_FORMS = 256
 
 
 @dataclass(frozen=True)

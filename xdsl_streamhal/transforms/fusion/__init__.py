@@ -94,8 +94,7 @@ class FuseRegionsPass(ModulePass):
     name = "fuse-regions"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for each in (MarkElementwisePass, MarkTransformsPass, FuseProloguePass, MarkBatchSlicesPass, FuseBatchPass):
-            each().apply(ctx, op)
+        _fuse(op, JoinConnected, JoinSteps, TakePrologues, TakeTranspose, MarkMembers, JoinMembers, TakeTranspose)
 
 
 @dataclass(frozen=True)

@@ -132,14 +132,15 @@ class JoinMembers(RewritePattern):
         if not _may_be_batch(op, self.stretches):
             return
         recipes: dict[SSAValue, _Recipe] = {}
+        first = op.inputs[0]
         for part in dict.fromkeys(op.inputs):
             if not isinstance(part, OpResult) or not isinstance(part.op, fusion.ElementwiseOp | fusion.TransformOp):
                 return
             recipes[part] = _Recipe(part)
-            if recipes[part].key != recipes[op.inputs[0]].key:
+            if recipes[part].key != recipes[first].key:
                 return
         members = [Member(recipes[part].shape, tuple(recipes[part].inputs)) for part in op.inputs]
-        batch = fusion.BatchOp.of(members, recipes[op.inputs[0]].body(), op.result.type)
+        batch = fusion.BatchOp.of(members, recipes[first].body(), op.result.type)
         self.stretches.add(batch, op)
         rewriter.replace(op, batch)
         regions = [each for each in dict.fromkeys(part.owner for part in recipes) if isinstance(each, Operation)]

@@ -18,6 +18,7 @@ from xdsl_streamhal.dialects.fusion.syntax import ReadAttr
 from xdsl_streamhal.transforms.fusion.elementwise import computation_of
 from xdsl_streamhal.transforms.fusion.regions import erase_all, join
 from xdsl_streamhal.transforms.fusion.stretches import Stretches, only_user
+from xdsl_streamhal.upstream.results import swap_results
 
 
 @dataclass(frozen=True)
@@ -49,10 +50,10 @@ def chain_into(user: Operation, value: SSAValue, stretches: Stretches) -> Chain:
 def make_transform(op: Operation, own: Input, chain: Chain, stretches: Stretches, rewriter: PatternRewriter) -> None:
     """Replaces the step `op` and the chain that leads to it."""
     transform = fusion.TransformOp.of(chain.source, (*chain.steps, *own.read.steps))
-    transform.location, transform.result.name_hint = op.location, op.results[0].name_hint
+    transform.location = op.location
     rewriter.insert(transform, InsertPoint.before(op))
     stretches.add(transform, op)
-    rewriter.replace_all_uses_with(op.results[0], transform.result)
+    swap_results(op.results, transform.results)
     erase_all([op, *chain.ops], rewriter)
 
 
@@ -138,11 +139,11 @@ class TakeTranspose(RewritePattern):
             turned = fusion.BatchOp.of(members, body, type)
         else:
             turned = fusion.ElementwiseOp.of(members[0].inputs, body, [type])
-        turned.location, turned.results[0].name_hint = region.location, op.results[0].name_hint
+        turned.location = region.location
         rewriter.insert(turned, InsertPoint.before(region))
         self.stretches.add(turned, region)
         self._turned.add(turned)
-        rewriter.replace_all_uses_with(op.results[0], turned.results[0])
+        swap_results(op.results, turned.results)
         erase_all([op, region], rewriter)
 
     def __post_init__(self) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from xdsl.dialects import arith
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
@@ -14,6 +14,7 @@ from xdsl_streamhal.dialects import fusion
 from xdsl_streamhal.dialects.fusion import Input
 from xdsl_streamhal.dialects.fusion.steps import Form, Read
 from xdsl_streamhal.transforms.fusion.stretches import Stretches
+from xdsl_streamhal.upstream.results import swap_results
 
 
 def retyped(op: Operation, operands: Sequence[SSAValue], types: Sequence[Attribute]) -> Operation:
@@ -46,11 +47,21 @@ def erase_all(ops: Sequence[Operation], rewriter: PatternRewriter) -> None:
     erase_unused(operands, rewriter)
 
 
+def replace_by(op: Operation, values: Sequence[SSAValue], rewriter: PatternRewriter) -> None:
+    """Like `rewriter.replace`, but quick even if the user of each of many ops is one concat."""
+    fresh = [each for each in dict.fromkeys(values) if isinstance(each, OpResult) and not each.first_use]
+    if len(fresh) == len(values):
+        swap_results(op.results, fresh)
+        rewriter.erase(op)
+    else:
+        rewriter.replace(op, [], values)
+
+
 class _Body:
     """The body of a region that will stand at `place`, and its inputs."""
 
     def __init__(self, place: Operation, rank: int, stretches: Stretches) -> None:
-        self.block = Block()
+        self.ops: list[Operation] = []
         self.inputs: dict[Input, SSAValue] = {}
         self.scalars: dict[SSAValue, SSAValue] = {}
         """For each tensor that is computed here, its element."""
@@ -69,7 +80,7 @@ class _Body:
 
     def _copy(self, op: Operation, known: dict[SSAValue, SSAValue]) -> Sequence[SSAValue]:
         copy = retyped(op, [known[each] for each in op.operands], [Form.of(each).element for each in op.result_types])
-        self.block.add_op(copy)
+        self.ops.append(copy)
         return copy.results
 
     def _element(self, input: Input) -> SSAValue:
@@ -81,11 +92,19 @@ class _Body:
                 constant = arith.ConstantOp.create(
                     properties={"value": number}, result_types=[Form.of(value.type).element]
                 )
-                self.block.add_op(constant)
+                self.ops.append(constant)
                 constant.result.name_hint = value.name_hint
                 return constant.result
-            self.inputs[input] = self.block.insert_arg(read.after(Form.of(value.type)).element, len(self.inputs))
+            # Adding a block's arguments one by one takes quadratic time, so each has a stand-in until `finish`.
+            self.inputs[input] = Block(arg_types=[read.after(Form.of(value.type)).element]).args[0]
         return self.inputs[input]
+
+    def finish(self, results: Sequence[SSAValue]) -> Region:
+        block = Block(arg_types=[each.type for each in self.inputs.values()])
+        block.add_ops([*self.ops, fusion.YieldOp([self.scalars[each] for each in results])])
+        for stand_in, argument in zip(self.inputs.values(), block.args, strict=True):
+            stand_in.replace_all_uses_with(argument)
+        return Region(block)
 
     def _behind_broadcasts(self, input: Input) -> Input:
         while not input.read.steps and (inner := broadcast_of(input.value.owner)):
@@ -109,13 +128,10 @@ def join(
     body = _Body(last, len(form.shape), stretches)
     for op, form in ops:
         body.add(op, form)
-    body.block.add_op(fusion.YieldOp([body.scalars[each] for each in results]))
-    region = fusion.ElementwiseOp.of(list(body.inputs), Region(body.block), [each.type for each in results])
+    region = fusion.ElementwiseOp.of(list(body.inputs), body.finish(results), [each.type for each in results])
     region.location = last.location
     rewriter.insert(region, InsertPoint.before(last))
     stretches.add(region, last)
-    for old, new in zip(results, region.results, strict=True):
-        new.name_hint = old.name_hint
-        rewriter.replace_all_uses_with(old, new)
+    swap_results(results, region.results)
     erase_all([op for op, _ in reversed(ops)], rewriter)
     return region

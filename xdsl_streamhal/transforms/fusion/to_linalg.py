@@ -18,7 +18,7 @@ from xdsl_streamhal.dialects.fusion import Input, Member
 from xdsl_streamhal.dialects.fusion.ops import is_scalar
 from xdsl_streamhal.dialects.fusion.steps import Cast, Form, Read, Transpose
 from xdsl_streamhal.transforms.building import constant
-from xdsl_streamhal.transforms.fusion.regions import retyped
+from xdsl_streamhal.transforms.fusion.regions import replace_by, retyped
 from xdsl_streamhal.transforms.fusion.sampling import Sampler
 
 _MAX_TABLE_ROWS = 1 << 16
@@ -95,7 +95,7 @@ class LowerRegion(RewritePattern):
         members = [_affordable(rewriter, member) for member in op.members]
         body = op.regions[0].block if op.regions else None
         if _are_alike(members):
-            rewriter.replace(op, [], _loop_nest(rewriter, members, body, op.result_types))
+            replace_by(op, _loop_nest(rewriter, members, body, op.result_types), rewriter)
             return
         whole = Form.of(op.results[0].type)
         parts = [_loop_nest(rewriter, [each], body, [TensorType(whole.element, each.shape)])[0] for each in members]
@@ -108,4 +108,4 @@ class LowerResize(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: fusion.ResizeOp, rewriter: PatternRewriter) -> None:
         member = Member(op.step.shape, (Input(op.source, Read((op.step,))),))
-        rewriter.replace(op, [], _loop_nest(rewriter, [member], None, op.result_types))
+        replace_by(op, _loop_nest(rewriter, [member], None, op.result_types), rewriter)

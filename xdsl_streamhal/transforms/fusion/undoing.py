@@ -14,7 +14,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from xdsl_streamhal.dialects import fusion
 from xdsl_streamhal.dialects.fusion.ops import is_scalar
 from xdsl_streamhal.dialects.fusion.steps import Cast, Crop, Form, Resize, Shape, Step, Transpose
-from xdsl_streamhal.transforms.fusion.regions import retyped
+from xdsl_streamhal.transforms.fusion.regions import replace_by, retyped
 from xdsl_streamhal.upstream.linalg.scalars import Body
 
 
@@ -78,7 +78,7 @@ class SplitTransform(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: fusion.TransformOp, rewriter: PatternRewriter) -> None:
         ((source, read),) = op.read_inputs
-        rewriter.replace(op, [], [emit_steps(rewriter, source, read.steps)])
+        replace_by(op, [emit_steps(rewriter, source, read.steps)], rewriter)
 
 
 class SplitElementwise(RewritePattern):
@@ -96,4 +96,4 @@ class SplitElementwise(RewritePattern):
             else:
                 copy = rewriter.insert(retyped(inner, [tensors[each] for each in inner.operands], types))
                 tensors.update(zip(inner.results, copy.results, strict=True))
-        rewriter.replace(op, [], [tensors[each] for each in last.operands])
+        replace_by(op, [tensors[each] for each in last.operands], rewriter)
