@@ -14,7 +14,7 @@ from xdsl_streamhal.codegen.runtime.library import the_runtime
 from xdsl_streamhal.codegen.runtime.threads import run_job
 
 _ITEMS = 256
-_CHAINS, _ROUNDS = 12, 20_000
+_CHAINS, _ROUNDS = 12, 2_000
 
 
 def _best_seconds(item: Callable[[Function, Value, Value], None], data: np.ndarray) -> float:

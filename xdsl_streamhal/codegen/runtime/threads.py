@@ -6,6 +6,8 @@ another, and then helps with the others' shares. The caller works too, and waits
 
 from __future__ import annotations
 
+import sys
+
 from xdsl_streamhal.codegen.llvm.builder import Function, Module
 from xdsl_streamhal.codegen.llvm.processor import MAX_THREADS, Processor
 from xdsl_streamhal.codegen.llvm.values import I32, I64, PTR, VOID, Operand, Value
@@ -21,6 +23,7 @@ _CHUNK_WORK_RANGE = (2_000, 2_000_000)
 _CHUNKS_PER_THREAD = 64
 _SPIN_NANOSECONDS = 500_000
 _SPINS_PER_YIELD = 2048
+_CORE_MASK_WORDS = 16
 
 # The words of a job, which lives on its caller's stack. Each share's counter has a cache line to itself.
 _LINE = 16
@@ -28,7 +31,7 @@ _TASK, _FRAME, _ITEMS, _CHUNK, _SCRATCH, _SCRATCH_STRIDE, _SHARES, _STATUS = ran
 _COUNTERS = _LINE
 
 # The words of the pool. The mutex and the condition are opaque, and get more room than any system needs.
-_EPOCH, _JOB = 0, 1
+_EPOCH, _JOB, _CALLER_CORE = range(3)
 _JOINED = _LINE
 _IN_USE, _STARTED, _SLEEPERS, _THREADS = range(2 * _LINE, 2 * _LINE + 4)
 _MUTEX, _CONDITION, _POOL_WORDS = 3 * _LINE, 4 * _LINE, 5 * _LINE
@@ -45,6 +48,7 @@ class ThreadPool:
 
     def __init__(self, module: Module, processor: Processor) -> None:
         self._module, self._processor = module, processor
+        self._places_threads = sys.platform == "linux"
         self._state = module.zeroed_words(_POOL_WORDS)
         self._define_take_part()
         self._define_start(self._define_worker())
@@ -106,6 +110,8 @@ class ThreadPool:
         function.return_((status & Status.RAISED).differs(0).select(Status.RAISED, status).resize(I32))
 
     def _announce(self, function: Function, state: Value, job: Value) -> None:
+        if self._places_threads:
+            state.word(_CALLER_CORE).store_atomic(function.call("sched_getcpu", I32).resize(I64), "release")
         with function.when(state.word(_STARTED).load().equals(0)):
             function.call("start_workers", VOID)
         state.word(_JOB).store_atomic(job, "release")
@@ -152,6 +158,8 @@ class ThreadPool:
         state = function.address_of(self._state)
         with function.repeat():
             epoch = state.word(_EPOCH).load_atomic()
+            if self._places_threads:
+                self._leave_callers_core(function, state)
             # Joining comes before looking, so that the caller cannot leave while we hold its job.
             state.word(_JOINED).update_atomic("add", 1)
             job = state.word(_JOB).load_atomic(PTR)
@@ -160,6 +168,18 @@ class ThreadPool:
             state.word(_JOINED).update_atomic("sub", 1)
             self._wait_for_next(function, state, epoch)
         return function
+
+    def _leave_callers_core(self, function: Function, state: Value) -> None:
+        """When no core is idle, Linux wakes a thread on the waker's own, and may leave both there for a long time."""
+        core = function.call("sched_getcpu", I32).resize(I64)
+        with function.when(core.equals(state.word(_CALLER_CORE).load_atomic()) & (core < 64 * _CORE_MASK_WORDS)):
+            mask, myself, size = function.stack(I64, _CORE_MASK_WORDS), function.constant(0, I32), 8 * _CORE_MASK_WORDS
+            with function.when(function.call("sched_getaffinity", I32, myself, size, mask).equals(0)):
+                word = mask.word(core // 64)
+                allowed = word.load()
+                for cores in (allowed & ~(core.like(1) << core % 64), allowed):
+                    word.store(cores)
+                    function.call("sched_setaffinity", I32, myself, size, mask)
 
     def _wait_for_next(self, function: Function, state: Value, epoch: Value) -> None:
         bedtime = python.nanoseconds(function) + _SPIN_NANOSECONDS
