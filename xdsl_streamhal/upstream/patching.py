@@ -1,6 +1,7 @@
 """The ways in which a mend changes xDSL: replace a method, amend an op, add ops to a dialect."""
 
 from collections.abc import Callable, Mapping, Sequence
+from types import ModuleType
 from typing import Any, TypeVar
 
 from xdsl.ir import Attribute, Dialect, Operation
@@ -24,8 +25,8 @@ STRICTER_CHECKS: dict[type[Operation], Callable[[Any], None]] = {}
 """Rules of MLIR's that xDSL does not check. Only `verify` applies them, since a mend must not refuse what xDSL took."""
 
 
-def method_of(*owners: type) -> Callable[[_FunctionT], _FunctionT]:
-    """Makes the decorated function the method of that name in each of xDSL's classes."""
+def method_of(*owners: type | ModuleType) -> Callable[[_FunctionT], _FunctionT]:
+    """Makes the decorated function the one of that name in each of xDSL's classes or modules."""
 
     def replace(function: _FunctionT) -> _FunctionT:
         for owner in owners:

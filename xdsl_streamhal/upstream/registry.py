@@ -19,6 +19,7 @@ ALWAYS_MENDED = (
     "core.locations",
     "core.memoized_checks",
     "core.memoized_parsing",
+    "core.nodes",
     "core.op_definitions",
     "core.operations",
     "core.printing",

@@ -36,7 +36,7 @@ class DropWait(ModulePass):
         waiter.parent.insert_op_before(
             now := stream.TimepointImmediateOp.create(result_types=[stream.TimepointType()]), waiter
         )
-        waiter.operands[len(waiter.operands) - 1] = now.results[0]
+        waiter.operands[-1] = now.results[0]
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,23 @@
-"""Ops that cost less to build and to ask about their traits."""
+"""Ops that cost less to build, to verify and to ask about their traits."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any
 
 from xdsl.dialects.builtin import DenseArrayBase, i32
 from xdsl.ir import Operation
+from xdsl.irdl import OpDef, VariadicDef, VarIRConstruct, operations
 from xdsl.traits import OpTrait
+from xdsl.utils.exceptions import VerifyException
 
 from xdsl_streamhal.upstream.patching import classmethod_of, method_of
 
 _stock_from_list = DenseArrayBase.from_list
 _stock_get_values = vars(DenseArrayBase)["get_values"]
+_stock_verify_count = operations.verify_variadic_size
+_stock_verify_regions = operations.irdl_op_verify_regions
+_stock_verify_values = operations.irdl_op_verify_arg_list
 
 _LONGEST_SHARED_ARRAY = 16
 
@@ -53,3 +59,28 @@ def get_trait(cls: type[Operation], trait: type | OpTrait) -> OpTrait | None:
 @classmethod_of(Operation)
 def get_traits_of_type(cls: type[Operation], trait_type: type) -> list[OpTrait]:
     return list(_traits_of_type(cls.traits.traits, trait_type))
+
+
+@method_of(operations)
+def verify_variadic_size(op: Operation, definition: OpDef, construct: VarIRConstruct) -> None:
+    if construct is not VarIRConstruct.SUCCESSOR or definition.successors or op._successors:
+        _stock_verify_count(op, definition, construct)
+
+
+@method_of(operations)
+def irdl_op_verify_regions(op: Operation, definition: OpDef, context: Any) -> None:
+    if definition.regions or op.regions:
+        _stock_verify_regions(op, definition, context)
+
+
+@method_of(operations)
+def irdl_op_verify_arg_list(op: Operation, definition: OpDef, construct: Any, context: Any) -> None:
+    """Without groups, each value has its own constraint. xDSL's general way words any failure."""
+    is_operands = construct is VarIRConstruct.OPERAND
+    fields, values = (definition.operands, op._operands) if is_operands else (definition.results, op.results)
+    if len(fields) == len(values) and not any(isinstance(field, VariadicDef) for _, field in fields):
+        with suppress(VerifyException):
+            for (_, field), value in zip(fields, values, strict=True):
+                field.constr.verify((value._type,), context)
+            return
+    _stock_verify_values(op, definition, construct, context)
