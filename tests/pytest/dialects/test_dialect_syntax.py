@@ -16,6 +16,7 @@ FOLDER = Path(__file__).parents[2] / "filecheck" / "dialects"
 HOST_DIALECTS = ["check", "hal", "hal_inline", "io_parameters", "stream", "util"]
 KERNEL_DIALECTS = ["flow", "iree_linalg_ext", "iree_tensor_ext"]
 SAMPLES = {path.stem: text for path in sorted(FOLDER.glob("*.mlir")) if "RUN: UNCHANGED" in (text := path.read_text())}
+SAMPLES.pop("fusion", None)  # IREE does not have this dialect.
 
 
 def without_idle_properties(text):
