@@ -214,10 +214,10 @@ def chain_graph(ops):
 
 
 def seconds_to_fuse(module):
-    (fuse,), copy = passes_of("fuse-regions"), module.clone()
+    (fuse,), copy, context = passes_of("fuse-regions"), module.clone(), new_context()
     gc.collect()
     start = time.process_time()
-    fuse.apply(new_context(), copy)
+    fuse.apply(context, copy)
     return time.process_time() - start
 
 
@@ -230,7 +230,8 @@ def scaling():
         "chain": chain_graph,
     }.items():
         modules = [sh.parse(graph(ops)) for ops in (2_000, 20_000)]
-        small, large = np.min([[seconds_to_fuse(each) for each in modules] for _ in range(3)], axis=0)
+        # The best of short runs would find quiet moments that no long run fits into, so these are means.
+        small, large = np.mean([[seconds_to_fuse(each) for each in modules] for _ in range(3)], axis=0)
         print(f"  {name:10}{small:7.3f} s {large:7.3f} s {large / small:5.1f}x")
 
 

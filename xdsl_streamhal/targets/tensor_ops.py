@@ -158,7 +158,7 @@ class TensorMachine(CpuMachine):
         try:
             with engine.compiling:
                 return TensorKernel(launch.op, launch.values, arrays)
-        except (Unsupported, Fault, StreamHalError, RecursionError) as reason:
+        except (Unsupported, Fault, StreamHalError, RecursionError, MemoryError) as reason:
             logger.info("'%s' is interpreted: %s", launch.op.name, reason)
         except Exception as error:
             if self.tiers.mode is Mode.ALWAYS:

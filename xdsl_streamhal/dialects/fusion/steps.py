@@ -24,6 +24,9 @@ CASTS = (
 )
 """The `arith` ops that can be a step."""
 
+_MAX_RESIZE_PRODUCT = 2**60
+"""Indices are multiplied by sizes, in 64 bits."""
+
 
 class Form(NamedTuple):
     """A type, taken apart. A scalar has the shape `()`."""
@@ -153,6 +156,8 @@ class Resize:
         for dimension in self.changed(form.shape):
             if form.shape[dimension] == 0:
                 return f"a resize cannot fill dimension {dimension}, which is empty in its source"
+            if form.shape[dimension] * self.shape[dimension] > _MAX_RESIZE_PRODUCT:
+                return f"the sizes of dimension {dimension} are too large for a resize"
         return None
 
 

@@ -6,22 +6,24 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
-from xdsl.pattern_rewriter import GreedyRewritePatternApplier, PatternRewriteWalker, RewritePattern
+from xdsl.pattern_rewriter import GreedyRewritePatternApplier, PatternRewriter, RewritePattern
 
 from xdsl_streamhal import upstream
 from xdsl_streamhal.transforms.fusion.batches import JoinMembers, MarkMembers
 from xdsl_streamhal.transforms.fusion.chains import JoinSteps, TakePrologues, TakeTranspose
 from xdsl_streamhal.transforms.fusion.elementwise import JoinConnected
-from xdsl_streamhal.transforms.fusion.stretches import Stretches
+from xdsl_streamhal.transforms.fusion.stretches import Stretches, tensor_blocks
 from xdsl_streamhal.transforms.fusion.to_linalg import LowerRegion, LowerResize
 from xdsl_streamhal.transforms.fusion.undoing import SplitBatch, SplitElementwise, SplitTransform
 from xdsl_streamhal.upstream.reading import paused_garbage_collection
 
 
 def _walk(module: ModuleOp, pattern: RewritePattern) -> None:
-    """Each op is visited once, which keeps a pass linear."""
+    """Each op is visited once. xDSL's walker would also go through the scalar bodies, where most ops end up."""
     with paused_garbage_collection():
-        PatternRewriteWalker(pattern, apply_recursively=False).rewrite_module(module)
+        for op in [op for block in tensor_blocks(module) for op in block.ops if op.results]:
+            if op.parent is not None:
+                pattern.match_and_rewrite(op, PatternRewriter(op))
 
 
 def _fuse(module: ModuleOp, *patterns: Callable[[Stretches], RewritePattern]) -> None:

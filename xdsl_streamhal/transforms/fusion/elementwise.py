@@ -91,13 +91,12 @@ class JoinConnected(RewritePattern):
     def __init__(self, stretches: Stretches) -> None:
         self.stretches = stretches
         groups = (group for stretch in stretches.all for group in _groups(stretch))
-        self._ending_at = {group.ops[-1][0]: [op for op, _ in group.ops] for group in groups}
+        self._ending_at = {group.ops[-1][0]: group.ops for group in groups}
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        ops = self._ending_at.get(op, ())
+        ops = self._ending_at.pop(op, ())
         # Casts alone are left to be steps, which may stand before a resize.
-        if all(map(cast_of, ops)):
+        if all(cast_of(each) for each, _ in ops):
             return
         if len(ops) > 1 or any(broadcast_of(each.owner) for each in op.operands):
-            # Regions that were made meanwhile have replaced some operands.
-            join([(each, form) for each in ops if (form := pointwise_form(each))], self.stretches, rewriter)
+            join(ops, self.stretches, rewriter)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import groupby
 
 from xdsl.dialects.builtin import MemRefType
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import is_side_effect_free
 
 from xdsl_streamhal.dialects import fusion
@@ -23,19 +24,19 @@ def _has_effect(op: Operation) -> bool:
     return any(isinstance(each, MemRefType) for each in op.operand_types) or any(map(_has_effect, inner))
 
 
-def stretches_in(root: Operation) -> Iterator[list[Operation]]:
-    """The runs of ops between side effects, in all blocks that may hold tensor ops."""
+def tensor_blocks(root: Operation) -> Iterator[Block]:
+    """All blocks but the scalar bodies."""
     for block in (block for region in root.regions for block in region.blocks):
-        stretch: list[Operation] = []
+        yield block
         for op in block.ops:
             if op.regions and not op.name.startswith(("linalg.", "fusion.")):
-                yield from stretches_in(op)
-            if not _has_effect(op):
-                stretch.append(op)
-            elif stretch:
-                yield stretch
-                stretch = []
-        yield stretch
+                yield from tensor_blocks(op)
+
+
+def stretches_in(root: Operation) -> Iterator[list[Operation]]:
+    """The runs of ops between side effects."""
+    for block in tensor_blocks(root):
+        yield from (list(ops) for has_effect, ops in groupby(block.ops, _has_effect) if not has_effect)
 
 
 class Stretches:
