@@ -156,6 +156,7 @@ def element_of(type_: Attribute) -> Element:
     return element
 
 
+@cache
 def element_of_dtype(dtype: np.dtype[Any]) -> Element | None:
     """The element type that a caller's array stands for."""
     if dtype.kind == "b":
