@@ -18,7 +18,7 @@ def fit(x, y, degree, denominator_degree=0, tolerance=None):
     """p and q with p(x) / q(x) close to y, where q(0) = 1; for a rational function also p(0) = y(0) to rounding."""
     tolerance = np.abs(y) if tolerance is None else tolerance
     columns = np.hstack([polyvander(x, degree), -y[:, None] * polyvander(x, denominator_degree)[:, 1:]])
-    weights, denominator = np.ones_like(x), np.ones_like(x)
+    p = q = error = weights = denominator = np.ones_like(x)
     for _ in range(400):
         rows = np.sqrt(weights) / (tolerance * denominator)
         system = columns * rows[:, None]
