@@ -100,6 +100,39 @@ def test_members_with_sources_of_their_own(reasons):
     assert (program.statistics()["launches"], reasons()) == (1, [])
 
 
+def test_members_of_one_element_and_two_kinds(reasons):
+    graph = Graph()
+    x = graph.argument(image((9,), "f32"))
+    parts = [graph.rows(x, 4, 1), graph.resize(x, "linear", [1]), graph.rows(x, 0, 1), graph.rows(x, 8, 1)]
+    checked(graph, [graph.concat([graph.apply("arith.negf", each) for each in parts])])
+    assert not reasons()
+
+
+@pytest.mark.parametrize("undo", ["", ",fusion-unfuse", ",fusion-to-linalg"])
+def test_scalars_named_ops_and_initial_values_join_a_region(undo, reasons):
+    text = """!t = tensor<2x19xf32>
+    #same = affine_map<(i, j) -> (i, j)>
+    func.func @main(%x: !t, %choice: i1, %s: f32) -> !t {
+      %empty = tensor.empty() : !t
+      %filled = linalg.fill ins(%s : f32) outs(%empty : !t) -> !t
+      %sum = linalg.add ins(%x, %filled : !t, !t) outs(%empty : !t) -> !t
+      %chosen = arith.select %choice, %sum, %x : !t
+      %y = linalg.generic {indexing_maps = [#same, #same], iterator_types = ["parallel", "parallel"]}
+          ins(%chosen : !t) outs(%x : !t) {
+        ^bb0(%in: f32, %out: f32):
+          %product = arith.mulf %in, %out : f32
+          %result = arith.subf %product, %s : f32
+          linalg.yield %result : f32
+      } -> !t
+      return %y : !t
+    }"""
+    program, x = sh.load(text, "fuse-regions" + undo), image((2, 19), "f32")
+    np.testing.assert_array_equal(program.main(x, True, 3.0), (x + 3) * x - 3)
+    assert undo == ",fusion-unfuse" or program.statistics()["launches"] == 1
+    np.testing.assert_array_equal(program.main(x, False, 3.0), x * x - 3)
+    assert not reasons()
+
+
 def test_a_batch_large_enough_for_all_threads(reasons):
     graph = Graph()
     x = graph.argument(image((6, 150, 170), "f32"))

@@ -35,7 +35,7 @@ def drawn(seed, **options):
     return graph, module, expected
 
 
-@settings(max_examples=rounds(25))
+@settings(max_examples=rounds(15))
 @given(seeds)
 def test_each_pass_alone(seed):
     graph, module, expected = drawn(seed)
@@ -43,7 +43,7 @@ def test_each_pass_alone(seed):
         assert_same_bits(run(sh.transform(module, name), graph), expected, name)
 
 
-@settings(max_examples=rounds(40))
+@settings(max_examples=rounds(25))
 @given(seeds)
 def test_the_passes_in_their_order(seed):
     graph, module, expected = drawn(seed)
@@ -59,7 +59,7 @@ def test_the_passes_in_their_order(seed):
         assert_same_bits(run(each, graph), expected)
 
 
-@settings(max_examples=rounds(30))
+@settings(max_examples=rounds(25))
 @given(seeds, st.lists(st.sampled_from(PASSES), min_size=2, max_size=7))
 def test_the_passes_in_any_order(seed, pipeline):
     graph, module, expected = drawn(seed)

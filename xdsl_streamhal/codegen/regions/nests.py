@@ -117,7 +117,9 @@ class _Nest:
                 position = sum(terms, self.row * (result.strides[0] if at else 0))
                 stores.append(Store(array, position, apply("extui", value, type="i8") if value.type == "i1" else value))
         stores.sort(key=lambda store: arrays.index(store.array))
-        return Stage((*([self.pieces] if self.pieces.extent.known != 1 else []), *loops.values()), tuple(stores))
+        # The last loop becomes the vector, which must not be that over the pieces: a table may say where they go.
+        inner = list(loops.values()) or [Loop.over(1)]
+        return Stage((*([self.pieces] if self.pieces.extent.known != 1 else []), *inner), tuple(stores))
 
     def _merged_extents(self) -> dict[int, int]:
         """The loops by dimension. One takes in those before it as long as all inputs go on where its rows end."""
