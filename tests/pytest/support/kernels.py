@@ -97,6 +97,7 @@ class RandomKernel:
             self.branch,
             self.gather,
             self.through_memory,
+            self.sliding_update,
         ]
         for _ in range(random.randint(1, 6)):
             self.pool.append(random.choice(steps)(random.choice(self.pool[-2:])))
@@ -427,3 +428,24 @@ class RandomKernel:
         self.lines.append(f"vector.transfer_write {value.name}, {place} : {self.type(shape)}, {type_}")
         self.expected[-1][...] = value.data
         return self.anchored(Vector(self.op(read), value.data))
+
+    def sliding_update(self, value):
+        """A loop adds to windows of an argument that overlap or not, perhaps within a branch."""
+        shape, step = value.data.shape, self.random.choice([0, 1, value.data.shape[0]])
+        if not self.fits(4 * abs(value.data)):
+            return value
+        memory, type_ = self.argument(self.small((shape[0] + 2 * step, *shape[1:])))
+        for trip in range(3):
+            self.expected[-1][trip * step :][: shape[0]] += value.data.astype(self.dtype)
+        padding, stride = self.op(f"arith.constant {self.literal(0)} : {self.element}"), self.index(step)
+        self.lines.append(f"scf.for {(counter := self.fresh())} = %c0 to {self.index(3)} step {self.index(1)} {{")
+        start = self.op(f"arith.muli {counter}, {stride} : index")
+        place = f"{memory}[{', '.join([start, *['%c0'] * (len(shape) - 1)])}]"
+        old = Vector(self.op(f"vector.transfer_read {place}, {padding} : {type_}, {self.type(shape)}"), value.data)
+        old = self.anchored(old) if self.random.random() < 0.5 else old
+        total = self.op(f"arith.add{self.element[0]} {old.name}, {value.name} : {self.type(shape)}")
+        write = f"vector.transfer_write {total}, {place} : {self.type(shape)}, {type_}"
+        if self.random.random() < 0.5:
+            write = f"scf.if {self.op('arith.constant true')} {{\n{write}\n}}"
+        self.lines.append(write + "\n}")
+        return value

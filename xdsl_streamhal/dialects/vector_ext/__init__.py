@@ -27,7 +27,11 @@ _OPS = (ArgCompareOp, ToLayoutOp, ToSimdOp, ToSimtOp, YieldOp)
 def _short_spelling(definition: type[Operation] | type[Attribute], base: type, *methods: str) -> type:
     """A class under the name without `iree_`, which makes instances of `definition`."""
     members = {method: getattr(definition, method) for method in (*methods, "get_irdl_definition")}
-    return type(definition.__name__, (base,), {"name": definition.name.removeprefix("iree_"), **members})
+    return type(
+        definition.__name__,
+        (base,),
+        {"name": definition.name.removeprefix("iree_"), "__doc__": f"Read as `{definition.name}`.", **members},
+    )
 
 
 VectorExt = Dialect("iree_vector_ext", list(_OPS), [NestedLayoutAttr])

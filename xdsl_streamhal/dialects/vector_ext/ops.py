@@ -122,6 +122,8 @@ class ToSimdOp(_CastOp):
 
 @irdl_op_definition
 class YieldOp(AbstractYieldOperation[Attribute]):
+    """Ends the comparator of an `arg_compare`."""
+
     name = "iree_vector_ext.yield"
     traits = lazy_traits_def(lambda: (IsTerminator(), HasParent(ArgCompareOp), Pure()))
 

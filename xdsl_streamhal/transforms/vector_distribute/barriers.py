@@ -7,8 +7,8 @@ are taken not to overlap.
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from xdsl.dialects import arith, gpu, memref, scf
@@ -67,35 +67,49 @@ class _Access:
         return self.is_from_earlier_trip and bool(self.ranges) and all(each.terms is not None for each in self.ranges)
 
 
-@dataclass
-class _Unordered:
-    """The reads, or the writes, of one allocation since the last barrier."""
+class _Cluster(NamedTuple):
+    """One access, or two clusters of one weight within a hull that most later accesses miss."""
 
     hull: _Access
-    accesses: dict[_Access, None] = field(default_factory=dict)
+    weight: int = 1
+    halves: tuple[_Cluster, ...] = ()
 
-    def add(self, access: _Access) -> None:
-        ranges = map(_Range.hull, self.hull.ranges, access.ranges) if access.memory is self.hull.memory else ()
-        self.hull, self.accesses[access] = replace(self.hull, ranges=tuple(ranges)), None
-
-    def races_with(self, later: _Access) -> bool:
-        return not self.hull.misses(later) and any(each.races_with(later) for each in self.accesses)
-
-
-class _Pending(dict[tuple[SSAValue, bool], _Unordered]):
-    def add(self, access: _Access) -> None:
-        self.setdefault((root_of(access.memory), access.is_write), _Unordered(access)).add(access)
-
-    def accesses(self) -> list[_Access]:
-        return [access for group in self.values() for access in group.accesses]
+    def joined(self, other: _Cluster) -> _Cluster:
+        ranges = map(_Range.hull, self.hull.ranges, other.hull.ranges) if self.hull.memory is other.hull.memory else ()
+        return _Cluster(replace(self.hull, ranges=tuple(ranges)), 2 * self.weight, (self, other))
 
     def races_with(self, later: _Access) -> bool:
-        groups = (self.get((root_of(later.memory), is_write)) for is_write in {True, not later.is_write})
-        return any(group and group.races_with(later) for group in groups)
+        if not self.halves:
+            return self.hull.races_with(later)
+        return not self.hull.misses(later) and any(each.races_with(later) for each in self.halves)
+
+
+class _Pending:
+    """The accesses of one block since its last barrier. Until it has one, those of `outer` count too."""
+
+    def __init__(self, outer: _Pending | None = None) -> None:
+        self.accesses: dict[str, dict[_Access, None]] = {"global": {}, "workgroup": {}}
+        self._clusters: dict[tuple[SSAValue, bool], list[_Cluster]] = {}
+        self._outer, self._fenced = outer, set()
+
+    def add(self, access: _Access) -> None:
+        if access not in (known := self.accesses[_space(access.memory)]):
+            known[access] = None
+            clusters, new = self._clusters.setdefault((root_of(access.memory), access.is_write), []), _Cluster(access)
+            while clusters and clusters[-1].weight == new.weight:
+                new = clusters.pop().joined(new)
+            clusters.append(new)
+
+    def races_with(self, later: _Access) -> bool:
+        groups = (self._clusters.get((root_of(later.memory), is_write), ()) for is_write in {True, not later.is_write})
+        if any(cluster.races_with(later) for group in groups for cluster in group):
+            return True
+        return self._outer is not None and _space(later.memory) not in self._fenced and self._outer.races_with(later)
 
     def fence(self, spaces: list[str]) -> None:
-        for key in [key for key in self if _space(key[0]) in spaces]:
-            del self[key]
+        self._fenced.update(spaces)
+        self.accesses.update({space: {} for space in spaces})
+        self._clusters = {key: group for key, group in self._clusters.items() if _space(key[0]) not in spaces}
 
 
 def order_accesses(function: Operation, layouts: Mapping[SSAValue, Layout], workgroup: WorkgroupShape) -> None:
@@ -114,22 +128,25 @@ class _Orderer:
         self.is_shared: dict[SSAValue, bool] = {}
 
     def visit_blocks(self, op: Operation, pending: _Pending) -> None:
+        """Any of the blocks may not run, so a barrier in one orders nothing after the op."""
         blocks = [block for region in op.regions for block in region.blocks]
         is_branch = isinstance(op, scf.IfOp | scf.IndexSwitchOp)
-        if len(blocks) == 1 and op.parent is None:
-            self.visit(blocks[0], pending)
-            return
-        before = pending.accesses()
-        for trip in range(1 if is_branch else 2):
-            if trip:
-                before = [_one_trip_earlier(each, op) for each in pending.accesses()]
+        made: list[_Access] = []
+
+        def after(accesses: Iterable[_Access], block: Block) -> list[_Access]:
+            inner = _Pending(before := _Pending(pending))
+            for access in accesses:
+                before.add(access)
+            self.visit(block, inner)
+            return [access for space in inner.accesses.values() for access in space]
+
+        for block in blocks:
+            made += after(() if is_branch else made, block)
+        if not is_branch and (op.parent is not None or len(blocks) > 1):
             for block in blocks:
-                inner = _Pending()
-                for access in before if is_branch or trip else pending.accesses():
-                    inner.add(access)
-                self.visit(block, inner)
-                for access in [] if trip else inner.accesses():
-                    pending.add(access)
+                after((_one_trip_earlier(each, op) for each in made), block)
+        for access in made:
+            pending.add(access)
 
     def visit(self, block: Block, pending: _Pending) -> None:
         for op in list(block.ops):

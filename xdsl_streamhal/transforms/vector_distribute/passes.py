@@ -49,15 +49,16 @@ class AnnotateLayoutsPass(ModulePass):
 class VectorDistributePass(ModulePass):
     """Rewrites each function that has `to_layout` anchors into the code of one thread of a GPU workgroup.
 
-    The sizes come from the function's `translation_info`; `workgroup-size` and `subgroup-size` take their place, and
-    are recorded there. With `verify-conversion=false`, an op that no pattern takes stays, between `to_simd` and
-    `to_simt` casts. On an error the module is left as it was.
+    The sizes that it used are recorded in the function's `translation_info`. On an error the module is left as it was.
     """
 
     name = "gpu-vector-distribute"
     workgroup_size: tuple[int, ...] | None = None
+    """Threads along x, y and z, in place of those in the `translation_info`."""
     subgroup_size: int | None = None
+    """Lanes per subgroup, in place of those in the `translation_info`, or of 32."""
     verify_conversion: bool = True
+    """If false, an op that no pattern takes is no error, and stays between `to_simd` and `to_simt` casts."""
 
     def patterns(self) -> Sequence[RewritePattern]:
         """Override this to add patterns."""
