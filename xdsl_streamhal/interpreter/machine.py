@@ -84,7 +84,7 @@ class Machine(Interpreter):
         """How many scalar operations the structured ops so far stand for."""
         self.loop_indices: Sequence[Any] = ()
         self.workgroup = Workgroup((0, 0, 0), (1, 1, 1))
-        self.grid = (1, 1, 1)
+        self.grid: tuple[int, int, int] = (1, 1, 1)
         """How many workgroups run the function that is called from outside."""
         self.call_stack: list[Operation] = []
         self._values: dict[SSAValue, Any] = {}

@@ -230,6 +230,8 @@ def _amend_casts() -> None:
         (arith.ExtSIOp, _INTEGERS, _INTEGERS, _verify_widening),
         (arith.ExtUIOp, _INTEGERS, _INTEGERS, _verify_widening),
         (arith.TruncIOp, _INTEGERS, _INTEGERS, _verify_narrowing),
+        (arith.ExtFOp, floatingPointLike, floatingPointLike, _verify_widening),
+        (arith.TruncFOp, floatingPointLike, floatingPointLike, _verify_narrowing),
         (arith.IndexCastOp, signlessIntegerLike, signlessIntegerLike, _verify_index_cast),
         (arith.FPToSIOp, floatingPointLike, _INTEGERS, _verify_any_cast),
         (arith.FPToUIOp, floatingPointLike, _INTEGERS, _verify_any_cast),

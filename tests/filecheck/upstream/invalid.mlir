@@ -230,3 +230,11 @@ func.func @f() {
 ^twice:
   return
 }
+
+// -----
+
+func.func @f(%x: f32) {
+  // expected-error @+1 {{operand type 'f32' and result type 'f16' are cast incompatible}}
+  %0 = arith.extf %x : f32 to f16
+  return
+}
