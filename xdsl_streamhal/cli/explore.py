@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from xdsl_streamhal.cli import flags
-from xdsl_streamhal.cli.arrays import read_value
 from xdsl_streamhal.diagnostics import StreamHalError
 from xdsl_streamhal.sources import read_source
 from xdsl_streamhal.validation import Status
@@ -26,13 +25,8 @@ def main(words: Sequence[str]) -> int:
     exploration = explore(
         read_source(args.file),
         flags.pipeline(args),
-        function=args.function,
-        inputs=[read_value("--input", text) for text in args.input],
-        seed=args.seed,
-        rtol=args.rtol,
-        atol=args.atol,
         target=args.target[0] if args.target else None,
-        **flags.target_options(args),
+        **flags.comparison_options(args),
     )
     path = args.output_file or ("-" if args.file == "-" else Path(args.file).name.partition(".mlir")[0] + ".html")
     if path == "-":

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from xdsl_streamhal.cli.arrays import read_value
 from xdsl_streamhal.interpreter.comparison import Tolerance
 from xdsl_streamhal.pipelines import Pipeline, passes_of
 from xdsl_streamhal.program import Program, load
@@ -112,6 +113,13 @@ def target_options(args: argparse.Namespace) -> dict[str, Any]:
     ]
     launch = {name: getattr(args, name) for name in ("grid", "workgroup_size", "subgroup_size")}
     return {"parameters": [(scope, path) for scope, path in archives], "pe_memory": args.pe_memory, **launch}
+
+
+def comparison_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The keywords that `validate` and `explore` share."""
+    inputs = [read_value("--input", text) for text in args.input]
+    plain = {name: getattr(args, name) for name in ("function", "seed", "rtol", "atol")}
+    return {"inputs": inputs, **plain, **target_options(args)}
 
 
 def load_program(args: argparse.Namespace, **options: Any) -> Program:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from xdsl_streamhal.cli import flags
-from xdsl_streamhal.cli.arrays import read_value
 from xdsl_streamhal.sources import read_source
 from xdsl_streamhal.validation import validate
 
@@ -51,15 +50,10 @@ def main(words: Sequence[str]) -> int:
         report = validate(
             [read_source(file) for file in args.files],
             flags.pipeline(args),
-            function=args.function,
-            inputs=[read_value("--input", text) for text in args.input],
-            seed=args.seed,
-            rtol=args.rtol,
-            atol=args.atol,
             target=args.target,
             progress=progress,
             input_flags=given + flags.kernel_flags(args),
-            **flags.target_options(args),
+            **flags.comparison_options(args),
         )
     print(report.table(), report.verdict, sep="\n", flush=True)
     report.raise_if_failed()

@@ -3,12 +3,9 @@
 Each op waits for one fence and signals another. Either may be null. A single read or write is a batch of one.
 """
 
-from collections.abc import Sequence
-
-from xdsl.ir import Dialect, SSAValue
+from xdsl.ir import Dialect
 from xdsl.irdl import operand_def, opt_operand_def, var_operand_def, var_result_def
 
-from xdsl_streamhal.dialects import hal
 from xdsl_streamhal.dialects.common.constraints import I32, I64, INDEX
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, ParameterLoads, Rows, receiver
 from xdsl_streamhal.dialects.common.operation import SEGMENTS, IreeOp, op_definition, ops_of, require_entries
@@ -50,25 +47,6 @@ class LoadOp(IreeOp):
     assembly_format = f"""{_QUEUE} `type` `(` $memory_types `)` `usage` `(` $buffer_usage `)`
         custom<ParameterLoads>($source_scope, $source_keys, $source_offsets, type($results_), $lengths) {ATTRIBUTES}"""
 
-    def __init__(
-        self,
-        device: SSAValue,
-        queue_affinity: SSAValue,
-        wait_fence: SSAValue,
-        signal_fence: SSAValue,
-        source_scope: SSAValue | None,
-        source_keys: Sequence[SSAValue],
-        source_offsets: Sequence[SSAValue],
-        memory_types: SSAValue,
-        buffer_usage: SSAValue,
-        lengths: Sequence[SSAValue],
-    ) -> None:
-        queue = [device, queue_affinity, wait_fence, signal_fence]
-        super().__init__(
-            operands=[*queue, source_scope, source_keys, source_offsets, memory_types, buffer_usage, lengths],
-            result_types=[[hal.BufferType()] * len(source_keys)],
-        )
-
     def verify_(self) -> None:
         require_entries(self, self.source_keys, self.source_offsets, self.lengths, self.results)
 
@@ -95,24 +73,6 @@ class GatherOp(IreeOp):
     assembly_format = f"""{_QUEUE} custom<Gathers>($source_scope, $source_keys, $source_offsets,
         $target_buffer, $target_offsets, $target_lengths, type($target_buffer)) {ATTRIBUTES}"""
 
-    def __init__(
-        self,
-        device: SSAValue,
-        queue_affinity: SSAValue,
-        wait_fence: SSAValue,
-        signal_fence: SSAValue,
-        source_scope: SSAValue | None,
-        source_keys: Sequence[SSAValue],
-        source_offsets: Sequence[SSAValue],
-        target_buffer: SSAValue,
-        target_offsets: Sequence[SSAValue],
-        target_lengths: Sequence[SSAValue],
-    ) -> None:
-        queue = [device, queue_affinity, wait_fence, signal_fence]
-        super().__init__(
-            operands=[*queue, source_scope, source_keys, source_offsets, target_buffer, target_offsets, target_lengths]
-        )
-
     def verify_(self) -> None:
         require_entries(self, self.source_keys, self.source_offsets, self.target_offsets, self.target_lengths)
 
@@ -138,24 +98,6 @@ class ScatterOp(IreeOp):
     custom_directives = (Scatters,)
     assembly_format = f"""{_QUEUE} custom<Scatters>($source_buffer, $source_offsets, $source_lengths,
         type($source_buffer), $target_scope, $target_keys, $target_offsets) {ATTRIBUTES}"""
-
-    def __init__(
-        self,
-        device: SSAValue,
-        queue_affinity: SSAValue,
-        wait_fence: SSAValue,
-        signal_fence: SSAValue,
-        source_buffer: SSAValue,
-        source_offsets: Sequence[SSAValue],
-        source_lengths: Sequence[SSAValue],
-        target_scope: SSAValue | None,
-        target_keys: Sequence[SSAValue],
-        target_offsets: Sequence[SSAValue],
-    ) -> None:
-        queue = [device, queue_affinity, wait_fence, signal_fence]
-        super().__init__(
-            operands=[*queue, source_buffer, source_offsets, source_lengths, target_scope, target_keys, target_offsets]
-        )
 
     def verify_(self) -> None:
         require_entries(self, self.target_keys, self.target_offsets, self.source_offsets, self.source_lengths)

@@ -121,9 +121,6 @@ def _is_valid(cast: Cast, element: Attribute) -> bool:
         cast.example(element).verify()
     except (VerifyException, AttributeError):
         return False
-    if isinstance(element, AnyFloat) and isinstance(cast.element, AnyFloat) and cast.name != "bitcast":
-        growth = cast.element.bitwidth - element.bitwidth
-        return growth > 0 if cast.name == "extf" else growth < 0
     return True
 
 
