@@ -105,7 +105,7 @@ class WaferTarget(Target):
     def run(self, signature: Signature, inputs: Sequence[Any]) -> list[Any]:
         function, machine = signature.function, self._wafer
         with self.lock, machine.running(), machine.blaming(function):
-            machine.grid = self._layout(function).grid
+            machine.pe_grid = self._layout(function).grid
             arrays = [np.array(each, order="C") for each in inputs]
             parameters = function.regions[0].blocks[0].args
             arguments = tuple(self._argument(function, *pair) for pair in zip(parameters, arrays, strict=True))
@@ -137,7 +137,7 @@ class WaferTarget(Target):
         field = value.storage.field
         if field and value.shape == field.data.shape[GRID_AXES:]:
             return field.data.copy()
-        return np.array(np.broadcast_to(value.read(function), self._wafer.grid + value.shape))
+        return np.array(np.broadcast_to(value.read(function), self._wafer.pe_grid + value.shape))
 
     def statistics(self) -> dict[str, Any]:
         """The memory of the function that was called last, and the work of all calls on all PEs."""

@@ -75,7 +75,7 @@ def _neighbour_columns(machine: WaferMachine, op: _Exchange, length: int) -> lis
 
 def _receive_buffer(machine: WaferMachine, op: _Exchange, length: int) -> Local:
     # Each row is contiguous across the PEs, which is how numpy works through it fastest.
-    rows = np.empty((len(op.swaps), *machine.grid, length), element_of(op.operands[0].type).dtype)
+    rows = np.empty((len(op.swaps), *machine.pe_grid, length), element_of(op.operands[0].type).dtype)
     return Local.of(op, np.moveaxis(rows, 0, GRID_AXES), rows=csl_stencil.neighbours(op))
 
 
@@ -103,7 +103,7 @@ def _gather(machine: WaferMachine, op: csl_stencil.ApplyOp) -> Local:
     length = accumulator.shape[-1]
     chunk = length // op.num_chunks.value.data
     columns, further = _neighbour_columns(machine, op, length), _arguments(machine, op.args_rchunk)
-    accumulator = accumulator if is_buffer else accumulator.duplicate(op, machine.grid)
+    accumulator = accumulator if is_buffer else accumulator.duplicate(op, machine.pe_grid)
     if op not in machine.constants:
         machine.constants[op] = _receive_buffer(machine, op, chunk)
     received = machine.constants[op]
@@ -115,7 +115,7 @@ def _gather(machine: WaferMachine, op: csl_stencil.ApplyOp) -> Local:
         if is_buffer:
             message = "the first region must update the accumulator in place: later passes ignore what it yields"
             raise HazardError(error_at(op.receive_chunk.block.last_op, message))
-        accumulator = yielded.duplicate(op, machine.grid)
+        accumulator = yielded.duplicate(op, machine.pe_grid)
     return accumulator
 
 
@@ -126,7 +126,7 @@ def _store(machine: WaferMachine, op: csl_stencil.ApplyOp, yielded: Sequence[Loc
             copy(machine, terminator, value, column[_middle(column.shape[0], value.shape[0]),])
         return ()
     # A yielded tensor may be a view of a field that is about to change.
-    arrays = [np.broadcast_to(each.read(terminator), machine.grid + each.shape) for each in yielded]
+    arrays = [np.broadcast_to(each.read(terminator), machine.pe_grid + each.shape) for each in yielded]
     arrays = [each.copy() if op.res or len(arrays) > 1 else each for each in arrays]
     machine.counters.bytes_copied += sum(each.nbytes for each in arrays)
     for array, field in zip(arrays, destinations, strict=False):

@@ -60,7 +60,7 @@ class LocalData(InterpreterFunctions):
         return (machine.constants[op],)
 
     def allocate(self, machine: WaferMachine, op: tensor.EmptyOp | memref.AllocOp | memref.AllocaOp) -> Results:
-        type_, grid = op.results[0].type, (1, 1) if isinstance(op, tensor.EmptyOp) else machine.grid
+        type_, grid = op.results[0].type, (1, 1) if isinstance(op, tensor.EmptyOp) else machine.pe_grid
         return (Local.unwritten(op, grid, shape_of(machine, type_, op.operands), element_of(type_).dtype),)
 
     def deallocate(self, machine: WaferMachine, op: memref.DeallocOp) -> None:
@@ -86,7 +86,7 @@ class LocalData(InterpreterFunctions):
         source, result = machine.values_of((op.source, op.dest))
         is_own = isinstance(op.dest.owner, tensor.InsertSliceOp) and op.dest.owner.parent is op.parent
         if not (op.dest.has_one_use() and (is_own or _is_accumulator(op))):
-            result = result.duplicate(op, machine.grid)
+            result = result.duplicate(op, machine.pe_grid)
         copy(machine, op, source, _slice(machine, op, result, op.source.type))
         return (result,)
 

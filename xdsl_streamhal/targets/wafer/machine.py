@@ -31,7 +31,7 @@ class Counters:
 class WaferMachine(Machine):
     """Tensors and memrefs are `Local`s, fields are `Points`, and a scalar that differs between PEs is a 2-d array."""
 
-    grid: tuple[int, ...] = (1, 1)
+    pe_grid: tuple[int, ...] = (1, 1)
 
     @cached_property
     def counters(self) -> Counters:
@@ -44,11 +44,11 @@ class WaferMachine(Machine):
     @property
     def elements(self) -> Box:
         """The PEs that compute. Those around them only hold the halo."""
-        return Box((0, 0), self.grid)
+        return Box((0, 0), self.pe_grid)
 
     @property
     def element_count(self) -> int:
-        return math.prod(self.grid)
+        return math.prod(self.pe_grid)
 
     def implementation_of(self, op: Operation) -> Implementation | None:
         if op.name not in self._implementations:
