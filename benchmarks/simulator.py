@@ -6,6 +6,7 @@ python benchmarks/simulator.py [DUMP [SCOPE=PARAMETERS]]
 import sys
 import time
 import tracemalloc
+from collections.abc import Callable
 
 from processes import ROUNDS, Cost
 from schedules import schedule
@@ -13,21 +14,27 @@ from schedules import schedule
 import xdsl_streamhal as sh
 
 
+def mean_seconds(function: Callable[..., object], inputs: list[object]) -> float:
+    """Over a few seconds, so that a short call meets as much of the machine's noise as a long one."""
+    start, count = time.perf_counter(), 0
+    while (elapsed := time.perf_counter() - start) < 3:
+        function(*inputs)
+        count += 1
+    return elapsed / count
+
+
 def call_costs(*programs: sh.Program) -> list[Cost]:
     """Of one call, without reading the program."""
     calls = [(program[program.signature().name], program.random_inputs()) for program in programs]
-    seconds, megabytes = [float("inf")] * len(calls), []
-    for _ in range(2 * ROUNDS):
-        for index, (function, inputs) in enumerate(calls):
-            start = time.perf_counter()
-            function(*inputs)
-            seconds[index] = min(seconds[index], time.perf_counter() - start)
+    megabytes = []
     for function, inputs in calls:
+        function(*inputs)
         tracemalloc.start()
         function(*inputs)
         megabytes.append(tracemalloc.get_traced_memory()[1] / 1e6)
         tracemalloc.stop()
-    return list(map(Cost, seconds, megabytes))
+    rounds = [[mean_seconds(*call) for call in calls] for _ in range(ROUNDS)]
+    return list(map(Cost, map(min, *rounds), megabytes))
 
 
 def main(dump: str = "", parameters: str = "") -> None:

@@ -95,7 +95,7 @@ class Device:
             return Actor(agent.command.id, self.op, self.dispatch, agent.submission)
         event, before = next(self._event_ids), agent.now
         after = before.then(event)
-        agent.now = Moment(after.floor, after.bits, before.time, before.latest)
+        agent.now = Moment(after.full_pages, after.pages, before.time, before.latest)
         return Actor(event, self.op, self.dispatch, agent.submission)
 
     # Memory

@@ -5,45 +5,62 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 
 from xdsl.ir import Operation
 
 _MAX_DIRECT_PREDECESSORS = 16
+_PAGE_SIZE = 2048
+_FULL_PAGE = (1 << _PAGE_SIZE) - 1
 
 
 @dataclass(frozen=True, slots=True)
 class Moment:
-    """Events are numbered as they run. Those below `floor` are all in the set, so a long chain takes no room."""
+    """Events are numbered as they run, and have a bit each.
 
-    floor: int = 0
-    bits: int = 0
-    """Bit `i` stands for event `floor + i`."""
+    The bits come in pages that moments share, so a moment takes little room even if old work is never awaited.
+    """
+
+    full_pages: int = 0
+    pages: tuple[int, ...] = ()
+    """Those after the full ones."""
     time: float = 0.0
     """The earliest time at which this moment can come, by the cost model."""
     latest: tuple[int, ...] = ()
     """The events that lead straight to this moment, for timelines."""
 
     def __contains__(self, event: int) -> bool:
-        return event < self.floor or bool(self.bits >> event - self.floor & 1)
+        page = event // _PAGE_SIZE - self.full_pages
+        return page < 0 or (page < len(self.pages) and bool(self.pages[page] >> event % _PAGE_SIZE & 1))
 
     def then(self, event: int, duration: float = 0.0) -> Moment:
         """The moment after `event`, which starts at this one."""
-        return _normalized(self.floor, self.bits | 1 << event - self.floor, self.time + duration, (event,))
+        page = event // _PAGE_SIZE - self.full_pages
+        pages = [*self.pages, *[0] * (page + 1 - len(self.pages))]
+        pages[page] |= 1 << event % _PAGE_SIZE
+        return _normalized(self.full_pages, pages, self.time + duration, (event,))
 
 
-def _normalized(floor: int, bits: int, time: float, latest: tuple[int, ...]) -> Moment:
-    trailing_ones = (~bits & bits + 1).bit_length() - 1
-    return Moment(floor + trailing_ones, bits >> trailing_ones, time, latest)
+def _normalized(full_pages: int, pages: list[int], time: float, latest: tuple[int, ...]) -> Moment:
+    full = next((index for index, page in enumerate(pages) if page != _FULL_PAGE), len(pages))
+    return Moment(full_pages + full, tuple(pages[full:]), time, latest)
+
+
+def _union(first: int, second: int) -> int:
+    """One of the two pages themselves, if that will do."""
+    both = first | second
+    return first if both == first else second if both == second else both
 
 
 def after_all(moments: Sequence[Moment]) -> Moment:
     if len(moments) <= 1:
         return moments[0] if moments else Moment()
-    floor, bits = max(each.floor for each in moments), 0
+    full_pages, pages = max(each.full_pages for each in moments), list[int]()
     for each in moments:
-        bits |= each.bits >> floor - each.floor
+        pairs = zip_longest(pages, each.pages[full_pages - each.full_pages :], fillvalue=0)
+        pages = [first if first is second else _union(first, second) for first, second in pairs]
     latest = sorted({event for each in moments for event in each.latest})[-_MAX_DIRECT_PREDECESSORS:]
-    return _normalized(floor, bits, max(each.time for each in moments), tuple(latest))
+    return _normalized(full_pages, pages, max(each.time for each in moments), tuple(latest))
 
 
 @dataclass(eq=False, slots=True)
