@@ -22,41 +22,26 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
+from xdsl_streamhal.upstream.keyword_attributes import KeywordAttr
 from xdsl_streamhal.upstream.patching import amend, classmethod_of, extend, method_of, optional_property
 from xdsl_streamhal.upstream.syntax import split_attributes
 from xdsl_streamhal.upstream.vector.reductions import check_kind
 
 
-class _KeywordAttr(Data[str]):
-    KEYWORDS: ClassVar[tuple[str, ...]]
-
-    @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> str:
-        with parser.in_angle_brackets():
-            return parser.parse_identifier()
-
-    def print_parameter(self, printer: Printer) -> None:
-        printer.print_string(f"<{self.data}>")
-
-    def verify(self) -> None:
-        if self.data not in self.KEYWORDS:
-            raise VerifyException(f"expected one of {', '.join(self.KEYWORDS)}, but got '{self.data}'")
-
-
 @irdl_attr_definition
-class AddressSpaceAttr(_KeywordAttr):
+class AddressSpaceAttr(KeywordAttr):
     name = "gpu.address_space"
     KEYWORDS = ("global", "workgroup", "private", "constant")
 
 
 @irdl_attr_definition
-class BarrierScopeAttr(_KeywordAttr):
+class BarrierScopeAttr(KeywordAttr):
     name = "gpu.barrier_scope"
     KEYWORDS = ("subgroup", "workgroup", "cluster")
 
 
 @irdl_attr_definition
-class ShuffleModeAttr(_KeywordAttr):
+class ShuffleModeAttr(KeywordAttr):
     name = "gpu.shuffle_mode"
     KEYWORDS = ("xor", "up", "down", "idx")
 

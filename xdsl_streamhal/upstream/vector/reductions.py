@@ -17,7 +17,7 @@ from xdsl.dialects.builtin import (
     VectorType,
     i64,
 )
-from xdsl.ir import Attribute, Data, SSAValue
+from xdsl.ir import Attribute, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 from xdsl.irdl import (
     IRDLOperation,
@@ -28,11 +28,12 @@ from xdsl.irdl import (
     result_def,
     traits_def,
 )
-from xdsl.parser import AttrParser, Parser
+from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
+from xdsl_streamhal.upstream.keyword_attributes import KeywordAttr
 from xdsl_streamhal.upstream.patching import stricter_check
 from xdsl_streamhal.upstream.syntax import check_types, element_type_of, shape_of, split_attributes
 
@@ -114,16 +115,8 @@ class MultiReductionOp(IRDLOperation):
 
 
 @irdl_attr_definition
-class IteratorTypeAttr(Data[str]):
+class IteratorTypeAttr(KeywordAttr):
     name = "vector.iterator_type"
-
-    @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> str:
-        with parser.in_angle_brackets():
-            return parser.parse_identifier()
-
-    def print_parameter(self, printer: Printer) -> None:
-        printer.print_string(f"<{self.data}>")
 
     def verify(self) -> None:
         if self.data not in _ITERATOR_TYPES:
