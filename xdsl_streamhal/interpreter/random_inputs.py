@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,7 @@ def _integers_for(module: IRNode) -> range:
 def with_random_inputs(signature: Signature, given: Sequence[Any], seed: int) -> list[Any]:
     """The given inputs, and then random ones for the remaining arguments. Floats lie in [-1, 1)."""
     generator, inputs = np.random.default_rng(seed), list(given)
+    integers = cache(lambda: _integers_for(signature.function.get_toplevel_object()))
     for port in signature.inputs[len(given) :]:
         element = port.element
         if element is None or port.shape is None:
@@ -42,7 +44,7 @@ def with_random_inputs(signature: Signature, given: Sequence[Any], seed: int) ->
             raise CallError(error_at(signature.function, message))
         shape = port.example_shape or [DYNAMIC_SIZE if size is None else size for size in port.shape]
         if element.kind == "integer":
-            choices = range(2) if element.bits == 1 else _integers_for(signature.function.get_toplevel_object())
+            choices = range(2) if element.bits == 1 else integers()
             values = element.wrap(generator.choice(choices, shape))
         else:
             real, imaginary = (
