@@ -27,6 +27,7 @@ _OWNING = (
     stream.TensorStoreOp,
     stream.TensorUpdateOp,
 )
+_DISPATCHES = (stream.AsyncDispatchOp, stream.TensorDispatchOp)
 _REGIONS = (stream.AsyncExecuteOp, stream.AsyncConcurrentOp)
 
 
@@ -54,7 +55,8 @@ def is_sole_owner(user: Operation, value: SSAValue) -> bool:
 
 def _is_only_user(user: Operation, value: SSAValue) -> bool:
     block = value.owner.parent if isinstance(value.owner, Operation) else value.owner
-    return value.has_one_use() and block is user.parent
+    is_bound_repeatedly = isinstance(user, _DISPATCHES) and all(use.operation is user for use in value.uses)
+    return (value.has_one_use() or is_bound_repeatedly) and block is user.parent
 
 
 def _is_given_away(op: Operation) -> bool:

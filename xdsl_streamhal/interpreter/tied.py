@@ -31,15 +31,18 @@ def tied_positions(op: Any) -> list[int | None]:
 def dispatch_buffers(
     machine: Machine, op: stream.AsyncDispatchOp | stream.TensorDispatchOp, operands: tuple[SSAValue, ...]
 ) -> tuple[list[Any], list[Buffer], list[Buffer]]:
-    """The values of the operands, the memory of the results, and the part of that which is new."""
-    values, results, fresh = list(machine.values_of(operands)), [], []
-    for position, size in zip(tied_positions(op), machine.integers(op.result_sizes), strict=True):
+    """The values of the operands, the memory of the results, and the part of that which is new.
+
+    A resource that is passed several times is one memory, as in IREE: results are placed side by side in it.
+    """
+    positions = tied_positions(op)
+    tied = {each: writable(machine, op, each) for each in {operands[at]: None for at in positions if at is not None}}
+    results, fresh = [], []
+    for position, size in zip(positions, machine.integers(op.result_sizes), strict=True):
         if position is None:
             fresh.append(machine.allocate(size))
-        else:
-            values[position] = writable(machine, op, operands[position])
-        results.append(fresh[-1] if position is None else values[position])
-    return values, results, fresh
+        results.append(fresh[-1] if position is None else tied[operands[position]])
+    return [tied.get(each, machine.value_of(each)) for each in operands], results, fresh
 
 
 def uniforms(values: list[Any]) -> Iterator[Any]:
