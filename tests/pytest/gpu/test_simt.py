@@ -15,6 +15,7 @@ PRELUDE = f"""%t = gpu.thread_id x
 """
 FIRST_LINE = 9
 PUT, GET = f"memref.store %x, %tile[%t] : {SHARED}\n", f"%y = memref.load %tile[%mirror] : {SHARED}\n"
+FREE = f"memref.dealloc %tile : {SHARED}\n"
 OUT = "memref.store %y, %o[%t] : memref<64xf32>\n"
 RAMP = np.arange(4096, dtype=np.float32)
 
@@ -43,6 +44,10 @@ def test_a_barrier_orders_an_exchange():
         ("scf.for %i = %t to %c63 step %c32 {\ngpu.barrier\n}", 1, ["divergent barrier", "not by thread 63"]),
         ("scf.if %low {\n" + PUT + "}\ngpu.barrier\n" + GET, 4, ["uninitialized read: thread 0", "element [63] of %tile"]),
         ("%own = memref.alloca() : memref<2xf32>\nscf.if %low { memref.store %x, %own[%c1] : memref<2xf32> }\n%y = memref.load %own[%c1] : memref<2xf32>", 2, ["uninitialized read: thread 32"]),
+        (PUT + "gpu.barrier\n" + FREE + GET, 3, ["use after deallocation: thread 0", "reads %tile", "deallocated here"]),
+        ("scf.if %low {\n" + FREE + "}\n" + PUT, 3, ["use after deallocation: thread 0", "writes %tile"]),
+        (FREE + FREE, 1, ["deallocated twice"]),
+        ("%own = memref.alloc() : memref<2xf32>\n%v = memref.cast %own : memref<2xf32> to memref<?xf32>\nmemref.dealloc %own : memref<2xf32>\nmemref.store %x, %v[%c1] : memref<?xf32>", 3, ["use after deallocation", "%own"]),
         ("%v = vector.transfer_read %o[%t], %zero {in_bounds = [true]} : memref<64xf32>, vector<2xf32>", 0, ["out of bounds: thread 63", "element [64] of %o"]),
         ("%i = arith.subi %t, %c1 : index\nmemref.store %x, %o[%i] : memref<64xf32>", 1, ["out of bounds: thread 0", "element [-1]"]),
         ("%v = memref.subview %o[%t] [2] [1] : memref<64xf32> to memref<2xf32, strided<[1], offset: ?>>\n%y = memref.load %v[%c1] : memref<2xf32, strided<[1], offset: ?>>", 1, ["out of bounds: thread 63", "a view of %o"]),
@@ -54,6 +59,11 @@ def test_reports(body, line, words):
         run(body)
     assert caught.value.diagnostics[0].place.line == FIRST_LINE + line
     assert [each for each in words if each not in str(caught.value)] == [], caught.value
+
+
+def test_a_loop_may_allocate_again_what_it_has_deallocated():
+    trip = f"%tile = memref.alloc() : {SHARED}\n{PUT}gpu.barrier\n{GET}{OUT}gpu.barrier\n{FREE}"
+    assert run(f"scf.for %i = %c0 to %c3 step %c1 {{\n{trip.replace('%tile', '%again')}}}")[0] == RAMP[63::-1].tolist()
 
 
 def test_unordered_writes_of_one_value_are_no_race():

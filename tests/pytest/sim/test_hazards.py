@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 from support.streams import (
+    CONSTANTS,
     NEGATE,
     concurrent,
     copy,
@@ -85,6 +86,11 @@ HAZARDS = {
         "uninitialized read: the caller",
         program(execute("%a", fill("t", 0, 8), copy("t", "r")) + wait("%a")),
     ),
+    "copy_overlaps": (
+        "overlapping copy: 'stream.cmd.copy' reads bytes [0, 12) and writes bytes [4, 16)",
+        program(execute("%a", fill("r"), copy("r", "r", 0, 4, 12)) + wait("%a")),
+    ),
+    "copy_onto_itself": ("overlapping copy", program(execute("%a", fill("r"), copy("r", "r")) + wait("%a"))),
     "past_the_end": ("out of bounds", program(execute("%a", copy("x", "r", 0, 4)) + wait("%a"))),
     "ro_binding": ("read-only", program(execute("%a", dispatch("negate", "ro x", "ro r")) + wait("%a"))),
     "fence_never_signalled": (
@@ -108,6 +114,52 @@ HAZARDS = {
 def test_each_report(name):
     expected, text = HAZARDS[name]
     assert expected in hazard(text)[0]
+
+
+def test_a_copy_between_neighbouring_ranges_is_fine():
+    body = execute("%a", copy("x", "r"), copy("r", "r", 0, 8, 8)) + wait("%a")
+    np.testing.assert_array_equal(run(program(body)), [1, 2, 1, 2])
+
+
+def test_lowered_code_keeps_the_report_of_an_overlapping_copy():
+    lowered = sh.load(HAZARDS["copy_overlaps"][1], "hal-inline-executables,stream-to-hal-inline", target="sim")
+    with pytest.raises(sh.HazardError, match=r"overlapping copy: .util.buffer.copy"):
+        lowered.main(X)
+
+
+def async_program(body, executables=""):
+    return f"""{executables}
+    util.func public @main(%input: !hal.buffer_view) -> !hal.buffer_view {{
+    {CONSTANTS}
+    %x = stream.tensor.import %input : !hal.buffer_view -> tensor<4xf32> in {sized("x")}
+    {body.replace("SIZED", sized("x"))}
+    %output = stream.tensor.export %r : tensor<4xf32> in {sized("r")} -> !hal.buffer_view
+    util.return %output : !hal.buffer_view
+    }}"""
+
+
+def test_an_overlap_is_reported_in_the_async_phase():
+    shift = "%r = stream.async.copy %x[%c0 to %c12], %x[%c4 to %c16], %c12 : SIZED -> %x as SIZED"
+    assert "overlapping copy" in hazard(async_program(shift))[0]
+
+
+@pytest.mark.parametrize("target", ["sim", "reference", "cpu"])
+def test_two_results_may_be_placed_in_one_resource(target):
+    body = load("%v", 0, 2) + "%n = arith.negf %v : tensor<2xf32>\n" + store("%v", 1, 2) + store("%n", 2, 2)
+    both = """%t = stream.async.alloca : SIZED
+    %first, %r = stream.async.dispatch @both::@both_entry(%x[%c0 to %c16 for %c16], %t[%c0 to %c8 for %c8],
+        %t[%c8 to %c16 for %c8]) : (SIZED, SIZED, SIZED) -> (%t{%c16}, %t{%c16})"""
+    text = async_program(both, executable("both", ["readonly:4xf32", "writeonly:2xf32", "writeonly:2xf32"], body))
+    np.testing.assert_array_equal(sh.load(text, target=target).main(X), [1, 2, -1, -2])
+
+
+def test_slices_stay_apart_when_a_viewer_rounds_them_to_nanoseconds():
+    loaded = sh.load(program(execute("%a", *[copy("x", "r"), fill("r", 0, 12)] * 20) + wait("%a")), target="sim")
+    loaded.main(X)
+    events = json.loads(loaded.timeline().chrome_trace())["traceEvents"]
+    slices = [(round(each["ts"] * 1e3), round(each["dur"] * 1e3)) for each in events if each["name"].startswith("cmd.")]
+    assert len(slices) == 40
+    assert [start + length for start, length in slices[:-1]] == [start for start, _ in slices[1:]]
 
 
 def test_work_behind_a_fence_sees_what_is_written_before_the_signal():

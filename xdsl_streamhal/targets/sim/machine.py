@@ -11,7 +11,7 @@ from xdsl.ir import Operation, SSAValue
 
 from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.diagnostics import ExecutionError, HazardError, note_at
-from xdsl_streamhal.dialects import stream
+from xdsl_streamhal.dialects import stream, util
 from xdsl_streamhal.interpreter.buffers import Buffer, Fence, Owner, aligned_bytes
 from xdsl_streamhal.interpreter.elements import Array
 from xdsl_streamhal.interpreter.machine import Machine, is_kernel
@@ -21,19 +21,15 @@ from xdsl_streamhal.targets.sim.device import Agent, Device, uninitialized_read
 from xdsl_streamhal.targets.sim.memory import WatchedBuffer
 from xdsl_streamhal.targets.sim.order import Moment, Scheduler, Timepoint, after_all
 from xdsl_streamhal.targets.sim.queues import device_of, queue_of
-from xdsl_streamhal.targets.sim.reports import Actor, Hazard
+from xdsl_streamhal.targets.sim.reports import Actor, Hazard, byte_range
 
 _Handler = Callable[[Any, PythonValues], PythonValues]
 
 _SEQUENCES = (stream.CmdExecuteOp, stream.AsyncExecuteOp)
 _WORK = {
-    *(f"stream.cmd.{name}" for name in ("fill", "copy", "dispatch", "call", "collective")),
-    *(
-        f"stream.async.{name}"
-        for name in ("splat", "clone", "slice", "fill", "update", "copy", "dispatch", "collective")
-    ),
+    *(f"stream.cmd.{name}" for name in ("fill", "dispatch", "call", "collective")),
+    *(f"stream.async.{name}" for name in ("splat", "clone", "slice", "fill", "update", "dispatch", "collective")),
     *(f"stream.tensor.{name}" for name in ("splat", "clone", "encode", "slice", "fill", "update", "dispatch")),
-    "util.buffer.copy",
     "util.buffer.fill",
 }
 _RESULT_SIZES = ("result_sizes", "result_size", "target_size", "source_size", "resource_size")
@@ -56,6 +52,9 @@ class SimMachine(Machine):
             stream.CmdConcurrentOp: self._concurrently,
             stream.AsyncConcurrentOp: self._concurrently,
             stream.AsyncTransferOp: self._transfer,
+            stream.AsyncCopyOp: self._copy,
+            stream.CmdCopyOp: self._copy,
+            util.BufferCopyOp: self._copy,
         }
 
     def evaluate(self, op: Operation, args: PythonValues) -> OpImplResult:
@@ -93,6 +92,21 @@ class SimMachine(Machine):
                 self._wait(each)
         with self.device.command(op, op.name.removeprefix("stream.")):
             return self._plainly(op, args)
+
+    def _copy(self, op: stream.AsyncCopyOp | stream.CmdCopyOp | util.BufferCopyOp, args: PythonValues) -> PythonValues:
+        """Devices copy like `memcpy`, so the two ranges must lie apart."""
+        source = self.bytes_at(op.source, op.source_offset, op.length)
+        target = self.bytes_at(op.target, op.target_offset, op.length)
+        assert isinstance(source, WatchedBuffer) and isinstance(target, WatchedBuffer)
+        distance, is_one_memory = abs(source.start - target.start), source.allocation is target.allocation
+        if isinstance(op, stream.AsyncCopyOp):
+            # Two values get their own memory if they need it, and a copy of a range onto itself may yet be folded.
+            is_one_memory = op.source is op.target and distance > 0
+        if is_one_memory and distance < len(source):
+            reads, writes = (byte_range(each.start, each.start + len(each)) for each in (source, target))
+            message = f"overlapping copy: '{op.name}' reads {reads} and writes {writes} of the same memory"
+            raise Hazard(message, source.allocation.origin_note())
+        return self._as_command(op, args)
 
     def _concurrently(self, op: stream.CmdConcurrentOp | stream.AsyncConcurrentOp, args: PythonValues) -> PythonValues:
         """Each op starts with the region, or once the values that it takes from its neighbours exist."""

@@ -96,10 +96,12 @@ class Timeline:
             yield {"ph": "M", "name": "process_name", "pid": process, "args": {"name": queue}}
             for thread, row in enumerate(rows, 1):
                 for event in row:
-                    place = places[event.id] = {"pid": process, "tid": thread, "ts": event.start * 1e6}
+                    # Perfetto rounds a start and a duration to nanoseconds separately, which could make slices cross.
+                    start, end = round(event.start * 1e9), round(event.end * 1e9)
+                    place = places[event.id] = {"pid": process, "tid": thread, "ts": start / 1e3}
                     facts = {name: getattr(event, name) for name in ("id", "bytes_read", "bytes_written", "operations")}
                     arguments = {"op": event.op.name, "line": lines[event.op], **facts}
-                    yield {"ph": "X", "name": event.name, **place, "dur": event.duration * 1e6, "args": arguments}
+                    yield {"ph": "X", "name": event.name, **place, "dur": (end - start) / 1e3, "args": arguments}
         edges = ((earlier, event.id) for event in self.events for earlier in event.after if earlier in places)
         for number, (earlier, later) in enumerate(edges):
             arrow = {"name": "awaits", "cat": "dependency", "id": number}

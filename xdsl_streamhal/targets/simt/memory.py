@@ -38,6 +38,9 @@ class Allocation:
     """None if all of it starts with a value."""
     reads: History | None = None
     writes: History | None = None
+    deallocation: Operation | None = None
+    has_freed: Array | None = None
+    """For each thread, whether it has run a deallocation."""
 
     def __post_init__(self) -> None:
         self.data = self.window.buffer.data
@@ -100,6 +103,22 @@ class CheckedMemory(PlainMemory):
     def barrier(self, spaces: list[str]) -> None:
         self.counters["barriers"] += 1
         self.clock.fenced.update(dict.fromkeys(spaces, self.clock.now))
+
+    def free(self, op: Operation, window: Window) -> None:
+        allocation = self.allocations.get(window.buffer.owner) or self._track_global(window)
+        self._check_alive(op, allocation, self._running(), "deallocated twice", "frees")
+        allocation.deallocation = op
+        allocation.has_freed = self._running() | (False if allocation.has_freed is None else allocation.has_freed)
+
+    def _running(self) -> Array:
+        active = self.machine.active
+        return np.broadcast_to(True if active is None else active, self.machine.threads.count)
+
+    def _check_alive(self, op: Operation, allocation: Allocation, threads: Array, report: str, verb: str) -> None:
+        if allocation.has_freed is not None and (late := threads & allocation.has_freed).any():
+            what = f"{self.machine.thread_name(late.argmax())} {verb} {allocation.name}"
+            note = note_at(allocation.deallocation, "it is deallocated here")
+            self._report(op, allocation, f"{report}: {what}, which it has already deallocated", note)
 
     def load(self, access: Access) -> Value:
         at = self._flatten(access, "reads")
@@ -190,6 +209,10 @@ class CheckedMemory(PlainMemory):
         if selected is not None:
             selected = _by_element(selected, shape)
             elements, threads = elements[selected], threads[selected]
+        if allocation.has_freed is not None:
+            self._check_alive(
+                access.op, allocation, np.isin(machine.threads.ids, threads), "use after deallocation", verb
+            )
         contents = allocation.data[: allocation.data.size // size * size].view(window.element.dtype)
         return _Located(access.op, allocation, selected, threads, elements, contents)
 

@@ -120,6 +120,7 @@ def _fresh_memory(machine: "SimtMachine", op: Operation, site: Operation, sizes:
             machine.workgroup_memory[site] = allocation
     if allocation.is_written is None or site is op:
         allocation.is_written = np.zeros(allocation.data.size // allocation.unit, np.bool_)
+        allocation.has_freed = None
     return allocation.window
 
 
@@ -127,6 +128,9 @@ def _fresh_memory(machine: "SimtMachine", op: Operation, site: Operation, sizes:
 class ThreadMemory(InterpreterFunctions):
     def allocate(self, machine: "SimtMachine", op: memref.AllocOp | memref.AllocaOp) -> Results:
         return (_fresh_memory(machine, op, op, op.dynamic_sizes),)
+
+    def deallocate(self, machine: "SimtMachine", op: memref.DeallocOp) -> None:
+        machine.memory.free(op, machine.value_of(op.memref))
 
     def get_global(self, machine: "SimtMachine", op: memref.GetGlobalOp) -> Results:
         if more_gpu.is_workgroup_memory(op.memref.type):
