@@ -153,6 +153,13 @@ def test_two_results_may_be_placed_in_one_resource(target):
     np.testing.assert_array_equal(sh.load(text, target=target).main(X), [1, 2, -1, -2])
 
 
+def test_an_encoding_may_pad_a_tensor():
+    padded, tiled = sized("t").replace("c16", "c64"), "tensor<4xf32, #iree_encoding.testing<>>"
+    there_and_back = f"""%t = stream.tensor.encode %x : tensor<4xf32> in SIZED -> {tiled} in {padded}
+    %r = stream.tensor.encode %t : {tiled} in {padded} -> tensor<4xf32> in SIZED"""
+    np.testing.assert_array_equal(run(async_program(there_and_back)), X)
+
+
 def test_slices_stay_apart_when_a_viewer_rounds_them_to_nanoseconds():
     loaded = sh.load(program(execute("%a", *[copy("x", "r"), fill("r", 0, 12)] * 20) + wait("%a")), target="sim")
     loaded.main(X)

@@ -55,7 +55,11 @@ class TensorPhase(InterpreterFunctions):
         return (result,)
 
     def clone(self, machine: Machine, op: stream.TensorCloneOp | stream.TensorEncodeOp) -> Results:
-        return (machine.clone(machine.buffer(op.source).subspan(0, machine.integer(op.result_size))),)
+        """The two sizes differ by the padding of the encodings, which holds no element."""
+        result, source = machine.allocate(machine.integer(op.result_size)), machine.buffer(op.source)
+        length = min(machine.integers((op.source_size, op.result_size)))
+        result.subspan(0, length).copy_from(source.subspan(0, length))
+        return (result,)
 
     def slice(self, machine: Machine, op: stream.TensorSliceOp) -> Results:
         part = _run_of(_source(machine, op), machine.integers(op.start_indices), machine.integers(op.lengths))
