@@ -1,9 +1,12 @@
-"""The xDSL entry point. Every `xdsl-opt` start imports this file, so it holds names and lazy factories only."""
+"""The xDSL entry point. Every `xdsl-opt` start imports this file, so it imports the rest only on demand."""
 
+import re
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any
+from io import BytesIO
+from typing import IO, Any
 
+from xdsl.tools.command_line_tool import CommandLineTool
 from xdsl.universe import Universe
 
 DIALECTS = {
@@ -80,3 +83,24 @@ UNIVERSE = Universe(
     all_passes=_factories(PASSES),
     all_targets=_factories(OUTPUT_TARGETS),
 )
+
+
+def _names_our_dialect(text: bytes) -> bool:
+    ours = "|".join(UNIVERSE.all_dialects)
+    # Comments and strings are stepped over, unless the string is the name of an op.
+    pattern = rf'//.*|"(?!(?:{ours})\.[\w.]+"\s*\()(?:[^"\\\n]++|\\.)*+"|(?<![\w.$%@^])((?:{ours})[.<])'
+    return any(found[1] for found in re.finditer(pattern.encode(), text))
+
+
+def _get_input_stream(tool: CommandLineTool) -> tuple[IO[bytes], str]:
+    """Stock xDSL misreads some constants, so the mends cannot wait until the parser meets the first op of ours."""
+    stream, extension = _stock_get_input_stream(tool)
+    with stream:
+        text = stream.read()
+    if _names_our_dialect(text):
+        import_module("xdsl_streamhal.upstream").install()
+    return BytesIO(text), extension
+
+
+_stock_get_input_stream = CommandLineTool.get_input_stream
+CommandLineTool.get_input_stream = _get_input_stream
