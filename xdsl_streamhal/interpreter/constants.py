@@ -13,7 +13,7 @@ from xdsl_streamhal.dialects import util
 from xdsl_streamhal.interpreter.buffers import aligned_bytes
 from xdsl_streamhal.interpreter.elements import Array, Element, Value, element_of
 from xdsl_streamhal.interpreter.faults import Fault
-from xdsl_streamhal.upstream.constants import dense_bytes, splat_bytes
+from xdsl_streamhal.upstream.constants import dense_bytes, float_bits, splat_bytes
 
 
 def missing_data(attr: builtin.DenseResourceAttr) -> str:
@@ -34,7 +34,8 @@ def value_of_attribute(attr: Attribute) -> Value:
     if isinstance(attr, builtin.IntegerAttr):
         return element_of(attr.type).scalar(attr.value.data)
     if isinstance(attr, builtin.FloatAttr):
-        return element_of(attr.type).scalar(attr.value.data)
+        element = element_of(attr.type)
+        return element.from_bits(element.unsigned_dtype.type(float_bits(attr.value.data, attr.type)))
     if isinstance(attr, builtin.DenseIntOrFPElementsAttr | builtin.DenseResourceAttr):
         return _elements(attr)
     raise Fault(f"constants of the kind '{attr.name}' are not supported")

@@ -27,7 +27,6 @@ from xdsl.irdl.declarative_assembly_format import (
     irdl_custom_directive,
 )
 from xdsl.parser import Parser
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
@@ -284,25 +283,6 @@ def _amend_comparison(op_type: type[arith.CmpiOp | arith.CmpfOp], predicates: li
         print_attributes(printer, self, ("predicate", "fastmath"))
         printer.print_string(" : ")
         printer.print_attribute(self.lhs.type)
-
-
-class _ForScalarResults(RewritePattern):
-    """Keeps a pattern that makes a scalar constant away from tensors and vectors."""
-
-    def __init__(self, pattern: RewritePattern) -> None:
-        self.pattern = pattern
-
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
-        if op.result_types == (i1,):
-            self.pattern.match_and_rewrite(op, rewriter)
-
-
-_stock_cmpi_patterns = arith.CmpiHasCanonicalizationPatterns.get_canonicalization_patterns
-
-
-@classmethod_of(arith.CmpiHasCanonicalizationPatterns)
-def get_canonicalization_patterns(cls: type) -> tuple[RewritePattern, ...]:
-    return tuple(map(_ForScalarResults, _stock_cmpi_patterns()))
 
 
 def _amend_select() -> None:

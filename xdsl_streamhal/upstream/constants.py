@@ -1,13 +1,27 @@
-"""The element data of `dense` and `dense_resource` attributes."""
+"""The bits of constants: of floats, and of the elements of `dense` and `dense_resource` attributes."""
 
+import math
 from dataclasses import dataclass
 from functools import cache
 
 from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
-from xdsl.dialects.builtin import Builtin, DenseIntOrFPElementsAttr, DenseResourceAttr, IntegerType, StringAttr
+from xdsl.dialects.builtin import (
+    AnyFloat,
+    Builtin,
+    DenseIntOrFPElementsAttr,
+    DenseResourceAttr,
+    FloatAttr,
+    FloatData,
+    IntegerType,
+    StringAttr,
+)
 from xdsl.ir import Attribute
+from xdsl.utils.bitwise_casts import convert_f64_to_u64, convert_u64_to_f64
 
 _RESOURCE = "_streamhal_resource"
+
+_PAYLOAD_BITS = {"f64": 52, "f32": 23, "tf32": 10, "f16": 10, "bf16": 7, "f8E3M4": 4, "f8E4M3": 3, "f8E5M2": 2}
+"""The types that have more than one NaN of a sign. A Python float holds the payload at the top of its own."""
 
 ALIGNMENT_BYTES = 4
 """In text, a blob starts with its alignment."""
@@ -67,3 +81,19 @@ def without_sign_extension(data: bytes, element_type: Attribute) -> bytes:
 @cache
 def _low_bits_table(width: int) -> bytes:
     return bytes(byte % (1 << width) for byte in range(256))
+
+
+def nan_attribute(bits: int, type: AnyFloat) -> FloatAttr:
+    """The NaN that has these bits."""
+    width = _PAYLOAD_BITS.get(type.name)
+    payload = bits % (1 << width) << 52 - width if width else 1 << 51
+    return FloatAttr.new((FloatData(convert_u64_to_f64(bits >> type.bitwidth - 1 << 63 | 0x7FF << 52 | payload)), type))
+
+
+def float_bits(value: float, type: AnyFloat) -> int:
+    """The bits of the value of a `FloatAttr`."""
+    if not math.isnan(value) or not (width := _PAYLOAD_BITS.get(type.name)):
+        return int.from_bytes(type.pack((value,)), "little")
+    sign, rest = divmod(convert_f64_to_u64(value), 1 << 63)
+    payload = rest % (1 << 52) >> 52 - width or 1 << width - 1
+    return sign << type.bitwidth - 1 | (1 << type.bitwidth - 1) - (1 << width) | payload

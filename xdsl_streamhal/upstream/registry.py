@@ -19,6 +19,7 @@ ALWAYS_MENDED = (
     "core.locations",
     "core.memoized_checks",
     "core.memoized_parsing",
+    "core.nans",
     "core.nodes",
     "core.op_definitions",
     "core.operations",
@@ -26,6 +27,7 @@ ALWAYS_MENDED = (
     "core.resources",
     "core.rewriting",
     "core.symbols",
+    "stock_patterns",
 )
 
 MENDED_DIALECTS = (

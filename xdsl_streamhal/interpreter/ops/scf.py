@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects import scf
+from xdsl.dialects.builtin import IndexType
 from xdsl.interpreter import InterpreterFunctions, ReturnedValues
 from xdsl.ir import Region
 
@@ -78,11 +79,16 @@ class StructuredControlFlow(InterpreterFunctions):
             carried = _run_where(machine, running, op.after_region, state[1:], carried)
 
     def parallel_loop(self, machine: Machine, op: scf.ParallelOp) -> Results:
-        bounds = zip(*map(machine.integers, (op.lowerBound, op.upperBound, op.step)), strict=True)
+        lower, upper, steps = map(machine.integers, (op.lowerBound, op.upperBound, op.step))
+        if "unsignedCmp" in op.properties:
+            lower, upper, steps = ([each % 2**64 for each in bounds] for bounds in (lower, upper, steps))
+        if any(step <= 0 for step in steps):
+            raise Fault("the loop's step is not positive")
+        ranges, index = map(range, lower, upper, steps), element_of(IndexType())
         totals, reduce = machine.values_of(op.initVals), op.body.block.last_op
         assert reduce is not None
-        for point in itertools.product(*itertools.starmap(range, bounds)):
-            terms = machine.run_ssacfg_region(op.body, [np.int64(index) for index in point])
+        for point in itertools.product(*ranges):
+            terms = machine.run_ssacfg_region(op.body, [index.scalar(each) for each in point])
             pairs = zip(reduce.regions, totals, terms, strict=True)
             totals = tuple(machine.run_ssacfg_region(region, pair)[0] for region, *pair in pairs)
         return totals

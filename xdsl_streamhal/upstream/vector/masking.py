@@ -21,8 +21,10 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import HasParent, IsTerminator, Pure, RecursiveMemoryEffect
+from xdsl.transforms.common_subexpression_elimination import CSEDriver
 from xdsl.utils.exceptions import VerifyException
 
+from xdsl_streamhal.upstream.patching import method_of
 from xdsl_streamhal.upstream.syntax import check_types, parse_arrow_types, print_arrow_types, shape_of
 from xdsl_streamhal.upstream.vector.memory import GatherOp
 from xdsl_streamhal.upstream.vector.reductions import ContractOp, MultiReductionOp
@@ -129,3 +131,13 @@ def mask_around(op: Operation) -> SSAValue | None:
     """The mask of the `vector.mask` that holds the op, if one does."""
     parent = op.parent_op()
     return parent.mask if isinstance(parent, MaskOp) else None
+
+
+_stock_simplify_operation = CSEDriver._simplify_operation
+
+
+@method_of(CSEDriver)
+def _simplify_operation(self: CSEDriver, op: Operation) -> None:
+    """Under a mask, an op computes something else than an equal one outside."""
+    if not isinstance(op.parent_op(), MaskOp):
+        _stock_simplify_operation(self, op)
