@@ -14,7 +14,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from xdsl.ir import Operation
 
-from xdsl_streamhal.interpreter.elements import Element, Value, element_of
+from xdsl_streamhal.interpreter.elements import Element, Value, element_named, element_of
+from xdsl_streamhal.interpreter.rounding import SCALE_TYPE, fused_multiply_add, to_float, widened
 
 Rule: TypeAlias = Callable[..., Any]
 """`rule(op, *operands)` gives the op's result, or a tuple if it has several."""
@@ -124,22 +125,26 @@ def _compare_integers(op: Operation, a: Value, b: Value) -> Value:
 # Floats
 
 
-def widened(value: Value) -> Value:
-    """A float of under 32 bits as `f32`, which holds it exactly."""
-    return value.astype(np.float32) if value.dtype.itemsize < 4 else value
-
-
 def _float(function: Callable[..., Value]) -> Rule:
     return lambda op, *operands: function(*map(widened, operands)).astype(_result(op).dtype, copy=False)
 
 
-def _in_double(function: Callable[..., Value]) -> Rule:
-    return _float(lambda *operands: function(*(operand.astype(np.float64) for operand in operands)))
-
-
 def _from_python(function: Callable[[float], float]) -> Rule:
     each = np.frompyfunc(function, 1, 1)
-    return _in_double(lambda value: np.asarray(each(value), np.float64)[()])
+    return _float(lambda value: np.asarray(each(value.astype(np.float64)), np.float64)[()])
+
+
+def _on_sign(function: Callable[..., Value], on_bits: Callable[..., Value]) -> Rule:
+    """A NaN keeps its payload, which a 16-bit float would lose on its way through `f32`."""
+    on_floats = _float(function)
+
+    def rule(op: Operation, *operands: Value) -> Value:
+        element = _result(op)
+        if element.bits != 16:
+            return on_floats(op, *operands)
+        return element.from_bits(on_bits(*map(element.unsigned, operands)))
+
+    return rule
 
 
 def _predicate(function: Callable[..., Value]) -> Rule:
@@ -195,12 +200,6 @@ def _extend_unsigned(op: Operation, value: Value) -> Value:
     return _result(op).wrap(_operand(op).unsigned(value))
 
 
-def to_float(value: Value, element: Element) -> Value:
-    if element.bits < 32 and value.dtype.kind in "iu":
-        value = value.astype(np.float64)
-    return widened(value).astype(element.dtype) if value.dtype.kind not in "iu" else value.astype(element.dtype)
-
-
 def _saturated(value: Value, bits: int, is_signed: bool) -> Value:
     wide = np.int64 if is_signed else np.uint64
     lowest = -(1 << bits - 1) if is_signed else 0
@@ -225,6 +224,8 @@ def _truncate_float(op: Operation, value: Value) -> Value:
     element = _result(op)
     nearest = to_float(value, element)
     mode = _property(op, "roundingmode").value.data if "roundingmode" in op.properties else _TO_NEAREST_EVEN
+    if element.name == SCALE_TYPE and "roundingmode" in op.properties:
+        nearest = widened(value).astype(element.dtype)
     if mode == _TO_NEAREST_EVEN:
         return nearest
     exact, rounded = value.astype(np.float64), nearest.astype(np.float64)
@@ -249,9 +250,9 @@ def _bitcast(op: Operation, value: Value) -> Value:
 
 def _scale_factor(scale: Value) -> Value:
     """Only the exponent of a scale counts."""
-    import ml_dtypes
-
-    return widened(scale).astype(ml_dtypes.float8_e8m0fnu).astype(np.float64)
+    exponent = element_named(SCALE_TYPE)
+    assert exponent is not None
+    return (scale if scale.dtype == exponent.dtype else to_float(scale, exponent)).astype(np.float64)
 
 
 def _make_complex(op: Operation, real: Value, imaginary: Value) -> Value:
@@ -307,7 +308,7 @@ RULES: dict[str, Rule] = {
     "arith.mulf": _float(np.multiply),
     "arith.divf": _float(np.divide),
     "arith.remf": _float(np.fmod),
-    "arith.negf": _float(np.negative),
+    "arith.negf": _on_sign(np.negative, lambda bits: bits ^ 0x8000),
     "arith.minimumf": _extremum(np.minimum, prefers_negative_zero=True),
     "arith.maximumf": _extremum(np.maximum, prefers_negative_zero=False),
     "arith.minnumf": _extremum(np.fmin, prefers_negative_zero=True),
@@ -336,7 +337,7 @@ RULES: dict[str, Rule] = {
     "arith.scaling_extf": lambda op, value, scale: to_float(widened(value) * _scale_factor(scale), _result(op)),
     "arith.scaling_truncf": lambda op, value, scale: _truncate_float(op, widened(value) / _scale_factor(scale)),
     **{f"math.{name}": _float(function) for name, function in _TRANSCENDENTAL.items()},
-    "math.absf": _float(np.abs),
+    "math.absf": _on_sign(np.abs, lambda bits: bits & 0x7FFF),
     "math.acos": _float(np.arccos),
     "math.acosh": _float(np.arccosh),
     "math.asin": _float(np.arcsin),
@@ -347,13 +348,13 @@ RULES: dict[str, Rule] = {
     "math.cbrt": _float(np.cbrt),
     "math.ceil": _float(np.ceil),
     "math.clampf": _float(lambda value, low, high: np.maximum(np.minimum(value, high), low)),
-    "math.copysign": _float(np.copysign),
+    "math.copysign": _on_sign(np.copysign, lambda bits, sign: bits & 0x7FFF | sign & 0x8000),
     "math.cosh": _float(np.cosh),
     "math.erf": _from_python(math.erf),
     "math.erfc": _from_python(math.erfc),
     "math.exp2": _float(np.exp2),
     "math.floor": _float(np.floor),
-    "math.fma": _in_double(lambda a, b, c: a * b + c),
+    "math.fma": lambda op, a, b, c: fused_multiply_add(a, b, c, _result(op)),
     "math.fpowi": _float_to_integer_power,
     "math.log10": _float(np.log10),
     "math.log2": _float(np.log2),

@@ -19,6 +19,7 @@ from xdsl_streamhal.interpreter.affine_maps import evaluate_expression, linear_f
 from xdsl_streamhal.interpreter.elements import Array, Value, strided_view
 from xdsl_streamhal.interpreter.faults import Fault, index_out_of_bounds
 from xdsl_streamhal.interpreter.machine import Machine
+from xdsl_streamhal.interpreter.rounding import widened
 
 _BLOCK_ELEMENTS = 1 << 17
 """How many points the body runs on at once: its temporaries then stay in the cache."""
@@ -244,7 +245,7 @@ class _LoopNest:
             np.array(f, ndmin=len(self.extents), copy=None) for f in self.machine.values_of(product.operands)
         )
         if output.dtype.kind not in "iu":
-            left, right = elementwise.widened(left), elementwise.widened(right)
+            left, right = widened(left), widened(right)
         total = sum_of_products(left, right, {loop: self.extents[loop] for loop in reduced})
         output[...] = elementwise.RULES[combiner.name](combiner, output, total)
         return True

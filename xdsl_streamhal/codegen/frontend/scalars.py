@@ -13,6 +13,7 @@ from xdsl.ir import Attribute, Operation
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineConstantExpr, AffineDimExpr, AffineExpr, AffineMap, AffineSymExpr
 
 from xdsl_streamhal.codegen import Unsupported
+from xdsl_streamhal.codegen.frontend.rounding import double_to_odd, integer_to_odd, sum_to_odd
 from xdsl_streamhal.codegen.kernel.expressions import (
     INDEX,
     TRUE,
@@ -34,11 +35,11 @@ _DIVISIONS = ("divsi", "divui", "floordivsi", "ceildivsi", "ceildivui", "remsi",
 _SAME_NAME = {
     "arith": [
         *("addi", "subi", "muli", "andi", "ori", "xori", "shli", "shrui", "shrsi", "maxsi", "minsi", "maxui", "minui"),
-        *("addf", "subf", "mulf", "divf", "remf", "negf", "maximumf", "minimumf", "maxnumf", "minnumf"),
-        *("sitofp", "uitofp", "fptosi", "fptoui"),
+        *("addf", "subf", "mulf", "divf", "remf", "maximumf", "minimumf", "maxnumf", "minnumf"),
+        *("fptosi", "fptoui"),
     ],
     "math": [
-        *("absf", "absi", "copysign", "sqrt", "cbrt", "fma", "floor", "ceil", "trunc", "round", "roundeven"),
+        *("absi", "sqrt", "cbrt", "floor", "ceil", "trunc", "round", "roundeven"),
         *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "erf", "erfc", "ctlz", "cttz", "ctpop"),
         *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
     ],
@@ -67,6 +68,9 @@ def element_type(type: Attribute) -> str:
 
 
 def number(value: Any, type: str) -> Expr:
+    """A numpy scalar as a constant. A NaN goes by its bits, which Python's `float` would change."""
+    if value != value:
+        return apply("bitcast", constant(int(value.view(f"u{value.itemsize}")), f"i{bits_of(type)}"), type=type)
     if type in NARROW_FLOATS:
         return narrowed(constant(float(value), "f32"), type)
     return constant(float(value) if is_float(type) else int(value), type)
@@ -90,8 +94,8 @@ def converted(value: Expr, type: str) -> Expr:
     if value.type == type:
         return value
     value, wide = widened(value), "f32" if type in NARROW_FLOATS else type
-    if value.type == "f64" and type == "f16":
-        raise Unsupported("rounding f64 to f16")
+    if value.type == "f64" and type in NARROW_FLOATS:
+        value = double_to_odd(value)
     return narrowed(
         value if value.type == wide else apply("extf" if wide == "f64" else "truncf", value, type=wide), type
     )
@@ -154,6 +158,33 @@ def _power(op: Operation, type: str, base: Expr, exponent: Expr) -> Expr:
     return narrowed(converted(power, base.type), type)
 
 
+def _fused_multiply_add(op: Operation, type: str, *operands: Expr) -> Expr:
+    if type not in NARROW_FLOATS:
+        return apply("fma", *operands)
+    a, b, c = (converted(each, "f64") for each in operands)
+    return converted(sum_to_odd(apply("mulf", a, b), c), type)
+
+
+def _integer_to_float(op: Operation, type: str, value: Expr) -> Expr:
+    conversion = op.name.partition(".")[2]
+    # An integer that `f32` has to round is too large for `f16` either way.
+    if type == "bf16" and bits_of(value.type) > 24:
+        return converted(integer_to_odd(conversion, value), type)
+    return _computed(conversion, type, value)
+
+
+def _on_sign(op: Operation, type: str, *operands: Expr) -> Expr:
+    """A NaN keeps its payload, which a 16-bit float would lose on its way through `f32`."""
+    name = op.name.partition(".")[2]
+    if type not in NARROW_FLOATS:
+        return apply(name, *operands)
+    (bits, *source), sign = (apply("bitcast", each, type="i16") for each in operands), constant(0x8000, "i16")
+    bits = apply("xori", bits, sign) if name == "negf" else apply("andi", bits, constant(0x7FFF, "i16"))
+    if source:
+        bits = apply("ori", bits, apply("andi", source[0], sign))
+    return apply("bitcast", bits, type=type)
+
+
 def _align(op: Operation, type: str, value: Expr, alignment: Expr) -> Expr:
     low_bits = apply("subi", alignment, constant(1, type))
     return apply("andi", apply("addi", value, low_bits), apply("xori", low_bits, constant(-1, type)))
@@ -194,6 +225,9 @@ _COMPOSED: dict[str, Callable[..., Expr]] = {
     **dict.fromkeys(("arith.extui", "arith.index_castui"), lambda op, type, value: resized(value, type, "extui")),
     **dict.fromkeys(("arith.extf", "arith.truncf"), lambda op, type, value: converted(value, type)),
     **dict.fromkeys(("math.powf", "math.fpowi"), _power),
+    **dict.fromkeys(("arith.sitofp", "arith.uitofp"), _integer_to_float),
+    **dict.fromkeys(("arith.negf", "math.absf", "math.copysign"), _on_sign),
+    "math.fma": _fused_multiply_add,
     "arith.select": lambda op, type, *operands: select(*operands),
     "arith.bitcast": lambda op, type, value: apply("bitcast", value, type=type),
     "arith.cmpi": lambda op, type, a, b: compare(_INTEGER_PREDICATES[_predicate(op)], a, b),

@@ -13,12 +13,13 @@ from xdsl_streamhal.interpreter.elements import Array, element_of
 from xdsl_streamhal.interpreter.faults import Fault
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings
+from xdsl_streamhal.interpreter.rounding import widened
 from xdsl_streamhal.upstream.interpretation import implementations
 
 
 def _resized(source: Array, step: Resize) -> Array:
     """Dimensions are interpolated first to last, in at least `f32`, and the result is rounded once."""
-    result = source if step.mode == NEAREST else elementwise.widened(source)
+    result = source if step.mode == NEAREST else widened(source)
     for axis in step.changed(source.shape):
         old, new = source.shape[axis], step.shape[axis]
         if old == 0:

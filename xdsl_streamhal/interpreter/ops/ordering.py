@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from xdsl.dialects import tensor
 from xdsl.interpreter import InterpreterFunctions
 from xdsl.ir import Region, SSAValue
 
@@ -57,6 +58,39 @@ def _sorted_order(machine: Machine, comparator: Region, keys: Sequence[Array], r
     return order
 
 
+def _merged(machine: Machine, comparator: Region, rows: Sequence[Array], best: Sequence[Array]) -> list[Array]:
+    """The best so far, after each element of the rows has had its chance. Both come as values and indices."""
+    joined = [np.concatenate(pair, -1) for pair in zip(best, rows, strict=True)]
+    values, kept = joined[0], best[0]
+    is_ordered = not (
+        np.any(values != values)
+        or np.any(_precedes(machine, comparator, [values], [values]))
+        or np.any(_precedes(machine, comparator, [kept[..., 1:]], [kept[..., :-1]]))
+    )
+    if not is_ordered:
+        return _inserted(machine, comparator, rows, best)
+    order = _sorted_order(machine, comparator, [values], joined[1])
+    return _picked(joined, order[..., : kept.shape[-1]], -1)
+
+
+def _inserted(machine: Machine, comparator: Region, rows: Sequence[Array], best: Sequence[Array]) -> list[Array]:
+    """Each element passes along the best, and changes places with any that it beats. This is the op's definition.
+
+    Sorting gives the same only under a strict order. Here each element follows one place behind the one before it.
+    """
+    values, indices, best_values, best_indices = (np.array(each) for each in (*rows, *best))
+    count, places = values.shape[-1], best_values.shape[-1]
+    for step in range(count + places - 1):
+        moving = np.arange(max(step - places + 1, 0), min(step + 1, count))
+        at, place = (..., moving), (..., step - moving)
+        value, index, rival, rival_index = values[at], indices[at], best_values[place], best_indices[place]
+        wins = _precedes(machine, comparator, [value], [rival])
+        index_wins = wins | ((wins == _precedes(machine, comparator, [rival], [value])) & (index < rival_index))
+        values[at], best_values[place] = np.where(wins, (rival, value), (value, rival))
+        indices[at], best_indices[place] = np.where(index_wins, (rival_index, index), (index, rival_index))
+    return [best_values, best_indices]
+
+
 def _rows(machine: Machine, operand: SSAValue, axis: int) -> Array:
     return np.moveaxis(contents(machine, operand), axis, -1)
 
@@ -83,23 +117,27 @@ class Ordering(InterpreterFunctions):
         axis, outputs = op.dimension.value.data, [op.output_values, op.output_indices]
         values = _rows(machine, op.values, axis)
         indices = _index_rows(machine, op.indices, values.shape, op.output_indices, axis)
-        # The outputs hold the best so far, and compete too.
-        best = [_rows(machine, output, axis) for output in outputs]
-        rows = [np.concatenate(pair, -1) for pair in zip((values, indices), best, strict=True)]
-        ranks = rows[1].astype(np.int64) + (np.arange(rows[1].shape[-1]) >= values.shape[-1]) * (1 << 62)
-        order = _sorted_order(machine, op.region, rows[:1], ranks)
-        return deliver(machine, outputs, _picked(rows, order[..., : best[0].shape[-1]], axis))
+        best = _merged(machine, op.region, [values, indices], [_rows(machine, output, axis) for output in outputs])
+        return deliver(machine, outputs, [np.moveaxis(each, -1, axis) for each in best])
 
     def top_k_v2(self, machine: Machine, op: ext.TopkV2Op) -> Results:
-        axis, outputs = op.dimension.value.data, [op.output_values]
-        rows, count = [_rows(machine, op.values, axis)], machine.value_of(op.output_values).shape[axis]
-        if count > rows[0].shape[-1]:
+        axis, outputs = op.dimension.value.data, [each for each in (op.output_values, op.output_indices) if each]
+        rows, best = [_rows(machine, op.values, axis)], [_rows(machine, output, axis) for output in outputs]
+        if (count := best[0].shape[-1]) > rows[0].shape[-1]:
             raise Fault(f"cannot pick {count} of {rows[0].shape[-1]} elements")
         if op.output_indices:
-            outputs.append(op.output_indices)
             rows.append(_index_rows(machine, op.input_indices, rows[0].shape, op.output_indices, axis))
-        order = _sorted_order(machine, op.region, rows[:1], np.arange(rows[0].shape[-1]))
-        return deliver(machine, outputs, _picked(rows, order[..., :count], axis))
+        else:
+            rows.append(np.indices(rows[0].shape)[-1])
+            best.append(np.full(best[0].shape, -1))
+        if isinstance(op.output_values.owner, tensor.EmptyOp):
+            # Undefined values do not compete.
+            rows, best = [each[..., count:] for each in rows], [each[..., :count] for each in rows]
+            best = _picked(best, _sorted_order(machine, op.region, best[:1], best[1]), -1)
+        best = _merged(machine, op.region, rows, best)
+        if op.is_sorted is not None:
+            best = _picked(best, _sorted_order(machine, op.region, best[:1], np.arange(count)), -1)
+        return deliver(machine, outputs, [np.moveaxis(each, -1, axis) for each in best[: len(outputs)]])
 
     def arg_compare(self, machine: Machine, op: ext.ArgCompareOp) -> Results:
         axis, outputs = op.dimension.value.data, [op.output_value, op.output_index]

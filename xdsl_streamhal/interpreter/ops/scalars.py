@@ -32,7 +32,8 @@ class Constants(InterpreterFunctions):
 def _complex_constant(machine: Machine, op: Operation, args: PythonValues) -> OpImplResult:
     parts: Any = op.properties["value"]
     assert isinstance(parts, ArrayAttr) and all(isinstance(part, FloatAttr) for part in parts)
-    return OpImplResult((element_of(op.results[0].type).scalar(complex(*(part.value.data for part in parts))),), None)
+    pair = np.array([value_of_attribute(part) for part in parts])
+    return OpImplResult((pair.view(element_of(op.results[0].type).dtype)[0],), None)
 
 
 def _apply_rule(machine: Machine, op: Operation, args: PythonValues) -> OpImplResult:

@@ -1,0 +1,90 @@
+"""Top-k and online attention, against real IREE and the maths."""
+
+import numpy as np
+import pytest
+from support.oracle import needs_iree, run_in_iree
+
+import xdsl_streamhal as sh
+
+ROWS, BEST, PLACES = "tensor<40x9xf32>", "tensor<40x3xf32>", "tensor<40x3xi32>"
+
+
+def top_k(op, predicate, best="%best"):
+    return f"""func.func @main(%x: {ROWS}, %best: {BEST}, %places: {PLACES}) -> ({BEST}, {PLACES}) {{
+      %empty = tensor.empty() : {BEST}
+      %r:2 = iree_linalg_ext.{op} ins(%x : {ROWS}) outs({best}, %places : {BEST}, {PLACES}) {{
+      ^bb0(%a: f32, %b: f32):
+        %first = arith.cmpf {predicate}, %a, %b : f32
+        iree_linalg_ext.yield %first : i1
+      }} -> {BEST}, {PLACES}
+      return %r#0, %r#1 : {BEST}, {PLACES}
+    }}"""
+
+
+@needs_iree
+@pytest.mark.parametrize("op", ["topk dimension(1)", "topk_v2 dimension(1)"])
+@pytest.mark.parametrize("predicate", ["ogt", "uge"])
+@pytest.mark.parametrize("special", [0, np.nan, -np.inf])
+@pytest.mark.parametrize("has_best", [False, True])
+def test_top_k_is_irees(op, predicate, special, has_best):
+    random = np.random.default_rng(1)
+    values = np.where(random.random((40, 9)) < 0.5, special, random.integers(-3, 4, (40, 9))).astype(np.float32)
+    best = random.integers(-3, 4, (40, 3)) if has_best else np.full((40, 3), -np.inf)
+    inputs = [values, best.astype(np.float32), np.full((40, 3), 4, np.int32)]
+    got = sh.load(top_k(op, predicate)).main(*inputs)
+    for ours, expected in zip(got, run_in_iree(top_k(op, predicate), inputs), strict=True):
+        np.testing.assert_array_equal(ours, expected)
+
+
+def test_top_k_into_an_empty_tensor():
+    values = -np.random.default_rng(2).random((40, 9), np.float32)
+    main = sh.load(top_k("topk_v2 dimension(1) is_sorted", "ogt", "%empty")).main
+    best, places = main(values, np.zeros((40, 3), np.float32), np.zeros((40, 3), np.int32))
+    np.testing.assert_array_equal(places, np.argsort(-values)[:, :3])
+    np.testing.assert_array_equal(best, -np.sort(-values)[:, :3])
+
+
+SHAPES = {"q": (2, 4, 8), "k": (2, 16, 8), "v": (2, 16, 4), "mask": (2, 4, 16), "out": (2, 4, 4), "max": (2, 4)}
+SHAPES["sum"] = SHAPES["max"]
+
+
+def online_attention(config):
+    types = {name: f"tensor<{'x'.join(map(str, shape))}xf32>" for name, shape in SHAPES.items()}
+    indices = ["b, m, f", "b, k, f", "b, k, n", "", "b, m, k", "b, m, n", "b, m", "b, m"]
+    maps = ", ".join(f"affine_map<(b, m, f, k, n) -> ({each})>" for each in indices)
+    results = "{out}, {max}, {sum}".format(**types)
+    return f"""func.func @main({", ".join(f"%{name}: {type}" for name, type in types.items())}) -> ({results}) {{
+      %scale = arith.constant 0.5 : f32
+      %r:3 = iree_linalg_ext.online_attention <indexing_maps = [{maps}]{config}>
+          ins(%q, %k, %v, %scale, %mask : {"{q}, {k}, {v}, f32, {mask}".format(**types)})
+          outs(%out, %max, %sum : {results}) {{
+      ^bb0(%score: f32):
+        iree_linalg_ext.yield %score : f32
+      }} -> {results}
+      return %r#0, %r#1, %r#2 : {results}
+    }}"""
+
+
+def attention_inputs():
+    random = np.random.default_rng(3)
+    return [random.standard_normal(shape, np.float32) for shape in SHAPES.values()]
+
+
+@pytest.mark.parametrize(("config", "unit"), [("", np.log(2)), (", decomposition_config = {use_exp2 = false}", 1)])
+def test_online_attention_goes_on_from_its_outputs(config, unit):
+    q, k, v, mask, out, highest, total = inputs = attention_inputs()
+    scores = q @ k.transpose(0, 2, 1) * 0.5 + mask
+    top = np.maximum(highest * unit, scores.max(-1))
+    decay, weights = np.exp(highest * unit - top), np.exp(scores - top[..., None])
+    expected = [out * decay[..., None] + weights @ v, top / unit, total * decay + weights.sum(-1)]
+    for got, wanted in zip(sh.load(online_attention(config)).main(*inputs), expected, strict=True):
+        np.testing.assert_allclose(got, wanted, atol=1e-5)
+
+
+@needs_iree
+def test_online_attention_is_irees():
+    source = online_attention("")
+    for got, wanted in zip(
+        sh.load(source).main(*attention_inputs()), run_in_iree(source, attention_inputs()), strict=True
+    ):
+        np.testing.assert_allclose(got, wanted, atol=1e-4)
