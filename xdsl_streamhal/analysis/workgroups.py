@@ -8,14 +8,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
 
-from xdsl.ir import Operation
+from xdsl.dialects import cf, scf
+from xdsl.ir import Operation, SSAValue
+from xdsl.traits import IsTerminator
 
+from xdsl_streamhal.analysis.memory_roots import is_memref, may_be_private
+from xdsl_streamhal.analysis.other_phases import THREAD_OPS
 from xdsl_streamhal.dialects.vector_ext import Layout, ToLayoutOp
 from xdsl_streamhal.upstream.gpu import is_power_of_two
 
 TRANSLATION_INFO = "translation_info"
 DEFAULT_SUBGROUP_SIZE = 32
 MAX_THREADS = 1 << 16
+_DIFFER_BY_THREAD = THREAD_OPS - {"gpu.block_dim", "gpu.num_subgroups", "gpu.subgroup_size"}
 
 SIZE_FIELD = re.compile(r"\s*\bworkgroup_size\s*=\s*\[([^]]*)]")
 SUBGROUP_FIELD = re.compile(r"\s*\bsubgroup_size\s*=\s*(-?\d+)")
@@ -91,13 +96,58 @@ def workgroup_of(
     return WorkgroupShape(chosen, lanes) if chosen else None
 
 
+def function_around(op: Operation) -> Operation:
+    while op.get_attr_or_prop("function_type") is None and (parent := op.parent_op()):
+        op = parent
+    return op
+
+
 def anchored_functions(module: Operation) -> dict[Operation, ToLayoutOp]:
     """The functions that hold anchors, each with its first. For an anchor outside any function, the module."""
     found: dict[Operation, ToLayoutOp] = {}
     for anchor in module.walk():
         if isinstance(anchor, ToLayoutOp):
-            holder: Operation = anchor
-            while holder.get_attr_or_prop("function_type") is None and (parent := holder.parent_op()):
-                holder = parent
-            found.setdefault(holder, anchor)
+            found.setdefault(function_around(anchor), anchor)
+    return found
+
+
+def uses_threads(function: Operation) -> bool:
+    """Whether some of its code is written for a single thread."""
+    return any(op.name in _DIFFER_BY_THREAD for op in function.walk())
+
+
+def control_values(op: Operation) -> Sequence[SSAValue]:
+    """The values that decide which of the op's blocks run, and how often."""
+    if isinstance(op, scf.ForOp):
+        return op.lb, op.ub, op.step
+    if isinstance(op, scf.IfOp | scf.IndexSwitchOp):
+        return op.operands
+    ends = (block.last_op for region in op.regions for block in region.blocks)
+    return [end.operands[0] for end in ends if isinstance(end, scf.ConditionOp | cf.ConditionalBranchOp | cf.SwitchOp)]
+
+
+def thread_dependent_values(function: Operation) -> set[SSAValue]:
+    """The values that may differ between threads, if the function's arguments do not."""
+    if not uses_threads(function):
+        return set()
+    pending = [
+        result
+        for op in function.walk()
+        if op.name in _DIFFER_BY_THREAD
+        or "callee" in op.properties
+        or any(map(may_be_private, filter(is_memref, op.operands)))
+        for result in op.results
+    ]
+    found = set(pending)
+    while pending:
+        value = pending.pop()
+        for user in (use.operation for use in value.uses):
+            holder = (user.parent_op() if user.has_trait(IsTerminator) else None) or user
+            reached = [each for region in holder.regions for block in region.blocks for each in block.args]
+            if isinstance(holder, scf.ForOp) and value not in control_values(holder):
+                del reached[0]
+            elif holder is function:
+                del reached[: len(function.regions[0].blocks[0].args)]
+            pending += {*reached, *holder.results} - found
+            found.update(reached, holder.results)
     return found

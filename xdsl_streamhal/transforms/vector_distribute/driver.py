@@ -35,7 +35,7 @@ def distributed(function: Operation, patterns: Sequence[RewritePattern], options
     _check_anchors(function, options)
     draft = function.clone()
     layouts = resolve_conflicts(infer_layouts(draft, options.default_layout, options.ties))
-    order_accesses(draft, layouts, options.workgroup)
+    order_accesses(draft, function, layouts, options.workgroup)
     refusals = _rewrite(draft, layouts, patterns, options)
     _fold_casts(draft)
     if options.verify_conversion and (errors := list(_leftovers(draft, layouts, refusals))):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation
 from xdsl.parser import Parser
 from xdsl.passes import ModulePass
@@ -19,6 +19,8 @@ from xdsl_streamhal.analysis.workgroups import TRANSLATION_INFO, WorkgroupShape,
 from xdsl_streamhal.diagnostics import PassError, error_at, note_at
 from xdsl_streamhal.dialects.opaque import OpaqueAttr
 from xdsl_streamhal.dialects.vector_ext import NestedLayoutAttr, ToLayoutOp
+from xdsl_streamhal.transforms.vector_distribute.barriers import order_accesses
+from xdsl_streamhal.transforms.vector_distribute.calls import CallGraph
 from xdsl_streamhal.transforms.vector_distribute.conflicts import resolve_conflicts
 from xdsl_streamhal.transforms.vector_distribute.driver import ANNOTATION_PREFIX, distributed
 from xdsl_streamhal.transforms.vector_distribute.patterns import default_patterns
@@ -70,15 +72,17 @@ class VectorDistributePass(ModulePass):
 
     @paused_garbage_collection()
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        callees = (each.properties.get("callee") for each in op.walk())
-        called = {each.root_reference.data for each in callees if isinstance(each, SymbolRefAttr)}
-        drafts: dict[Operation, Operation] = {}
-        for function, anchor in anchored_functions(op).items():
-            workgroup = self._workgroup(function, anchor)
-            draft = distributed(function, self.patterns(), self.options(workgroup, symbol_name(function) in called))
+        calls, drafts = CallGraph(op), dict[Operation, Operation]()
+        shapes = {each: self._workgroup(each, anchor) for each, anchor in anchored_functions(op).items()}
+        for function, workgroup in shapes.items():
+            draft = distributed(function, self.patterns(), self.options(workgroup, function in calls.calls_of))
             if workgroups.declared_sizes(function) != (workgroup.size, workgroup.subgroup_size):
                 draft.attributes[TRANSLATION_INFO] = _translation_info(ctx, function, workgroup)
             drafts[function] = draft
+            for other in _run_by_the_same_threads(function, calls):
+                if other not in shapes and other not in drafts:
+                    drafts[other] = other.clone()
+                    order_accesses(drafts[other], other, {}, workgroup)
         for function, draft in drafts.items():
             function.detach_region(0).drop_all_references()
             function.add_region(draft.detach_region(0))
@@ -98,6 +102,14 @@ class VectorDistributePass(ModulePass):
             )
             raise PassError(error_at(function, message, note_at(anchor, f"this has the layout {anchor.layout.layout}")))
         return workgroup
+
+
+def _run_by_the_same_threads(function: Operation, calls: CallGraph) -> list[Operation]:
+    """Its callers and what they call. What the code of a single thread calls is such code too, and needs no order."""
+    callers = calls.with_callers([function])
+    family = calls.with_callees(callers)
+    by_hand = calls.with_callees(filter(workgroups.uses_threads, family))
+    return [each for each in family if each in callers or each not in by_hand]
 
 
 def _translation_info(context: Context, function: Operation, workgroup: WorkgroupShape) -> Attribute:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from xdsl.dialects import arith, vector
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_streamhal.analysis.memory_roots import is_private
+from xdsl_streamhal.analysis.memory_roots import may_be_private
 from xdsl_streamhal.analysis.symbols import constant_integer
 from xdsl_streamhal.dialects.vector_ext import Layout
 from xdsl_streamhal.transforms.vector_distribute.registers import from_tiles, like, tile_at
@@ -29,11 +29,11 @@ def _writers(rewriter: DistributionRewriter, memory: SSAValue, layout: Layout) -
     """The layout whose first holders write, or None if all threads must."""
     if memory.type.name != "memref":
         raise CannotDistribute("threads cannot share a tensor; bufferize first")
-    if is_private(memory) and layout.holders > 1:
+    if may_be_private(memory) and layout.holders > 1:
         raise CannotDistribute(
             "each thread has its own copy of this buffer; allocate it in #gpu.address_space<workgroup>"
         )
-    return None if is_private(memory) else layout
+    return None if may_be_private(memory) else layout
 
 
 def _tiles(
