@@ -72,9 +72,25 @@ for bad, message in [
 assert sh.load(RESULTS, target="cuda", grid=(3,)).main(True, -2, 1.5, -7) == (True, -2, 1.5, -7, 2)
 assert main(["validate", str(SOFTMAX), "-p", PASS, "--target=simt", "--target=cuda", "--grid=2"]) == 0
 
+# The caller's context, or its lack of one, outlasts calls, launches and faults.
+driver, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+
+
+def current_context():
+    driver.cuCtxGetCurrent(ctypes.byref(context))
+    return context.value
+
+
+assert current_context() is None
+driver.cuCtxSetCurrent(ctypes.c_void_p(0x1000))
+np.testing.assert_allclose(saxpy().saxpy(2, X, Y, X)[2], 2 * X + Y, atol=1e-6)
+with program.target.launch("saxpy", [2, X, Y, X]) as launch:
+    launch.enqueue()
+    assert current_context() == 0x1000
+
 os.environ["DRIVER_FAULT"] = "illegal address"
 with pytest.raises(
     sh.ExecutionError, match=r"(?s)saxpy.mlir:\d+:1: error: CUDA failed: .*--target=simt finds the access"
 ):
     program.saxpy(2, X, Y, X)
-assert ctypes.CDLL("libcuda.so.1").live_allocations() == 0
+assert driver.live_allocations() == 0 and current_context() == 0x1000

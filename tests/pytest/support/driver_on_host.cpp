@@ -25,7 +25,7 @@ void* current_context;
 bool has_fault(const char* name) { return getenv("DRIVER_FAULT") && !strcmp(getenv("DRIVER_FAULT"), name); }
 
 int copy(char* device, void* to, const void* from, size_t size) {
-  if (!allocations.count(device) || allocations[device] < size) return invalid_value;
+  if (current_context != &context || !allocations.count(device) || allocations[device] < size) return invalid_value;
   memcpy(to, from, size);
   return success;
 }
@@ -52,11 +52,13 @@ int cuDevicePrimaryCtxRelease(int) { return success; }
 int cuCtxSetCurrent(void* handle) { return give(&current_context, handle); }
 int cuCtxGetCurrent(void** handle) { return give(handle, current_context); }
 int cuCtxGetDevice(int* device) { return give(device, 0); }
-int cuStreamSynchronize(void*) { return has_fault("illegal address") ? illegal_address : success; }
+int cuStreamSynchronize(void*) {
+  return has_fault("illegal address") ? illegal_address : current_context == &context ? success : invalid_value;
+}
 
 int cuMemAlloc(char** address, size_t size) {
   allocations[*address = static_cast<char*>(aligned_alloc(256, (size + 255) / 256 * 256))] = size;
-  return current_context ? success : invalid_value;
+  return current_context == &context ? success : invalid_value;
 }
 int cuMemFree(char* address) { return allocations.erase(address) ? (free(address), success) : invalid_value; }
 int cuMemcpyHtoD(char* device, const void* host, size_t size) { return copy(device, device, host, size); }
@@ -71,7 +73,7 @@ int cuLibraryGetKernel(void** kernel, void*, const char* name) {
   return *kernel ? success : not_found;
 }
 int cuLaunchKernelEx(const LaunchConfiguration* sizes, Launcher kernel, void** values) {
-  return kernel(sizes->grid, sizes->block, values) ? success : invalid_value;
+  return current_context == &context && kernel(sizes->grid, sizes->block, values) ? success : invalid_value;
 }
 
 int cuGetProcAddress_v2(const char* name, void** function, int, unsigned long long, int* status) {

@@ -46,13 +46,14 @@ class CudaTarget(Target):
         with self.lock, reporting(signature.function):
             if ordinal not in self._gpus:
                 self._gpus[ordinal] = Gpu(ordinal, self._counters)
-            return Launch(self._gpus[ordinal], kernel, self.machine.grid, signature, inputs)
+            with self._gpus[ordinal].current():
+                return Launch(self._gpus[ordinal], kernel, self.machine.grid, signature, inputs)
 
     def run(self, signature: Signature, inputs: Sequence[Any]) -> list[Any]:
         with self.launch(signature.name, inputs) as launch, reporting(signature.function):
             start = time.perf_counter()
             launch.enqueue()
-            launch.gpu.stream.sync()
+            launch.wait()
             self._seconds += time.perf_counter() - start
             self._counters["launches"] += 1
             return launch.outputs()

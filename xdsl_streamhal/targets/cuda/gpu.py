@@ -76,7 +76,6 @@ class Gpu:
         self.core, self._driver, self._counters = library("core"), library("bindings.driver"), counters
         self._start_driver()
         self.device = self.core.Device(ordinal)
-        self.device.set_current()
         self.stream = self.core.LEGACY_DEFAULT_STREAM
         self._loaded: dict[Kernel, Any] = {}
 
@@ -92,6 +91,16 @@ class Gpu:
         driver, needed = _checked(*self._driver.cuDriverGetVersion()) // 1000, _nvrtc_version()[0]
         if driver < needed:
             raise Unavailable(f"the NVIDIA driver is for CUDA {driver}, but NVRTC makes code for CUDA {needed}")
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        """The thread works on this device. Afterwards it has the caller's context again, or none."""
+        callers = _checked(*self._driver.cuCtxGetCurrent())
+        try:
+            self.device.set_current()
+            yield
+        finally:
+            self._driver.cuCtxSetCurrent(callers)
 
     def loaded(self, kernel: Kernel) -> Any:
         if kernel not in self._loaded:
@@ -110,7 +119,8 @@ class Gpu:
 
     def free(self, address: int) -> None:
         """After a fault every call fails, and that fault is the one to report."""
-        self._driver.cuMemFree(address)
+        with self.current():
+            self._driver.cuMemFree(address)
 
     def upload(self, address: int, array: Array) -> None:
         if array.nbytes:

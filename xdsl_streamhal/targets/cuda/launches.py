@@ -54,8 +54,8 @@ class Launch:
     def __init__(
         self, gpu: Gpu, kernel: Kernel, grid: Sequence[int], signature: Signature, inputs: Sequence[Any]
     ) -> None:
+        """The GPU must be current."""
         self.gpu, self._signature = gpu, signature
-        gpu.device.set_current()
         from_dlpack = library("core.utils").StridedMemoryView.from_dlpack
         self._views = [None if _gpu_of(each) is None else from_dlpack(each, _DLPACK_LEGACY_STREAM) for each in inputs]
         # An array on the GPU is checked through a stand-in of its shape and type.
@@ -71,9 +71,7 @@ class Launch:
             self._outputs = [*map(self._pass_result, signature.results), *filter(None, finals)]
             self._check_overlaps()
             configuration = gpu.core.LaunchConfig(grid=tuple(grid), block=kernel.workgroup.size)
-            self.enqueue: Callable[[], None] = partial(
-                gpu.core.launch, gpu.stream, configuration, gpu.loaded(kernel), *self._arguments
-            )
+            self._enqueue = partial(gpu.core.launch, gpu.stream, configuration, gpu.loaded(kernel), *self._arguments)
             self._allocations = self._allocations.pop_all()
 
     def __enter__(self) -> Self:
@@ -82,8 +80,17 @@ class Launch:
     def __exit__(self, *_: object) -> None:
         self._allocations.close()
 
+    def enqueue(self) -> None:
+        with self.gpu.current():
+            self._enqueue()
+
+    def wait(self) -> None:
+        with self.gpu.current():
+            self.gpu.stream.sync()
+
     def outputs(self) -> list[Any]:
-        return [each() for each in self._outputs]
+        with self.gpu.current():
+            return [each() for each in self._outputs]
 
     def _refuse(self, port: Port, problem: str) -> NoReturn:
         raise CallError(error_at(port.origin, f"{port.name} of @{self._signature.name}: {problem}"))
