@@ -85,4 +85,4 @@ def is_only_read(memory: SSAValue) -> bool:
 
 def may_be_private(memory: SSAValue) -> bool:
     """Whether each thread that runs the kernel may have its own copy of the memory."""
-    return any(root.space == "private" for root in roots_of(memory))
+    return is_memref(memory) and any(root.space == "private" for root in roots_of(memory))

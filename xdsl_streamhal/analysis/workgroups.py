@@ -12,7 +12,7 @@ from xdsl.dialects import cf, scf
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import IsTerminator
 
-from xdsl_streamhal.analysis.memory_roots import is_memref, may_be_private
+from xdsl_streamhal.analysis.memory_roots import may_be_private
 from xdsl_streamhal.analysis.other_phases import THREAD_OPS
 from xdsl_streamhal.dialects.vector_ext import Layout, ToLayoutOp
 from xdsl_streamhal.upstream.gpu import is_power_of_two
@@ -126,18 +126,15 @@ def control_values(op: Operation) -> Sequence[SSAValue]:
     return [end.operands[0] for end in ends if isinstance(end, scf.ConditionOp | cf.ConditionalBranchOp | cf.SwitchOp)]
 
 
-def thread_dependent_values(function: Operation) -> set[SSAValue]:
-    """The values that may differ between threads, if the function's arguments do not."""
-    if not uses_threads(function):
-        return set()
+def thread_dependent_values(function: Operation, arguments: Sequence[SSAValue] = ()) -> set[SSAValue]:
+    """The values that may differ between threads, if of the function's arguments only these do."""
     pending = [
         result
         for op in function.walk()
-        if op.name in _DIFFER_BY_THREAD
-        or "callee" in op.properties
-        or any(map(may_be_private, filter(is_memref, op.operands)))
+        if op.name in _DIFFER_BY_THREAD or "callee" in op.properties or any(map(may_be_private, op.operands))
         for result in op.results
     ]
+    pending += arguments
     found = set(pending)
     while pending:
         value = pending.pop()

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from support.cuda import host_library, kernel_of, needs_compiler, needs_nvrtc, run_on_host, why_no_gpu
 from support.kernels import RandomKernel, kernel
+from support.thread_code import COLUMNS, divergent_subgroup_ops, index_arithmetic
 from support.vector_ops import CASES, INPUTS, function
 
 import xdsl_streamhal as sh
@@ -222,9 +223,35 @@ def hand_written():
     yield sh.load(text, target="cuda"), [np.zeros((8, 8), np.int32)], [np.reshape(expected, (8, 8))], EXACT
 
 
+def against_simt(draw, count):
+    inputs = [np.zeros((64, COLUMNS), np.int64), 3]
+    for seed in range(count):
+        text = draw(random.Random(seed), f"seed{seed}")
+        yield sh.load(text, target="cuda"), inputs, sh.load(text, target="simt").outputs(f"seed{seed}", *inputs), EXACT
+
+
+def indices():
+    return against_simt(index_arithmetic, 20)
+
+
+def divergence():
+    yield from against_simt(divergent_subgroup_ops, 6)
+    # The callee cannot see that its argument differs between threads.
+    callee = """func.func private @sum(%is_low: i1, %x: f16) -> f16 {
+      %r = scf.if %is_low -> f16 { %s = gpu.subgroup_reduce add %x : (f16) -> f16  scf.yield %s : f16 } else { scf.yield %x : f16 }
+      return %r : f16
+    }"""
+    body = """%t = gpu.thread_id x  %five = arith.constant 5 : index  %low = arith.cmpi ult, %t, %five : index
+    %x = memref.load %m[%t] : memref<32xf16>
+    %y = func.call @sum(%low, %x) : (i1, f16) -> f16
+    memref.store %y, %m[%t] : memref<32xf16>"""
+    program = sh.load(kernel("%m: memref<32xf16>", body) + callee, target="cuda")
+    yield program, [np.arange(32, dtype=np.float16)], [[10] * 5 + list(range(5, 32))], EXACT
+
+
 @pytest.fixture(
     scope="module",
-    params=[random_kernels, examples, suite, vector_ops, elementwise, hand_written],
+    params=[random_kernels, examples, suite, vector_ops, elementwise, hand_written, indices, divergence],
     ids=lambda each: each.__name__,
 )
 def cases(request):

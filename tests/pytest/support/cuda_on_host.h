@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <map>
 #include <utility>
 
 #define __global__
@@ -32,7 +33,8 @@ struct Thread { ucontext_t context; bool is_done; unsigned long long offered; };
 struct Barrier { unsigned waiting, generation; };
 
 static Thread threads[max_threads];
-static Barrier block_barrier, warp_barriers[max_threads / warp_size];
+static Barrier block_barrier;
+static std::map<unsigned, Barrier> barriers_by_mask[max_threads / warp_size];
 static ucontext_t scheduler;
 static unsigned current, thread_count;
 static bool has_progressed;
@@ -46,14 +48,31 @@ inline void wait(Barrier& barrier, unsigned count) {
   while (barrier.generation == generation) swapcontext(&threads[current].context, &scheduler);
 }
 
+// As on a GPU, the lanes of a mask wait for each other, and must all name that mask.
+inline void wait_for_lanes(unsigned mask) {
+  if (!(mask >> current % warp_size & 1)) fprintf(stderr, "thread %u is not in its mask %x\n", current, mask);
+  wait(barriers_by_mask[current / warp_size][mask], __builtin_popcount(mask));
+}
+
+inline unsigned long long& offer_of(unsigned lane) { return threads[current - current % warp_size + lane % warp_size].offered; }
+
 template <typename T>
 T take_from(unsigned mask, T value, unsigned lane) {
-  const unsigned warp = current / warp_size, count = __builtin_popcount(mask);
-  memcpy(&threads[current].offered, &value, sizeof(T));
-  wait(warp_barriers[warp], count);
-  memcpy(&value, &threads[warp * warp_size + lane % warp_size].offered, sizeof(T));
-  wait(warp_barriers[warp], count);
+  if (!(mask >> lane % warp_size & 1)) fprintf(stderr, "lane %u is not in the mask %x\n", lane % warp_size, mask);
+  memcpy(&offer_of(current), &value, sizeof(T));
+  wait_for_lanes(mask);
+  memcpy(&value, &offer_of(lane), sizeof(T));
+  wait_for_lanes(mask);
   return value;
+}
+
+inline unsigned vote(unsigned mask, bool is_set) {
+  offer_of(current) = is_set;
+  wait_for_lanes(mask);
+  unsigned votes = 0;
+  for (unsigned lane = 0; lane < warp_size; ++lane) votes |= (mask >> lane & offer_of(lane) & 1) << lane;
+  wait_for_lanes(mask);
+  return votes;
 }
 
 // False if threads wait for others that never come.
@@ -110,6 +129,7 @@ void call(void (*kernel)(Parameters...), void** values) {
   }
 
 inline void __syncthreads() { host::wait(host::block_barrier, host::thread_count); }
+inline unsigned __ballot_sync(unsigned mask, bool is_set) { return host::vote(mask, is_set); }
 template <typename T> T __shfl_sync(unsigned mask, T value, int lane) { return host::take_from(mask, value, lane); }
 template <typename T> T __shfl_xor_sync(unsigned mask, T value, int bits) { return host::take_from(mask, value, host::current ^ bits); }
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }

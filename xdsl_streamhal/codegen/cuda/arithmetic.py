@@ -1,4 +1,4 @@
-"""Elementwise ops as C++ expressions. Operands are names, subscripts or literals, so they need no brackets."""
+"""Elementwise ops as C++ expressions."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 from xdsl.ir import Operation
 
 from xdsl_streamhal.codegen.cuda.numbers import Number, number_of
-from xdsl_streamhal.codegen.cuda.source import Refusal
+from xdsl_streamhal.codegen.cuda.source import Refusal, operand
 
 _SAME_IN_C = """
     acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 floor fma log log10
@@ -112,7 +112,8 @@ def expressions_of(op: Operation, on_naturals: bool = False) -> list[Expression]
 
 
 def _filled(template: str, numbers: Sequence[Number]) -> Expression:
-    def expression(*operands: str) -> str:
+    def expression(*texts: str) -> str:
+        operands = list(map(operand, texts))
         pairs = list(zip(numbers, operands, strict=True))
         signed = dict(zip("abc", (number.signed(each) for number, each in pairs), strict=False))
         unsigned = dict(zip("xy", (number.unsigned(each) for number, each in pairs), strict=False))

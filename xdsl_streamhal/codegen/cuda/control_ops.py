@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from xdsl.dialects import func, scf
-from xdsl.ir import Region, SSAValue
+from xdsl.ir import Operation, Region, SSAValue
 from xdsl.traits import SymbolTable
 
+from xdsl_streamhal.analysis.memory_roots import may_be_private
+from xdsl_streamhal.analysis.workgroups import control_values, thread_dependent_values
 from xdsl_streamhal.codegen.cuda.numbers import number_of
-from xdsl_streamhal.codegen.cuda.source import WORD, Refusal
+from xdsl_streamhal.codegen.cuda.source import WORD, Refusal, operand
 from xdsl_streamhal.codegen.cuda.values import Registers, registers, variable_of
 from xdsl_streamhal.codegen.cuda.writer import Writer, rule
 
@@ -37,28 +40,56 @@ def _variables(writer: Writer, like: Sequence[SSAValue], initial: Sequence[SSAVa
     return variables
 
 
-def _branches(
-    writer: Writer, results: Sequence[SSAValue], heads: Sequence[str], regions: Sequence[Region]
-) -> list[Registers]:
-    variables = _variables(writer, results)
-    for head, region in zip(heads, regions, strict=True):
+def _may_diverge(writer: Writer, op: Operation) -> bool:
+    return not writer.thread_dependent.isdisjoint(control_values(op))
+
+
+def _lanes_where(writer: Writer, op: Operation, condition: str) -> str:
+    """The mask of the lanes that enter a region of the op. It is left out if nothing there needs it."""
+    if not _may_diverge(writer, op):
+        return writer.active_lanes
+    name = writer.names.claim("active")
+    writer.body.add(f"u32 {name} = __ballot_sync({writer.active_lanes}, {condition});", name)
+    return name
+
+
+def _drop_lanes(writer: Writer, loop: Operation, goes_on: str) -> None:
+    """The lanes that leave a loop take part in one last vote."""
+    if _may_diverge(writer, loop):
+        name = writer.active_lanes
+        writer.body.add(f"{name} = __ballot_sync({name}, {goes_on});", name)
+
+
+@contextmanager
+def _block(writer: Writer, head: str, lanes: str) -> Iterator[None]:
+    outer, writer.active_lanes = writer.active_lanes, lanes
+    with writer.body.block(head):
+        yield
+    writer.active_lanes = outer
+
+
+def _branches(writer: Writer, op: Operation, tests: Sequence[str], regions: Sequence[Region]) -> list[Registers]:
+    """At most one test holds. The last region is for when none does."""
+    variables = _variables(writer, op.results)
+    heads = [*(f"{'else ' * bool(at)}if ({test})" for at, test in enumerate(tests)), "else" if tests else ""]
+    otherwise = " && ".join(f"!{operand(test)}" for test in tests) or "true"
+    masks = [_lanes_where(writer, op, each) for each in (*tests, otherwise)]
+    for head, lanes, region in zip(heads, masks, regions, strict=True):
         if region.blocks:
-            with writer.body.block(head):
-                _assign_all(writer, variables, writer.write(region.block), results)
+            with _block(writer, head, lanes):
+                _assign_all(writer, variables, writer.write(region.block), op.results)
     return variables
 
 
 @rule
 def conditional(writer: Writer, op: scf.IfOp) -> list[Registers]:
-    return _branches(writer, op.results, [f"if ({writer.scalar(op.cond)})", "else"], op.regions)
+    return _branches(writer, op, [writer.scalar(op.cond)], op.regions)
 
 
 @rule
 def switch(writer: Writer, op: scf.IndexSwitchOp) -> list[Registers]:
-    tests = [
-        f"{'else ' * bool(at)}if ({writer.scalar(op.arg)} == {each})" for at, each in enumerate(op.cases.get_values())
-    ]
-    return _branches(writer, op.results, [*tests, "else" if tests else ""], [*op.case_regions, op.default_region])
+    tests = [f"{writer.scalar(op.arg)} == {each}" for each in op.cases.get_values()]
+    return _branches(writer, op, tests, [*op.case_regions, op.default_region])
 
 
 @rule
@@ -74,8 +105,14 @@ def counted_loop(writer: Writer, op: scf.ForOp) -> list[Registers]:
     if writer.is_natural(op.lb):
         writer.naturals.add(name)
     read = number.unsigned if "unsignedCmp" in op.properties else str
-    with writer.body.block(f"for ({number.name} {name} = {start}; {read(name)} < {read(stop)}; {name} += {step})"):
+
+    def is_running(at: str) -> str:
+        return f"{read(at)} < {read(stop)}"
+
+    head = f"for ({number.name} {name} = {start}; {is_running(name)}; {name} += {step})"
+    with _block(writer, head, _lanes_where(writer, op, is_running(start))):
         _assign_all(writer, variables, writer.write(op.body.block, [registers(name), *variables]), carried)
+        _drop_lanes(writer, op, is_running(number.wrap(f"{name} + {step}")))
     return variables
 
 
@@ -83,9 +120,10 @@ def counted_loop(writer: Writer, op: scf.ForOp) -> list[Registers]:
 def while_loop(writer: Writer, op: scf.WhileOp) -> list[Registers]:
     before, after = op.before_region.block, op.after_region.block
     carried, results = _variables(writer, before.args, op.arguments), _variables(writer, op.results)
-    with writer.body.block("while (true)"):
+    with _block(writer, "while (true)", _lanes_where(writer, op, "true")):
         condition, *state = writer.write(before, carried)
         _assign_all(writer, results, state, op.results)
+        _drop_lanes(writer, op, condition.item())
         writer.body.add(f"if (!{condition.item()}) break;")
         _assign_all(writer, carried, writer.write(after, results), before.args)
     return results
@@ -98,6 +136,9 @@ def call(writer: Writer, op: func.CallOp) -> list[Any]:
     if callee is None or len(callee.regions[0].blocks) != 1 or op in writer.callers:
         raise Refusal("the callee must have a body of one block, and must not be recursive")
     writer.callers.append(op)
+    pairs = zip(callee.regions[0].block.args, op.operands, strict=True)
+    varying = [each for each, given in pairs if given in writer.thread_dependent or may_be_private(given)]
+    writer.thread_dependent |= thread_dependent_values(callee, varying)
     results = writer.write(callee.regions[0].block, [writer[each] for each in op.operands])
     writer.callers.pop()
     writer.homes.clear()  # The next call must not fill this one's arrays.

@@ -14,10 +14,10 @@ from xdsl.utils.target import Target
 
 from xdsl_streamhal.analysis.memory_roots import is_only_read
 from xdsl_streamhal.analysis.symbols import symbol_name
-from xdsl_streamhal.analysis.workgroups import TRANSLATION_INFO, WorkgroupShape, workgroup_of
+from xdsl_streamhal.analysis.workgroups import TRANSLATION_INFO, WorkgroupShape, thread_dependent_values, workgroup_of
 from xdsl_streamhal.codegen.cuda import control_ops, memory_ops, memref_ops  # noqa: F401 (they register their rules)
+from xdsl_streamhal.codegen.cuda.gpu_ops import WARP_SIZE, thread_number
 from xdsl_streamhal.codegen.cuda.numbers import number_of
-from xdsl_streamhal.codegen.cuda.scalar_ops import WARP_SIZE, thread_number
 from xdsl_streamhal.codegen.cuda.source import Names, Refusal, helpers_for
 from xdsl_streamhal.codegen.cuda.values import Index, Memory, entries, registers
 from xdsl_streamhal.codegen.cuda.writer import Writer
@@ -71,6 +71,7 @@ def kernel_of(function: Operation, workgroup: WorkgroupShape, names: Names | Non
         limit = f"a block has at most {MAX_THREADS}, and {MAX_THREADS_ALONG_Z} along z"
         _refuse(function, f"too many threads: it has {workgroup.threads}, but {limit}; {SIMULATOR_ADVICE}")
     writer, body = Writer(workgroup), function.regions[0]
+    writer.thread_dependent = thread_dependent_values(function)
     try:
         if len(body.blocks) > 1:
             raise Refusal("it has several blocks; use scf for control flow")

@@ -40,7 +40,7 @@ def load(writer: Writer, op: memref.LoadOp) -> list[Registers]:
     memory = writer[op.memref]
     return [
         writer.constant(
-            op.res.name_hint, memory.number, f"{memory.base}[{memory.place(list(map(writer.index, op.indices)))}]"
+            op.res.name_hint, memory.number, memory.element(memory.place(list(map(writer.index, op.indices))))
         )
     ]
 
@@ -49,7 +49,7 @@ def load(writer: Writer, op: memref.LoadOp) -> list[Registers]:
 def store(writer: Writer, op: memref.StoreOp) -> None:
     memory = writer[op.memref]
     place = memory.place(list(map(writer.index, op.indices)))
-    writer.body.add(f"{memory.base}[{place}] = {writer.scalar(op.value)};", _stored(memory))
+    writer.body.add(f"{memory.element(place)} = {writer.scalar(op.value)};", _stored(memory))
 
 
 def _indexed(writer: Writer, op: more_vector.GatherOp | more_vector.ScatterOp) -> tuple[Memory, str, list[Any]]:
@@ -59,7 +59,7 @@ def _indexed(writer: Writer, op: more_vector.GatherOp | more_vector.ScatterOp) -
         mask = writer.computed(None, BOOL, "{} && {}".format, (mask, BOOL), (writer[outer], BOOL))
     indices = list(map(writer.index, op.offsets))
     place = memory.place([*indices[:-1], indices[-1] + Index((number.signed("{}"),), 0, 1)] if indices else [])
-    return memory, f"{memory.base}[{place}]", [(mask, BOOL), (writer[op.indices], number)]
+    return memory, memory.element(place), [(mask, BOOL), (writer[op.indices], number)]
 
 
 @rule
@@ -120,7 +120,7 @@ class _Box:
         return place.multiple * size % math.gcd(self.run_length * size, ALIGNMENT) == 0
 
     def pointer(self, place: Index) -> str:
-        return self.memory.base if place == Index() else f"&{self.memory.base}[{place}]"
+        return self.memory.base if place == Index() else f"&{self.memory.element(place)}"
 
 
 def _transfer_box(writer: Writer, op: more_vector.Transfer) -> _Box:
@@ -136,7 +136,7 @@ def _transfer_box(writer: Writer, op: more_vector.Transfer) -> _Box:
         start, size = starts[each], memory.sizes[each]
         is_known = not start.terms and not size.terms and 0 <= start.constant <= size.constant - shape[at]
         if not in_bounds[order[at]] and not is_known:
-            conditions.append(f"inside({start} + {{}}, {size})")
+            conditions.append(f"inside({start.bare} + {{}}, {size.bare})")
             operands.append((counting(at, shape), INDEX))
     if conditions in ([], ["{}"]):
         return _Box(memory, starts, dimensions, shape, operands[0][0] if operands else registers("true"))
@@ -162,7 +162,7 @@ def _pointer_to(writer: Writer, values: Registers, number: Any) -> str:
 def _read(writer: Writer, box: _Box, values: Registers, padding: str) -> None:
     length, name = box.run_length, variable_of(values.flat[0])
     for place, run, mask in box.runs(values):
-        is_full, element = bool((mask == "true").all()), f"{box.memory.base}[{place}]"
+        is_full, element = bool((mask == "true").all()), box.memory.element(place)
         if length == 1:
             writer.body.add(f"{run[0]} = {element if is_full else f'{mask[0]} ? {element} : {padding}'};", name)
         else:
@@ -177,7 +177,9 @@ def _write(writer: Writer, box: _Box, values: Registers) -> None:
     for place, run, mask in box.runs(values):
         is_full = bool((mask == "true").all())
         if length == 1:
-            writer.body.add(f"if ({mask[0]}) " * (not is_full) + f"{memory.base}[{place}] = {run[0]};", _stored(memory))
+            writer.body.add(
+                f"if ({mask[0]}) " * (not is_full) + f"{memory.element(place)} = {run[0]};", _stored(memory)
+            )
         else:
             function = "store" if is_full and box.is_aligned(place) else "store_checked"
             arguments = [box.pointer(place), _pointer_to(writer, run, memory.number)]

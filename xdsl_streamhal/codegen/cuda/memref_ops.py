@@ -85,7 +85,7 @@ def dimension(writer: Writer, op: memref.DimOp) -> list[Registers]:
     index, sizes = writer.index(op.index), writer[op.source].sizes
     if index.terms or not 0 <= index.constant < len(sizes):
         raise Refusal("the dimension must be a constant within the rank")
-    return [registers(sizes[index.constant].operand)]
+    return [registers(str(sizes[index.constant]))]
 
 
 def _mixed(writer: Writer, static: Any, dynamic: Sequence[SSAValue]) -> tuple[Index, ...]:

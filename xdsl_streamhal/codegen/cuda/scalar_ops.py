@@ -1,4 +1,4 @@
-"""Constants, elementwise ops, index arithmetic, and what a thread asks of the GPU."""
+"""Constants, elementwise ops and index arithmetic."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from xdsl.dialects import affine, arith, gpu, ub
+from xdsl.dialects import affine, arith, ub
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import (
     AffineBinaryOpExpr,
@@ -20,20 +20,17 @@ from xdsl.ir.affine import (
 
 from xdsl_streamhal.analysis.combining import combining_op
 from xdsl_streamhal.codegen.cuda.arithmetic import Expression, expressions_of
-from xdsl_streamhal.codegen.cuda.numbers import BOOL, INDEX, Number, number_of
-from xdsl_streamhal.codegen.cuda.source import Refusal
-from xdsl_streamhal.codegen.cuda.values import Index, Registers, as_integer, registers, variable_of
+from xdsl_streamhal.codegen.cuda.numbers import INDEX, Number, number_of
+from xdsl_streamhal.codegen.cuda.source import Refusal, operand
+from xdsl_streamhal.codegen.cuda.values import Index, Registers, as_integer, registers
 from xdsl_streamhal.codegen.cuda.writer import Writer, rule
 from xdsl_streamhal.interpreter.constants import value_of_attribute
 from xdsl_streamhal.interpreter.elements import element_of
 from xdsl_streamhal.interpreter.faults import Fault
-from xdsl_streamhal.upstream import gpu as more_gpu
 from xdsl_streamhal.upstream.affine import MaxOp
 from xdsl_streamhal.upstream.affine_indices import DelinearizeIndexOp, LinearizeIndexOp, inner_basis
 from xdsl_streamhal.upstream.syntax import element_type_of, shape_of
 
-WARP_SIZE = 32
-_BUILT_INS = {gpu.ThreadIdOp: "threadIdx", gpu.BlockIdOp: "blockIdx", gpu.GridDimOp: "gridDim"}
 _KEEP_NATURALS = ("arith.addi", "arith.muli", "arith.divui", "arith.remui", "arith.minui")
 _AFFINE_FUNCTIONS = {
     AffineBinaryOpKind.Mod: "modulo",
@@ -78,9 +75,9 @@ def elementwise(writer: Writer, op: Operation) -> list[Registers]:
     if isinstance(op, arith.AddiOp) and op.result.type.name == "index":
         total = writer.index(op.lhs) + writer.index(op.rhs)
         if len(total.terms) < 2:
-            writer.sums[total.operand] = total
-            writer.naturals.update([total.operand] * on_naturals)
-            return [registers(total.operand)]
+            writer.sums[str(total)] = total
+            writer.naturals.update([str(total)] * on_naturals)
+            return [registers(str(total))]
     expressions = expressions_of(op, on_naturals)
     if operands[0][1].is_index and all(as_integer(each.flat[0]) is not None for each, _ in operands):
         # Two literals would meet as `int`.
@@ -98,10 +95,10 @@ def elementwise(writer: Writer, op: Operation) -> list[Registers]:
     return results
 
 
-def _named(writer: Writer, result: SSAValue, index: Index | str, is_natural: bool = False) -> Registers:
+def named_index(writer: Writer, result: SSAValue, index: Index | str, is_natural: bool = False) -> Registers:
     if isinstance(index, Index) and not index.terms:
         return registers(str(index))
-    variable = writer.constant(result.name_hint, INDEX, index)
+    variable = writer.constant(result.name_hint, INDEX, index.bare if isinstance(index, Index) else index)
     writer.multiples[variable.item()] = index.multiple if isinstance(index, Index) else 1
     if is_natural:
         writer.naturals.add(variable.item())
@@ -113,7 +110,7 @@ def linearize(writer: Writer, op: LinearizeIndexOp) -> list[Registers]:
     number, *digits = map(writer.index, op.multi_index)
     for base, digit in zip(inner_basis(op), digits, strict=True):
         number = number * writer.index(base) + digit
-    return [_named(writer, op.linear_index, number, all(map(writer.is_natural, op.operands)))]
+    return [named_index(writer, op.linear_index, number, all(map(writer.is_natural, op.operands)))]
 
 
 @rule
@@ -122,9 +119,10 @@ def delinearize(writer: Writer, op: DelinearizeIndexOp) -> list[Registers]:
     for result, base in zip(op.multi_index[::-1], map(writer.index, inner_basis(op)[::-1]), strict=False):
         digit = f"{number} % {base}" if is_natural else f"modulo({number}, {base})"
         is_unit = base == Index(constant=1)
-        digits.append(_named(writer, result, Index() if is_unit else digit, is_natural=True))
-        number = number if is_unit else f"{number} / {base}" if is_natural else f"floor_divide<i64>({number}, {base})"
-    return [_named(writer, op.multi_index[0], number, is_natural), *reversed(digits)]
+        digits.append(named_index(writer, result, Index() if is_unit else digit, is_natural=True))
+        if not is_unit:
+            number = operand(f"{number} / {base}") if is_natural else f"floor_divide<i64>({number}, {base})"
+    return [named_index(writer, op.multi_index[0], number, is_natural), *reversed(digits)]
 
 
 @rule
@@ -139,106 +137,14 @@ def apply_map(writer: Writer, op: affine.ApplyOp | affine.MinOp | MaxOp) -> list
         assert isinstance(expression, AffineBinaryOpExpr)
         left, right = evaluated(expression.lhs), evaluated(expression.rhs)
         if function := _AFFINE_FUNCTIONS.get(expression.kind):
-            return Index((f"{function}({left}, {right})",), 0, 1)
+            return Index((f"{function}({left.bare}, {right.bare})",), 0, 1)
         return left + right if expression.kind is AffineBinaryOpKind.Add else left * right
 
     def picked(a: Registers, b: Registers) -> Registers:
-        return _named(
+        return named_index(
             writer,
             op.results[0],
             f"{a.item()} {'>' if isinstance(op, MaxOp) else '<'} {b.item()} ? {a.item()} : {b.item()}",
         )
 
-    return [reduce(picked, [_named(writer, op.results[0], evaluated(each)) for each in op.map.data.results])]
-
-
-def thread_number(writer: Writer) -> str:
-    x, y, z = writer.workgroup.size
-    return "threadIdx.x" if y == z == 1 else f"(threadIdx.x + {x} * (threadIdx.y + {y} * threadIdx.z))"
-
-
-@rule
-def position(
-    writer: Writer,
-    op: gpu.ThreadIdOp | gpu.BlockIdOp | gpu.GridDimOp | gpu.GlobalIdOp | gpu.LaneIdOp | gpu.SubgroupIdOp,
-) -> list[Registers]:
-    if isinstance(op, gpu.LaneIdOp | gpu.SubgroupIdOp):
-        text = f"{thread_number(writer)} {'%' if isinstance(op, gpu.LaneIdOp) else '/'} {WARP_SIZE}"
-    elif isinstance(op, gpu.GlobalIdOp):
-        text = f"i64(blockIdx.{op.dimension.data}) * blockDim.{op.dimension.data} + threadIdx.{op.dimension.data}"
-    else:
-        text = f"{_BUILT_INS[type(op)]}.{op.dimension.data}"
-    return [_named(writer, op.results[0], text, is_natural=True)]
-
-
-@rule
-def size(writer: Writer, op: gpu.BlockDimOp | gpu.SubgroupSizeOp | gpu.NumSubgroupsOp) -> list[Registers]:
-    if isinstance(op, gpu.BlockDimOp):
-        return [registers(str(writer.workgroup.size[more_gpu.axis_of(op)]))]
-    return [registers(str(WARP_SIZE if isinstance(op, gpu.SubgroupSizeOp) else writer.workgroup.subgroups))]
-
-
-@rule
-def barrier(writer: Writer, op: gpu.BarrierOp) -> None:
-    if (scope := more_gpu.barrier_scope(op)) == "cluster":
-        raise Refusal("clusters are not supported")
-    writer.body.add("__syncthreads();" if scope == "workgroup" else "__syncwarp();")
-
-
-def _shuffled(writer: Writer, function: str, number: Number, value: str, lane: object) -> str:
-    lanes = writer.workgroup.lanes
-    if writer.workgroup.threads % lanes or not more_gpu.is_power_of_two(lanes):
-        raise Refusal(f"the workgroup's {writer.workgroup.threads} threads do not fill whole subgroups")
-    word = (
-        f"int({value}{'.bits' * number.is_half})"
-        if number.bits < 32
-        else value
-        if number.is_float
-        else number.wrap(value)
-    )
-    call = f"{function}({(1 << lanes) - 1:#x}, {word}, {lane})"
-    return f"{number.name}{{u16({call})}}" if number.is_half else f"{number.name}({call})" if number.bits < 32 else call
-
-
-@rule
-def subgroup_reduce(writer: Writer, op: more_gpu.SubgroupReduceOp) -> list[Registers]:
-    (size, stride), (values, number) = op.cluster(WARP_SIZE), writer.typed(op.value)
-    if size * stride > WARP_SIZE:
-        raise Refusal(f"the cluster spans {size * stride} lanes")
-    combine = combiner(str(op.op.data), op.value)
-    total = writer.copy_of(op.result.name_hint, values, number, values.shape)
-
-    def butterfly(mine: str) -> str:
-        end, theirs = (
-            min(size * stride, writer.workgroup.lanes),
-            _shuffled(writer, "__shfl_xor_sync", number, mine, "distance"),
-        )
-        return (
-            f"#pragma unroll\nfor (int distance = {stride}; distance < {end}; distance *= 2) {{\n"
-            f"  const {number.name} other = {theirs};\n  {mine} = {combine(mine, 'other')};\n}}"
-        )
-
-    writer.for_each(butterfly, [(total, number)], variable_of(total.flat[0]))
-    return [total]
-
-
-@rule
-def shuffle(writer: Writer, op: more_gpu.ShuffleOp) -> list[Registers]:
-    lane, offset, (values, number) = (
-        f"int({thread_number(writer)} % {WARP_SIZE})",
-        writer.scalar(op.offset),
-        writer.typed(op.value),
-    )
-    wanted = {"xor": f"{lane} ^ {offset}", "up": f"{lane} - {offset}", "down": f"{lane} + {offset}", "idx": offset}
-    source = writer.constant("source", number_of(op.offset.type), wanted[op.mode.data]).item()
-    is_valid = writer.constant(op.valid.name_hint, BOOL, f"inside({source}, {writer.scalar(op.width)})")
-    chosen = f"{is_valid.item()} ? {source} : {lane}"
-    return [
-        writer.computed(
-            op.result.name_hint,
-            number,
-            lambda each: _shuffled(writer, "__shfl_sync", number, each, chosen),
-            (values, number),
-        ),
-        is_valid,
-    ]
+    return [reduce(picked, [named_index(writer, op.results[0], evaluated(each)) for each in op.map.data.results])]

@@ -12,6 +12,8 @@ from importlib.resources import files
 from typing import NamedTuple
 
 WORD = re.compile(r"\b[A-Za-z_]\w*")
+_INNERMOST_BRACKETS = re.compile(r"\([^][(){}]*\)|\[[^][(){}]*]|{[^][(){}]*}|<\w+>")
+_NAME_OR_LITERAL = re.compile(r"-?(?:[\w.]*|[\d.]+e[-+]\d+f?)")
 _MAX_NAME_LENGTH = 48
 _LINE_WIDTH = 116
 
@@ -28,6 +30,14 @@ _KEYWORDS_AND_MACROS = """
 
 class Refusal(Exception):
     """The op that is being written has no form in CUDA."""
+
+
+def operand(expression: str) -> str:
+    """The expression in a form that no binary operator beside it can take apart."""
+    outside, count = expression, 1
+    while count:
+        outside, count = _INNERMOST_BRACKETS.subn("", outside)
+    return expression if _NAME_OR_LITERAL.fullmatch(outside) else f"({expression})"
 
 
 @cache

@@ -13,10 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xdsl_streamhal.codegen.cuda.numbers import Number
+from xdsl_streamhal.codegen.cuda.source import operand
 
 Registers: TypeAlias = NDArray[Any]
 """A scalar or a vector, as the text of each element: a literal, a variable, or an array's entry at a fixed place.
 
+Each text is an `operand`, so it can be put into any expression.
 Ops that only move elements move these texts, and leave nothing in the output.
 """
 
@@ -28,8 +30,8 @@ _ENTRY = re.compile(r"(\w+)\[(\d+)]")
 _INTEGER = re.compile(r"-?\d{1,9}")
 
 
-def registers(texts: Any) -> Registers:
-    return np.array(texts, object)
+def registers(texts: str | list[str]) -> Registers:
+    return np.array(operand(texts) if isinstance(texts, str) else list(map(operand, texts)), object)
 
 
 def entries(array: str, shape: tuple[int, ...]) -> Registers:
@@ -51,7 +53,7 @@ def subscripted(values: Registers) -> str | None:
         return texts[0]
     if all(map(_INTEGER.fullmatch, texts)):
         formula = _formula(np.array(texts, np.int64))
-        return formula and (formula if formula == COUNTER else f"({formula})")
+        return formula and operand(formula)
     matches = [match for match in map(_ENTRY.fullmatch, texts) if match]
     if len(matches) == len(texts) and len({each[1] for each in matches}) == 1:
         formula = _formula(np.array([each[2] for each in matches], np.int64))
@@ -84,7 +86,10 @@ def start_of_run(values: Registers) -> str | None:
 
 @dataclass(frozen=True)
 class Index:
-    """An `index` expression: a sum of terms and a constant, with a number that all the terms are multiples of."""
+    """An `index` expression: a sum of terms and a constant, with a number that all the terms are multiples of.
+
+    A term is an `operand` or a product of two. As text the whole is an `operand` too.
+    """
 
     terms: tuple[str, ...] = ()
     constant: int = 0
@@ -103,14 +108,15 @@ class Index:
             return other * self if other.terms else Index(constant=self.constant * other.constant)
         if not other.terms and other.constant in (0, 1):
             return self if other.constant else other
-        return Index((f"{self.operand} * {other.operand}",), 0, self.multiple * other.multiple)
+        return Index((f"{self} * {other}",), 0, self.multiple * other.multiple)
 
     @property
-    def operand(self) -> str:
-        return f"({self})" if len(self.terms) + bool(self.constant) > 1 or " * " in str(self) else str(self)
+    def bare(self) -> str:
+        """Without brackets, for a subscript or an argument."""
+        return " + ".join([*self.terms, *([str(self.constant)] if self.constant or not self.terms else [])])
 
     def __str__(self) -> str:
-        return " + ".join([*self.terms, *([str(self.constant)] if self.constant or not self.terms else [])])
+        return operand(self.bare)
 
 
 ONE = Index(constant=1)
@@ -139,3 +145,6 @@ class Memory:
 
     def place(self, indices: list[Index]) -> Index:
         return sum(map(Index.__mul__, indices, self.strides), self.offset)
+
+    def element(self, place: Index) -> str:
+        return f"{self.base}[{place.bare}]"

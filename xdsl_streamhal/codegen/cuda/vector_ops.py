@@ -223,4 +223,4 @@ def contract(writer: Writer, op: more_vector.ContractOp) -> list[Registers]:
                 None, number, lambda each, source=source: number.wrap(source.signed(each)), (values, source)
             )
         factors.append((placed(values, loops, count), number))
-    return _accumulated(writer, op, op.loops[2], count, lambda a, b: f"({multiply(a, b)})", *factors)
+    return _accumulated(writer, op, op.loops[2], count, multiply, *factors)

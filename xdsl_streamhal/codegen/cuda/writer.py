@@ -61,6 +61,9 @@ class Writer:
         self.homes: dict[Operation, Registers] = {}
         """For a read, the part of a larger array that it fills."""
         self.callers: list[Operation] = []
+        self.thread_dependent: set[SSAValue] = set()
+        self.all_lanes = self.active_lanes = f"{(1 << workgroup.lanes) - 1:#x}"
+        """The second is the mask of the lanes that reach the current statement together."""
 
     def __getitem__(self, value: SSAValue) -> Any:
         return self.values[value]

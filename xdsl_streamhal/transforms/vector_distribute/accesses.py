@@ -67,7 +67,8 @@ class Accesses:
     ) -> None:
         self._layouts, self._workgroup, self._calls = layouts, workgroup, CallGraph(function)
         self._has_thread_code = uses_threads(draft)
-        self.thread_dependent = thread_dependent_values(draft)
+        can_diverge = any(map(uses_threads, self._calls.with_callees([function])))
+        self.thread_dependent = thread_dependent_values(draft) if can_diverge else set[SSAValue]()
         self._originals = dict(zip(draft.regions[0].blocks[0].args, function.regions[0].blocks[0].args, strict=True))
         self._summaries: dict[Operation, set[tuple[Root, bool]]] = {}
         touched = {op: self._touched(op) for op in draft.walk()}
