@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         StreamHalError,
         UnsupportedError,
     )
+    from xdsl_streamhal.interpreter.host_arrays import donate
     from xdsl_streamhal.pipelines import parse, printed, transform
     from xdsl_streamhal.program import Program, load
     from xdsl_streamhal.transforms.verify_phases import VerifyPhasePass
@@ -46,6 +47,7 @@ __all__ = [
     "UnsupportedError",
     "ValidationError",
     "VerifyPhasePass",
+    "donate",
     "explore",
     "load",
     "parse",
@@ -60,6 +62,7 @@ __all__ = [
 _HOMES = {
     "analysis.legality": ("Illegal", "Legality", "Phase"),
     "diagnostics": ("Diagnostic", *(name for name in __all__ if name.endswith("Error") and name != "ValidationError")),
+    "interpreter.host_arrays": ("donate",),
     "pipelines": ("parse", "printed", "transform"),
     "program": ("Program", "load"),
     "transforms.verify_phases": ("VerifyPhasePass",),

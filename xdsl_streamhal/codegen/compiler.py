@@ -16,7 +16,7 @@ from xdsl_streamhal.codegen.emit.launch import emit_kernel
 from xdsl_streamhal.codegen.frontend.kernels import read_kernel
 from xdsl_streamhal.codegen.host import marshal
 from xdsl_streamhal.codegen.host.cells import Cells
-from xdsl_streamhal.codegen.host.effects import Globals, may_be_written
+from xdsl_streamhal.codegen.host.effects import Globals
 from xdsl_streamhal.codegen.host.entry import ShortCut, has_short_cut
 from xdsl_streamhal.codegen.host.functions import is_covered, translate_function
 from xdsl_streamhal.codegen.host.kinds import Kind, kind_of
@@ -178,11 +178,12 @@ class Compiler:
                 )
             return tuple(outputs) if len(outputs) > 1 else outputs[0]
 
-        written = [may_be_written(self.machine, each) for each in signature.function.regions[0].blocks[0].args]
-        if native.stores_memory and any(written):
+        if native.stores_memory and any(port.is_storage for port in signature.arguments):
             return None  # A global may be left pointing into the caller's array.
+        fates = map(self.machine.memory_flow.fate, signature.function.regions[0].blocks[0].args)
+        copied = [any(fate) and not port.is_storage for port, fate in zip(signature.arguments, fates, strict=True)]
         with engine.compiling:
-            return ShortCut(self.runtime, signature, written, (native.entry, native.environment_address), finish)
+            return ShortCut(self.runtime, signature, copied, (native.entry, native.environment_address), finish)
 
     def _attempt(self, compile: Callable[[Operation], Any], function: Operation) -> Any:
         try:

@@ -30,6 +30,12 @@ def aligned_bytes(size: int) -> Array:
     return padded[start : start + size]
 
 
+def aligned_copy(data: Array) -> Array:
+    copy = aligned_bytes(data.size)
+    copy[:] = data
+    return copy
+
+
 @dataclass(eq=False, slots=True)
 class Owner:
     """What all the buffers onto one allocation share."""

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,28 +14,26 @@ from xdsl.ir import Operation
 from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.diagnostics import CallError, error_at
 from xdsl_streamhal.interpreter import faults
-from xdsl_streamhal.interpreter.buffers import Buffer, BufferView, Device, Fence, Owner, Window
-from xdsl_streamhal.interpreter.elements import Array, as_signless, describe, element_of_dtype
+from xdsl_streamhal.interpreter.buffers import Buffer, BufferView, Device, Fence, Owner, Window, aligned_copy
+from xdsl_streamhal.interpreter.elements import Array, Element, as_signless, describe, element_of_dtype
+from xdsl_streamhal.interpreter.host_arrays import Donation, host_array
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.notation import exact_scalar
 from xdsl_streamhal.interpreter.signatures import Kind, Port, Signature, function_type, port_of_type
 from xdsl_streamhal.interpreter.state import detach_from_caller
 
 
+class _Donated(np.ndarray):
+    """A checked input whose memory the program may take."""
+
+
 def _as_array(value: Any, port: Port) -> Array:
-    if isinstance(value, bytes | bytearray):
-        return np.frombuffer(value, np.uint8)
     if port.element and type(value) in (bool, int, float, complex, list, tuple):
         numbers = np.array(value, object)
         if all(isinstance(number, int | float | complex) for number in numbers.flat):
             exact = [exact_scalar(number, port.element) for number in numbers.flat]
             return np.array(exact, port.element.dtype).reshape(numbers.shape)
-    if not isinstance(value, np.ndarray | np.generic) and hasattr(value, "__dlpack__"):
-        try:
-            return np.from_dlpack(value)
-        except (BufferError, RuntimeError):
-            pass  # `__array__` may still work.
-    array = np.asarray(value)
+    array = host_array(value)
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
 
 
@@ -75,33 +75,101 @@ def checked_inputs(signature: Signature, inputs: Sequence[Any]) -> list[Any]:
     for port, value in zip(ports, inputs, strict=True):
         try:
             checked.append(_checked(value, port))
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, BufferError, RuntimeError) as error:
             raise CallError(error_at(port.origin, f"{port.name} of @{signature.name}: {error}")) from None
     return checked
 
 
 def _checked(value: Any, port: Port) -> Any:
+    is_donated = isinstance(value, Donation)
+    value = value.array if is_donated else value
     if port.kind is Kind.LIST:
-        return [checked_input(item, Port(port.name, Kind.VIEW)) for item in value]
-    return checked_input(value, port)
+        return [_checked(item, Port(port.name, Kind.VIEW)) for item in value]
+    array = checked_input(value, port)
+    if port.is_storage and port.is_written:
+        return np.require(array, requirements="CW")
+    return array.view(_Donated) if is_donated and port.is_written else array
+
+
+def write_back(signature: Signature, inputs: Sequence[Any], checked: Sequence[Any]) -> None:
+    """Fills the caller's storage where the program has worked on a copy in the layout that it needs."""
+    for port, value, array in zip(signature.inputs, inputs, checked, strict=True):
+        if port.is_storage and port.is_written and not isinstance(value, Donation):
+            storage = host_array(value)
+            if storage.flags.writeable and not np.may_share_memory(storage, array):
+                is_raw = storage.dtype.type is np.void
+                np.copyto(storage, array.view(storage.dtype) if is_raw else array, casting="unsafe")
+
+
+def _arrays_in(inputs: Sequence[Any]) -> list[Array]:
+    return [array for each in inputs for array in (each if isinstance(each, list) else [each])]
+
+
+def _isolated(ports: Sequence[Port], inputs: Sequence[Any]) -> list[Any]:
+    """The inputs, with a copy of each value that a write to another argument could reach."""
+    in_place = [
+        (place, array)
+        for place, (port, array) in enumerate(zip(ports, inputs, strict=True))
+        if port.is_written and (port.is_storage or isinstance(array, _Donated))
+    ]
+
+    def isolated(place: int, value: Any) -> Any:
+        if isinstance(value, list):
+            return [isolated(place, item) for item in value]
+        is_reached = any(other != place and np.may_share_memory(value, array) for other, array in in_place)
+        return value.copy() if is_reached and not (ports[place].is_storage and ports[place].is_written) else value
+
+    return [*map(isolated, range(len(inputs)), inputs)] if in_place else list(inputs)
 
 
 def _to_argument(machine: Machine, array: Any, port: Port) -> Any:
     if port.kind is Kind.LIST:
-        return [_to_argument(machine, item, Port(port.name, Kind.VIEW if item.ndim else Kind.SCALAR)) for item in array]
+        kinds = (Kind.VIEW if item.ndim else Kind.SCALAR for item in array)
+        ports = (Port(port.name, kind, is_written=port.is_written) for kind in kinds)
+        return [_to_argument(machine, *pair) for pair in zip(array, ports, strict=True)]
     if port.kind is Kind.SCALAR:
         return array[()]
     if port.kind is Kind.TENSOR:
         return array
-    element = (port.kind is not Kind.BYTES and port.element) or element_of_dtype(array.dtype)
+    element = _element_in_memory(array, port)
     if port.kind is Kind.MEMORY and element:
         window = machine.new_window(element, array.shape)
         window.write(array)
         return window
-    data = element.encode(as_signless(array, element)) if element else np.frombuffer(array.tobytes(), np.uint8)
-    # A program may write to its arguments, as it does to the storage of a result.
-    buffer = machine.adopt(data if data.flags.writeable else data.copy(), Owner(borrowed=True))
+    is_donated, array = isinstance(array, _Donated), np.asarray(array)
+    data = element.encode(as_signless(array, element)) if element else array.ravel().view(np.uint8)
+    is_callers = np.may_share_memory(data, array)
+    if not port.is_written:
+        buffer = machine.adopt(data, Owner(borrowed=is_callers)).as_read_only()
+    elif port.is_storage:
+        buffer = machine.adopt(data, Owner(borrowed=True))
+    else:
+        is_free = data.flags.writeable and (is_donated or not is_callers)
+        buffer = machine.adopt(data if is_free else aligned_copy(data), Owner())
+    if port.kind is Kind.BYTES and port.element and port.shape is not None:
+        buffer.check_range(0, port.element.byte_length(math.prod(size or 0 for size in port.shape)))
     return BufferView.of(buffer, element, array.shape) if port.kind is Kind.VIEW and element else buffer
+
+
+def _element_in_memory(array: Array, port: Port) -> Element | None:
+    return (port.kind is not Kind.BYTES and port.element) or element_of_dtype(array.dtype)
+
+
+def _complete_storage(port: Port, array: Array, argument: Any, results: PythonValues, signature: Signature) -> None:
+    """For what the program could not write in place: a tensor result, or elements that it keeps packed."""
+    element = _element_in_memory(array, port)
+    if port.stored_result is not None:
+        result, stored = results[port.stored_result], signature.results[port.stored_result].element
+        assert stored is not None
+        values = result.read() if isinstance(result, Window) else result
+        if port.kind is not Kind.BYTES and (element, array.shape) == (stored, values.shape):
+            array[...] = values
+        else:
+            data = stored.encode(values)
+            Buffer(array.reshape(-1).view(np.uint8)).subspan(0, data.size).copy_from(Buffer(data))
+    elif element and element.is_packed:
+        buffer = argument.buffer if isinstance(argument, BufferView) else argument
+        array[...] = element.decode(buffer.data, array.size).reshape(array.shape)
 
 
 def _supplied(machine: Machine, port: Port) -> Any:
@@ -137,8 +205,8 @@ def _to_output(value: Any, port: Port, taken: set[Owner] | None) -> Any:
 
 def invoke(machine: Machine, signature: Signature, inputs: Sequence[Any]) -> list[Any]:
     """The outputs of a function, for inputs that `checked_inputs` gave."""
-    remaining = iter(inputs)
     with machine.blaming(signature.function):
+        remaining = iter(_isolated(signature.inputs, inputs))
         arguments = tuple(
             _to_argument(machine, next(remaining), port) if port.kind.is_data else _supplied(machine, port)
             for port in signature.arguments
@@ -148,11 +216,17 @@ def invoke(machine: Machine, signature: Signature, inputs: Sequence[Any]) -> lis
             ports = list(zip((*signature.results, *signature.arguments), (*results, *arguments), strict=True))
             machine.finish_call([value for port, value in ports if not port.kind.is_data])
         finally:
+            arrays = _arrays_in(inputs)
             for name, value in machine.globals.items():
-                machine.globals[name] = detach_from_caller(machine, value)
+                machine.globals[name] = detach_from_caller(machine, value, arrays)
         values = [value for port, value in ports[: len(results)] if port.kind.is_data]
         values += [value for port, value in ports[len(results) :] if port.kind is Kind.MEMORY]
-        return owned_outputs(signature, values)
+        outputs = owned_outputs(signature, values)
+        given = (value for port, value in ports[len(results) :] if port.kind.is_data)
+        for port, array, argument in zip(signature.inputs, inputs, given, strict=True):
+            if port.is_storage and port.is_written:
+                _complete_storage(port, array, argument, results, signature)
+        return outputs
 
 
 def owned_outputs(signature: Signature, values: Sequence[Any]) -> list[Any]:
@@ -189,6 +263,13 @@ def external(
             owned = [np.array(checked_input(value, port)) for port, value in zip(results, values, strict=True)]
         except ValueError as error:
             raise faults.Fault(f"a result of external function @{name}: {error}") from None
-        return tuple(_to_argument(machine, array, port) for port, array in zip(results, owned, strict=True))
+        return tuple(
+            _to_argument(
+                machine,
+                array.view(_Donated) if port.kind in (Kind.VIEW, Kind.BYTES) else array,
+                replace(port, is_written=True),
+            )
+            for port, array in zip(results, owned, strict=True)
+        )
 
     return call

@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp, StringAttr, SymbolRef
 from xdsl.interpreter import Interpreter, InterpreterFunctions, OpImplResult, PythonValues, Successor
 from xdsl.ir import Operation, Region, SSAValue
 
+from xdsl_streamhal.analysis.memory_flow import MemoryFlow
 from xdsl_streamhal.analysis.symbols import KERNEL_ATTRIBUTE, symbol_name
 from xdsl_streamhal.diagnostics import Diagnostic, ExecutionError, StreamHalError, error_at, note_at
 from xdsl_streamhal.interpreter import faults
@@ -71,6 +72,8 @@ class Machine(Interpreter):
     ) -> None:
         super().__init__(module, index_bitwidth=64, file=file)
         self.parameters = parameters or Parameters()
+        self.memory_flow = MemoryFlow(module)
+        self.is_initializing = False
         self.externals = dict(externals or {})
         self.globals: dict[str, Any] = {}
         self.dispatch_times: dict[str, DispatchTime] = {}
@@ -141,7 +144,7 @@ class Machine(Interpreter):
     def bind(self, binding: Buffer, may_write: bool) -> Buffer:
         """A range with the access that the program declares. Only a checking target holds it to that.
 
-        IREE itself prints programs that write to their constants, and its CPU runtime lets them.
+        IREE itself prints programs that write to their constants; elsewhere they write to a copy.
         """
         return binding
 

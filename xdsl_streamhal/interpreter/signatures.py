@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, FunctionType, ShapedType, StringAttr
-from xdsl.ir import Attribute, Operation, SSAValue, Use
+from xdsl.dialects.builtin import DYNAMIC_INDEX, FunctionType, IntegerAttr, ShapedType, StringAttr, TensorType
+from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
+from xdsl_streamhal.analysis import boundary
 from xdsl_streamhal.analysis.symbols import constant_integer, symbol_name
 from xdsl_streamhal.dialects import hal, hal_inline, stream
 from xdsl_streamhal.interpreter.element_codes import element_of_code, is_opaque
@@ -66,6 +66,12 @@ class Port:
     is_signaled_by_program: bool = False
     example_shape: tuple[int, ...] | None = None
     """For a made-up input, where not just any size fits."""
+    is_storage: bool = False
+    """The program's writes are meant for the caller. Any other argument is a value, which a call leaves unchanged."""
+    is_written: bool = False
+    """Whether the program may write to the memory that it gets."""
+    stored_result: int | None = None
+    """The tensor result that belongs in this storage."""
 
     def __str__(self) -> str:
         return "any array" if self.shape is None else describe(self.shape, self.element)
@@ -116,42 +122,43 @@ def signature_of(machine: Machine, function: Operation) -> Signature:
     if type_ is None or entry is None:
         raise Fault(f"@{symbol_name(function)} is only declared")
     results = [port_of_type(f"result {index}", result, function) for index, result in enumerate(type_.outputs)]
-    return Signature(
-        function, tuple(_argument(machine, function, each.index, each) for each in entry.args), tuple(results)
-    )
+    arguments = (_with_effects(machine, _argument(function, each), each, results) for each in entry.args)
+    return Signature(function, tuple(arguments), tuple(results))
 
 
-def _argument(machine: Machine, function: Operation, index: int, value: SSAValue) -> Port:
-    port = port_of_type(f"argument {index}", value.type, function)
-    uses = list(_uses_through_calls(machine, value, set()))
+def _with_effects(machine: Machine, port: Port, value: BlockArgument, results: list[Port]) -> Port:
+    output = boundary.attributes_of(value).get(boundary.OUTPUT_ATTRIBUTE)
+    number = output.value.data if isinstance(output, IntegerAttr) else -1
+    can_store = port.kind in (Kind.TENSOR, Kind.VIEW, Kind.BYTES)
+    if can_store and number in range(len(results)) and results[number].kind is Kind.TENSOR:
+        return replace(port, is_storage=True, is_written=True, stored_result=number)
+    if port.kind not in (Kind.VIEW, Kind.BYTES, Kind.LIST):
+        return port
+    is_storage = port.kind is Kind.BYTES or (port.kind is Kind.VIEW and boundary.is_output_storage(value))
+    return replace(port, is_storage=is_storage, is_written=machine.memory_flow.may_be_written(value))
+
+
+def _argument(function: Operation, value: BlockArgument) -> Port:
+    port = port_of_type(f"argument {value.index}", value.type, function)
+    users = list(boundary.users_through_calls(value))
     if port.kind is Kind.FENCE:
-        is_last = index == len(function.regions[0].blocks[0].args) - 1
+        is_last = value.index == len(value.block.args) - 1
         is_signal = is_last and function.attributes.get("iree.abi.model") == StringAttr("coarse-fences")
         signalers = (stream.TimepointChainExternalOp, hal.FenceSignalOp)
-        is_signal = is_signal or any(isinstance(use.operation, signalers) for use in uses)
+        is_signal = is_signal or any(isinstance(op, signalers) for op in users)
         return Port(port.name, port.kind, origin=function, is_signaled_by_program=is_signal)
     if port.kind not in (Kind.VIEW, Kind.BYTES):
         return port
-    for op in (use.operation for use in uses):
+    for op in users:
         if isinstance(op, hal.BufferViewAssertOp | hal_inline.BufferViewAssertOp):
             code = _constant(op.element_type)
             element = None if code is None or is_opaque(code) else element_of_code(code)
             return Port(port.name, port.kind, element, tuple(map(_constant, op.shape)), op)
-    for op in (use.operation for use in uses):
-        if isinstance(op, stream.TensorImportOp):
-            imported = port_of_type(port.name, op.result_encoding, op)
-            return Port(port.name, port.kind, imported.element, imported.shape, op)
+    tensors = [(op.result_encoding, op) for op in users if isinstance(op, stream.TensorImportOp)]
+    for tensor, op in [*tensors, (boundary.attributes_of(value).get(boundary.TENSOR_ATTRIBUTE), function)]:
+        if isinstance(tensor, TensorType):
+            return replace(port_of_type(port.name, tensor, op), kind=port.kind)
     return port
-
-
-def _uses_through_calls(machine: Machine, value: SSAValue, seen: set[SSAValue]) -> Iterator[Use]:
-    seen.add(value)
-    for use in value.uses:
-        yield use
-        if use.operation.name in ("util.call", "func.call"):
-            callee = machine.lookup(use.operation, use.operation.properties["callee"])  # pyright: ignore[reportArgumentType]
-            if (entry := callee.regions[0].first_block) and entry.args[use.index] not in seen:
-                yield from _uses_through_calls(machine, entry.args[use.index], seen)
 
 
 def _constant(value: SSAValue) -> int | None:

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, DenseResourceAttr, FloatAttr, IntegerAttr
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Operation, SSAValue
 
+from xdsl_streamhal.analysis.boundary import holds_constant
 from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.dialects import hal, stream, util
 from xdsl_streamhal.interpreter.buffers import Buffer, BufferView, Device
 from xdsl_streamhal.interpreter.constants import value_of_attribute
-from xdsl_streamhal.interpreter.elements import element_of, is_numeric
+from xdsl_streamhal.interpreter.elements import Array, element_of, is_numeric
 from xdsl_streamhal.interpreter.machine import Machine
-from xdsl_streamhal.interpreter.transfers import buffer_of_attribute
+from xdsl_streamhal.interpreter.transfers import buffer_of_attribute, protected
 
 
 def default_value(machine: Machine, type_: Attribute) -> Any:
@@ -47,9 +49,24 @@ def initialize(machine: Machine) -> None:
         if isinstance(op, util.GlobalOp):
             with machine.blaming(op):
                 machine.globals[symbol_name(op)] = _initial_value(machine, op)
-    for op in machine.module.ops:
-        if isinstance(op, util.InitializerOp):
-            machine.run_isolated(op.regions[0], ())
+    machine.is_initializing = True
+    try:
+        for op in machine.module.ops:
+            if isinstance(op, util.InitializerOp):
+                machine.run_isolated(op.regions[0], ())
+    finally:
+        machine.is_initializing = False
+
+
+def is_constant_global(machine: Machine, name: str) -> bool:
+    return holds_constant(machine.symbols_in(machine.module)[name])
+
+
+def load_global(machine: Machine, name: str, result: SSAValue) -> Any:
+    """Only initializers fill a constant. Later writes go to a copy."""
+    value = machine.globals[name]
+    is_protected = isinstance(value, Buffer) and not machine.is_initializing and is_constant_global(machine, name)
+    return protected(machine, value, result) if is_protected else value
 
 
 def buffers_in(value: Any) -> Iterator[Buffer]:
@@ -68,12 +85,14 @@ def store_global(machine: Machine, name: str, value: Any) -> None:
         buffer.owner.retained = True
 
 
-def detach_from_caller(machine: Machine, value: Any) -> Any:
+def detach_from_caller(machine: Machine, value: Any, inputs: Sequence[Array]) -> Any:
     """A global's value with copies in place of the caller's arrays, which may change after the call."""
+    if isinstance(value, np.ndarray):
+        return value.copy() if any(np.may_share_memory(value, array) for array in inputs) else value
     if isinstance(value, BufferView):
-        return replace(value, buffer=detach_from_caller(machine, value.buffer))
+        return replace(value, buffer=detach_from_caller(machine, value.buffer, inputs))
     if isinstance(value, list):
-        value[:] = [detach_from_caller(machine, item) for item in value]
+        value[:] = [detach_from_caller(machine, item, inputs) for item in value]
     elif isinstance(value, Buffer):
         value = machine.clone(value) if value.owner.borrowed else value
         value.owner.retained = True

@@ -6,9 +6,9 @@ from xdsl.dialects.builtin import IntegerAttr, ShapedType, StringAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from xdsl_streamhal.dialects import stream
-from xdsl_streamhal.interpreter.buffers import Buffer, Owner, Window
+from xdsl_streamhal.interpreter.buffers import Buffer, Owner, Window, aligned_copy
 from xdsl_streamhal.interpreter.constants import bytes_of_attribute
-from xdsl_streamhal.interpreter.elements import Value, element_of
+from xdsl_streamhal.interpreter.elements import Array, Value, element_of
 from xdsl_streamhal.interpreter.machine import Machine
 
 
@@ -33,7 +33,22 @@ def constant_buffer(machine: Machine, op: Operation, value: Attribute) -> Buffer
     """The bytes of the one constant that `op` holds, decoded once."""
     if op not in machine.constants:
         machine.constants[op] = buffer_of_attribute(machine, value)
-    return machine.constants[op]
+    return protected(machine, machine.constants[op], op.results[0])
+
+
+def protected(machine: Machine, constant: Buffer, value: SSAValue) -> Buffer:
+    """A constant as `value`: a copy if the program may write to that, so that the next use finds it unchanged."""
+    # A checking target keeps it read-only, and reports the write.
+    is_at_risk = constant.data.flags.writeable and machine.memory_flow.may_be_written(value)
+    return machine.clone(constant) if is_at_risk else constant
+
+
+def imported_tensor(machine: Machine, tensor: Array, type_: Attribute, value: SSAValue) -> Buffer:
+    """A tensor's bytes as `value`. The tensor stays as it is, and may be the caller's."""
+    data = element_of(type_).encode(tensor)
+    return (
+        machine.adopt(aligned_copy(data), Owner()) if any(machine.memory_flow.fate(value)) else machine.constant(data)
+    )
 
 
 def buffer_of_attribute(machine: Machine, value: Attribute) -> Buffer:
@@ -63,4 +78,4 @@ def mapped_or_copied(machine: Machine, source: Buffer, resource: SSAValue) -> Bu
     """Constant data as the value of a resource: the data itself, unless the resource may be written."""
     assert isinstance(resource.type, stream.ResourceType)
     is_constant = resource.type.lifetime is stream.Lifetime.CONSTANT
-    return machine.bind(source, may_write=False) if is_constant else machine.clone(source)
+    return protected(machine, machine.bind(source, may_write=False), resource) if is_constant else machine.clone(source)

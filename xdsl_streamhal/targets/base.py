@@ -114,6 +114,7 @@ class Target:
             checked = calling.checked_inputs(signature, inputs)
             self.prepare(signature)
             outputs = self.run(signature, checked)
+            calling.write_back(signature, inputs, checked)
             return tuple(outputs) if len(outputs) > 1 else outputs[0] if outputs else None
 
         return call

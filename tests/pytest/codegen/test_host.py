@@ -342,7 +342,7 @@ def test_weights_whose_parameter_is_written_are_not_taken_for_constant(pipeline)
     np.testing.assert_array_equal(natively(program.main, x), np.full((9, 37), 60))
 
 
-def test_a_constant_that_its_function_writes_is_not_packed_once():
+def test_a_constant_that_its_function_writes_is_written_anew_in_each_call():
     text = weighted()
     text = text[text.index("stream.executable private") :].replace("external>{%size1}", "constant>{%size1}")
     text = text.replace(
@@ -355,7 +355,7 @@ def test_a_constant_that_its_function_writes_is_not_packed_once():
         %mapped, %r1 = stream.resource.try_map %data[%c0] : !util.buffer -> i1, !stream.resource<constant>{%size1}""",
     )
     main = load(text).main
-    assert [natively(main, np.ones((9, 20), np.float32))[0, 0] for _ in range(3)] == [42, 46, 54]
+    assert [natively(main, np.ones((9, 20), np.float32))[0, 0] for _ in range(3)] == [42, 42, 42]
 
 
 COUNTER = host(

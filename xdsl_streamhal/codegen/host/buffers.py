@@ -68,6 +68,12 @@ def allocate(translator: Translator, op: Operation, size: Value) -> NativeBuffer
     return NativeBuffer(memory.data_of(block).cast("ptrtoint", I64), size, block.cast("ptrtoint", I64), size.like(0))
 
 
+def copy_of(translator: Translator, op: Operation, source: NativeBuffer) -> NativeBuffer:
+    copy = allocate(translator, op, source.size)
+    translator.function.copy_bytes(copy.pointer, source.pointer, source.size)
+    return copy
+
+
 def _copy_bytes(target: NativeBuffer, source: NativeBuffer) -> Value | None:
     if (target.size <= transfers.SMALL_BYTES).known:
         return target.size.function.copy_bytes(target.pointer, source.pointer, target.size)
@@ -86,10 +92,7 @@ def _allocate(translator: Translator, op: Any) -> list[Slots]:
 @translates("util.buffer.slice", "hal_inline.buffer.allocate.initialized")
 def _clone(translator: Translator, op: Any) -> list[Slots]:
     offset, length = (op.source_offset, op.result_size) if op.name == "util.buffer.slice" else (op.offset, op.length)
-    source = checked_part(translator, op, op.source, offset, length)
-    copy = allocate(translator, op, source.size)
-    translator.function.copy_bytes(copy.pointer, source.pointer, source.size)
-    return [copy] * len(op.results)
+    return [copy_of(translator, op, checked_part(translator, op, op.source, offset, length))] * len(op.results)
 
 
 @translates("stream.resource.dealloca", "util.buffer.dealloc")

@@ -10,6 +10,7 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,12 @@ def has_short_cut(signature: Signature) -> bool:
     )
 
 
+def _overlap(first: Value, second: Value) -> Value:
+    start, other_start = (view.word(BufferSlot.DATA).load() for view in (first, second))
+    size, other_size = (view.word(BufferSlot.SIZE).load() for view in (first, second))
+    return (start < other_start + other_size) & (other_start < start + size)
+
+
 class ShortCut:
     """`call(inputs)` gives what the function gives, or `NotImplemented`."""
 
@@ -57,11 +64,14 @@ class ShortCut:
         self,
         runtime: Runtime,
         signature: Signature,
-        written: Sequence[bool],
+        copied: Sequence[bool],
         addresses: tuple[int, int],
         finish: Callable[[int, int], Any],
     ) -> None:
-        """`finish(0, address of slots)` turns results into arrays when they need a copy or an error."""
+        """`finish(0, address of slots)` turns results into arrays when they need a copy or an error.
+
+        The function gets a copy of each argument that `copied` marks.
+        """
         self._objects: list[Any] = [finish, np.ndarray, NotImplemented, None]
         self._words = [*addresses, *map(id, self._objects)]
         elements = [*map(element_named, _RESULT_ELEMENTS), *(port.element for port in signature.arguments)]
@@ -73,7 +83,7 @@ class ShortCut:
         module = Module()
         self._function = module.function(ENTRY, PTR, PTR, PTR, exported=True)
         self._environment, self._inputs = self._function.parameters
-        self._emit(signature, written)
+        self._emit(signature, copied)
         self._library = runtime.load(module)
         self._memory = (ctypes.c_int64 * len(self._words))(*self._words)
         entry = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object)(self._library.address(ENTRY))
@@ -88,20 +98,27 @@ class ShortCut:
         self._function.call("Py_IncRef", VOID, self._object(word))
         self._function.return_(self._object(word))
 
-    def _emit(self, signature: Signature, written: Sequence[bool]) -> None:
+    def _emit(self, signature: Signature, copied: Sequence[bool]) -> None:
         function, count = self._function, len(signature.results)
         slots = function.stack(I64, VIEW_SLOTS * max(len(signature.arguments), count, 1))
         declined, accepted = function.label(), function.label()
         function.jump_if(function.call("PyTuple_Size", I64, self._inputs).differs(len(signature.arguments)), declined)
+        views = [slots.word(place * VIEW_SLOTS) for place in range(len(signature.arguments))]
         for place, port in enumerate(signature.arguments):
             array = function.call("PyTuple_GetItem", PTR, self._inputs, place)
-            self._read_input(array, port, written[place], slots.word(place * VIEW_SLOTS), declined)
+            self._read_input(array, port, views[place], declined)
+        for place, port in enumerate(signature.arguments):
+            for other in views[:place] + views[place + 1 :] if port.is_storage else ():
+                function.jump_if(_overlap(views[place], other), declined)
+        copies = self._copy_inputs(list(compress(views, copied)), declined)
         function.jump(accepted)
         function.place(declined)
         self._return_object(_DECLINED)
         function.place(accepted)
 
         status = python.invoke(self._object(_FUNCTION), slots, self._object(_FUNCTION_ENVIRONMENT))
+        for block in copies:
+            memory.release(block)
         function.return_if(status.differs(Status.DONE), 0)
         if not count:
             self._return_object(_NONE)
@@ -111,8 +128,26 @@ class ShortCut:
             memory.release(slots.word(place * VIEW_SLOTS + BufferSlot.OWNER).load(PTR))
         function.return_(result)
 
-    def _read_input(self, value: Value, port: Port, is_written: bool, view: Value, declined: str) -> None:
+    def _copy_inputs(self, views: Sequence[Value], declined: str) -> list[Value]:
+        """Points the views at copies of their bytes, and gives the blocks of those."""
+        function, blocks = self._function, list[Value]()
+        for view in views:
+            size = view.word(BufferSlot.SIZE).load()
+            block = memory.allocate(function, size)
+            with function.when(block.equals(0)):
+                for earlier in blocks:
+                    memory.release(earlier)
+                function.jump(declined)
+            function.copy_bytes(memory.data_of(block), view.word(BufferSlot.DATA).load(PTR), size)
+            view.word(BufferSlot.DATA).store(memory.data_of(block))
+            view.word(BufferSlot.OWNER).store(block)
+            view.word(BufferSlot.FLAGS).store(0)
+            blocks.append(block)
+        return blocks
+
+    def _read_input(self, value: Value, port: Port, view: Value, declined: str) -> None:
         function, element, shape = self._function, port.element, port.shape
+        is_written = port.is_storage and port.is_written
         assert element is not None and shape is not None
         function.jump_if(python.type_of(value).differs(self._object(_ARRAY_TYPE)), declined)
         array = python.ArrayObject(value)
@@ -181,19 +216,13 @@ class ShortCut:
     def _own_dtype(self, slots: Value, place: Value, count: int, odd: str) -> Value:
         """The dtype of a result that is fresh memory, and overlaps no other. Any other result is odd."""
         function, view = self._function, slots.word(place * VIEW_SLOTS)
-        block, start, size = (
-            view.word(BufferSlot.OWNER).load(PTR),
-            view.word(BufferSlot.DATA).load(),
-            view.word(BufferSlot.SIZE).load(),
-        )
+        block, size = view.word(BufferSlot.OWNER).load(PTR), view.word(BufferSlot.SIZE).load()
         function.jump_if(block.equals(0), odd)
         references = function.variable(0)
         with function.loop(0, count) as number:
             other = slots.word(number * VIEW_SLOTS)
             references.set(references.get() + other.word(BufferSlot.OWNER).load(PTR).equals(block).resize(I64))
-            other_start, other_size = other.word(BufferSlot.DATA).load(), other.word(BufferSlot.SIZE).load()
-            overlaps = (start < other_start + other_size) & (other_start < start + size)
-            function.jump_if(number.differs(place) & overlaps, odd)
+            function.jump_if(number.differs(place) & _overlap(view, other), odd)
         is_shared = block.word(memory.REFERENCES).load_atomic().differs(references.get())
         function.jump_if(is_shared | block.word(memory.KEEPER).load().differs(0), odd)
 

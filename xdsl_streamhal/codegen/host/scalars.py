@@ -8,14 +8,15 @@ from xdsl.ir import Attribute
 
 from xdsl_streamhal.codegen.emit.evaluator import NOWHERE, Evaluator
 from xdsl_streamhal.codegen.frontend.scalars import SCALAR_OPS, element_type, scalar_op
-from xdsl_streamhal.codegen.host.effects import may_be_written
+from xdsl_streamhal.codegen.host.buffers import NativeBuffer, copy_of
+from xdsl_streamhal.codegen.host.effects import Globals
 from xdsl_streamhal.codegen.host.kinds import Kind, kind_of
 from xdsl_streamhal.codegen.host.translator import Slots, Translator, owner_of, translates
 from xdsl_streamhal.codegen.kernel.expressions import constant, is_float, symbol, walk
 from xdsl_streamhal.codegen.llvm.values import PTR, Value
 from xdsl_streamhal.codegen.runtime import memory
 from xdsl_streamhal.codegen.runtime.abi import CONSTANT, BufferSlot
-from xdsl_streamhal.interpreter.state import buffers_in
+from xdsl_streamhal.interpreter.state import buffers_in, is_constant_global
 
 
 @translates(*SCALAR_OPS)
@@ -48,17 +49,32 @@ def _unchanged(translator: Translator, op: Any) -> list[Slots]:
 )
 def _constant(translator: Translator, op: Any) -> list[Slots]:
     (value,) = translator.context.machine.run_op(op)
-    # IREE prints programs that write to their constants.
-    is_written = op.name == "util.buffer.constant" and may_be_written(translator.context.machine, op.results[0])
-    translator.result.has_state |= is_written
-    return [translator.embed(value, op.results[0].type, 0 if is_written else CONSTANT)]
+    embedded = translator.embed(value, op.results[0].type, CONSTANT)
+    return [_protected(translator, op, embedded) if op.name == "util.buffer.constant" else embedded]
+
+
+def _protected(translator: Translator, op: Any, constant: Slots) -> Slots:
+    """IREE prints programs that write to their constants. Such a one gets a copy."""
+    is_written = translator.context.machine.memory_flow.may_be_written(op.results[0])
+    if not is_written or kind_of(op.results[0].type) is not Kind.BUFFER:
+        return constant
+    buffer = NativeBuffer(*constant)
+    is_null = buffer.size < 0
+    copy = copy_of(translator, op, buffer._replace(size=is_null.select(0, buffer.size)))
+    return copy._replace(size=buffer.size)
 
 
 @translates("util.global.load")
 def _load_global(translator: Translator, op: Any) -> list[Slots]:
-    name, known, type = op.global_.string_value(), translator.context.globals, op.results[0].type
-    if known is None:
+    if (known := translator.context.globals) is None:
         return translator.leave_to_interpreter(op)
+    (value,) = _stored_value(translator, op, known)
+    is_constant = is_constant_global(translator.context.machine, op.global_.string_value())
+    return [_protected(translator, op, value) if is_constant else value]
+
+
+def _stored_value(translator: Translator, op: Any, known: Globals) -> list[Slots]:
+    name, type = op.global_.string_value(), op.results[0].type
     if known.keeps_value(name):
         value, is_constant = translator.context.machine.globals[name], known.keeps_contents(name)
         translator.result.has_state |= not is_constant and any(True for _ in buffers_in(value))

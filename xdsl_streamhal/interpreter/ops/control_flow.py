@@ -4,13 +4,14 @@ from typing import Any
 
 from xdsl.dialects import builtin, cf, func
 from xdsl.interpreter import InterpreterFunctions, ReturnedValues, Successor
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, SSAValue
 
 from xdsl_streamhal.interpreter.buffers import BufferView
 from xdsl_streamhal.interpreter.elements import element_of, is_numeric
 from xdsl_streamhal.interpreter.faults import Fault
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings
+from xdsl_streamhal.interpreter.transfers import imported_tensor
 from xdsl_streamhal.upstream import func as more_func
 from xdsl_streamhal.upstream.interpretation import implementations
 
@@ -51,14 +52,14 @@ class ControlFlow(InterpreterFunctions):
         return machine.call_from(op, function, tuple(arguments))
 
     def cast(self, machine: Machine, op: builtin.UnrealizedConversionCastOp) -> Results:
-        pairs = zip(op.operands, op.result_types, strict=True)
-        return tuple(_cast(machine, machine.value_of(source), source.type, type_) for source, type_ in pairs)
+        pairs = zip(op.operands, op.results, strict=True)
+        return tuple(_cast(machine, machine.value_of(source), source.type, result) for source, result in pairs)
 
 
-def _cast(machine: Machine, value: Any, source: Attribute, target: Attribute) -> Any:
+def _cast(machine: Machine, value: Any, source: Attribute, result: SSAValue) -> Any:
+    target = result.type
     if (source.name, target.name) == ("tensor", "hal.buffer_view"):
-        element = element_of(source)
-        return BufferView.of(machine.constant(element.encode(value)), element, value.shape)
+        return BufferView.of(imported_tensor(machine, value, source, result), element_of(source), value.shape)
     if (source.name, target.name) == ("hal.buffer_view", "tensor"):
         return value.window.read().copy()
     if is_numeric(source) and element_of(source).dtype != element_of(target).dtype:

@@ -10,7 +10,7 @@ from xdsl_streamhal.interpreter.buffers import Buffer
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings
 from xdsl_streamhal.interpreter.tied import writable
-from xdsl_streamhal.interpreter.transfers import mapped_or_copied, parameter
+from xdsl_streamhal.interpreter.transfers import mapped_or_copied, parameter, protected
 from xdsl_streamhal.upstream.interpretation import implementations
 
 _Values = Sequence[SSAValue]
@@ -75,7 +75,8 @@ def _load_all(machine: Machine, op: stream.CmdParameterLoadOp | io_parameters.Lo
 class ParameterOps(InterpreterFunctions):
     def load_value(self, machine: Machine, op: stream.TensorParameterLoadOp | stream.AsyncParameterLoadOp) -> Results:
         source = parameter(machine, op.source_scope, op.source_key, op.source_offset, machine.integer(op.result_size))
-        return (machine.bind(source, may_write=False), machine.immediate)[: len(op.results)]
+        loaded = protected(machine, machine.bind(source, may_write=False), op.results[0])
+        return (loaded, machine.immediate)[: len(op.results)]
 
     def write_tensor(self, machine: Machine, op: stream.TensorParameterWriteOp) -> Results:
         source = machine.buffer(op.source).subspan(0, machine.integer(op.source_size))
@@ -128,7 +129,7 @@ class ParameterOps(InterpreterFunctions):
         elif isinstance(op, io_parameters.ScatterOp):
             _scatter(machine, op, machine.buffer(op.source_buffer))
         machine.signal(machine.value_of(op.signal_fence))
-        return tuple(loaded)
+        return tuple(protected(machine, *pair) for pair in zip(loaded, op.results, strict=True))
 
 
 IMPLEMENTATIONS = implementations(ParameterOps())

@@ -15,7 +15,14 @@ from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings
 from xdsl_streamhal.interpreter.notation import print_trace
 from xdsl_streamhal.interpreter.shapes import shape_of, split_dynamic_sizes
-from xdsl_streamhal.interpreter.transfers import buffer_of_attribute, fill, load_scalar, mapped_or_copied, store_scalar
+from xdsl_streamhal.interpreter.transfers import (
+    buffer_of_attribute,
+    fill,
+    imported_tensor,
+    load_scalar,
+    mapped_or_copied,
+    store_scalar,
+)
 from xdsl_streamhal.upstream.interpretation import implementations
 
 
@@ -94,7 +101,7 @@ class Boundary(InterpreterFunctions):
             op.source, "buffer view" if isinstance(op.source.type, hal.BufferViewType) else "buffer"
         )
         if isinstance(source, np.ndarray):
-            buffer = machine.constant(element_of(op.source.type).encode(source))
+            buffer = imported_tensor(machine, source, op.source.type, op.result)
         else:
             buffer = source.buffer if isinstance(source, BufferView) else source
         buffer.check_range(0, machine.integer(op.result_size))

@@ -15,7 +15,7 @@ from xdsl_streamhal.interpreter.elements import element_of, is_numeric
 from xdsl_streamhal.interpreter.faults import Fault, cannot_allocate, division_by_zero, index_out_of_bounds
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings
-from xdsl_streamhal.interpreter.state import default_value, store_global
+from xdsl_streamhal.interpreter.state import default_value, load_global, store_global
 from xdsl_streamhal.upstream.interpretation import implementations
 
 
@@ -80,7 +80,7 @@ class Structure(InterpreterFunctions):
 @meanings
 class Globals(InterpreterFunctions):
     def load(self, machine: Machine, op: util.GlobalLoadOp) -> Results:
-        return (machine.globals[op.global_.string_value()],)
+        return (load_global(machine, op.global_.string_value(), op.results[0]),)
 
     def store(self, machine: Machine, op: util.GlobalStoreOp) -> None:
         store_global(machine, op.global_.string_value(), machine.value_of(op.value))
@@ -89,7 +89,7 @@ class Globals(InterpreterFunctions):
         return (_GlobalAddress(op.global_.string_value()),)
 
     def load_indirect(self, machine: Machine, op: util.GlobalLoadIndirectOp) -> Results:
-        return (machine.globals[machine.reference(op.operands[0], "address").name],)
+        return (load_global(machine, machine.reference(op.operands[0], "address").name, op.results[0]),)
 
     def store_indirect(self, machine: Machine, op: util.GlobalStoreIndirectOp) -> None:
         store_global(machine, machine.reference(op.operands[1], "address").name, machine.value_of(op.value))

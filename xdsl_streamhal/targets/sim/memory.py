@@ -88,7 +88,7 @@ class WatchedBuffer(Buffer):
         if not footprint.size:
             return
         if not self.data.flags.writeable:
-            is_binding = self.allocation.lifetime.op is not None or self.owner.borrowed
+            is_binding = self.allocation.lifetime.op is not None or self.owner.borrowed or not self.owner.retained
             where = "through an `ro` binding" if is_binding else "of a mapped constant"
             message = f"write to read-only memory: {byte_range(footprint.start, footprint.stop)} {where}"
             raise Hazard(message, self.allocation.origin_note())

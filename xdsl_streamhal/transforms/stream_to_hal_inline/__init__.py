@@ -16,6 +16,7 @@ from xdsl_streamhal.dialects.stream.traits import AsyncPhase, TensorPhase
 from xdsl_streamhal.transforms.conversion import Conversion
 from xdsl_streamhal.transforms.inline_executables import InlineExecutablesPass
 from xdsl_streamhal.transforms.stream_to_hal_inline import boundary, commands, fences, parameters, resources, timepoints
+from xdsl_streamhal.transforms.stream_to_hal_inline.declarations import keep_declarations
 from xdsl_streamhal.transforms.stream_to_hal_inline.storage import convert_type
 from xdsl_streamhal.transforms.verify_phases import HAL_INLINE
 
@@ -33,6 +34,7 @@ class StreamToHalInlinePass(ModulePass):
         families = [resources, boundary, commands, timepoints, parameters, *([fences] if self.sync_fences else [])]
         conversion = Conversion(convert_type, [each() for family in families for each in family.PATTERNS], HAL_INLINE)
         _refuse_what_has_no_rule(op, conversion)
+        keep_declarations(op)
         InlineExecutablesPass().apply(ctx, op)
         conversion.apply(op)
 
