@@ -32,7 +32,7 @@ def new_parser(command: str, description: str, many_targets: bool = False) -> ar
         action="append",
         default=[],
         metavar="[SCOPE=]FILE",
-        help="weights from an .irpa or .safetensors file; may be repeated",
+        help="weights from an .irpa, .safetensors or .gguf file; may be repeated",
     )
     parser.add_argument(
         "--pe-memory",

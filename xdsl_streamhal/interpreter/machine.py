@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import IO, Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from xdsl.ir import Operation, Region, SSAValue
 
 from xdsl_streamhal.analysis.memory_flow import MemoryFlow
 from xdsl_streamhal.analysis.symbols import KERNEL_ATTRIBUTE, symbol_name
+from xdsl_streamhal.analysis.typed_views import typed_views
 from xdsl_streamhal.diagnostics import Diagnostic, ExecutionError, StreamHalError, error_at, note_at
 from xdsl_streamhal.interpreter import faults
 from xdsl_streamhal.interpreter.buffers import Buffer, Fence, Owner, Window, aligned_bytes
@@ -29,6 +31,7 @@ from xdsl_streamhal.upstream.interpretation import Implementation, implementatio
 MAX_CALL_DEPTH = 1000
 _PYTHON_FRAMES_PER_CALL = 30
 _MAX_CALL_NOTES = 4
+_MAX_REMEMBERED_VIEWS = 4096
 
 
 @dataclass
@@ -73,6 +76,7 @@ class Machine(Interpreter):
         super().__init__(module, index_bitwidth=64, file=file)
         self.parameters = parameters or Parameters()
         self.memory_flow = MemoryFlow(module)
+        self.typed_views = lru_cache(_MAX_REMEMBERED_VIEWS)(partial(typed_views, self.memory_flow))
         self.is_initializing = False
         self.externals = dict(externals or {})
         self.globals: dict[str, Any] = {}

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from xdsl.dialects.builtin import IntegerAttr, ShapedType, StringAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from xdsl_streamhal.dialects import stream
+from xdsl_streamhal.analysis.typed_views import TypedView, view_of_type
+from xdsl_streamhal.dialects import flow, stream
 from xdsl_streamhal.interpreter.buffers import Buffer, Owner, Window, aligned_copy
 from xdsl_streamhal.interpreter.constants import bytes_of_attribute
 from xdsl_streamhal.interpreter.elements import Array, Value, element_of
@@ -32,7 +35,7 @@ def fill(machine: Machine, target: Buffer, pattern: SSAValue) -> None:
 def constant_buffer(machine: Machine, op: Operation, value: Attribute) -> Buffer:
     """The bytes of the one constant that `op` holds, decoded once."""
     if op not in machine.constants:
-        machine.constants[op] = buffer_of_attribute(machine, value)
+        machine.constants[op] = buffer_of_attribute(machine, op, value)
     return protected(machine, machine.constants[op], op.results[0])
 
 
@@ -51,8 +54,8 @@ def imported_tensor(machine: Machine, tensor: Array, type_: Attribute, value: SS
     )
 
 
-def buffer_of_attribute(machine: Machine, value: Attribute) -> Buffer:
-    if not isinstance(value, stream.NamedParameterAttr):
+def buffer_of_attribute(machine: Machine, op: Operation, value: Attribute) -> Buffer:
+    if not isinstance(value, stream.NamedParameterAttr | flow.NamedParameterAttr):
         data = bytes_of_attribute(value)
         return machine.constant(data if data.flags.writeable else data.copy())
     assert isinstance(value.type, ShapedType)
@@ -62,15 +65,24 @@ def buffer_of_attribute(machine: Machine, value: Attribute) -> Buffer:
     )
     scope = value.scope.data if isinstance(value.scope, StringAttr) else ""
     length = length or element_of(value.type).byte_length(value.type.element_count())
-    return machine.constant(machine.parameters.find(scope, value.key.data, offset, length))
+    return machine.constant(
+        machine.parameters.find(scope, value.key.data, offset, length, [view_of_type(value.type, op)])
+    )
 
 
-def parameter(machine: Machine, scope: SSAValue | None, key: SSAValue, offset: SSAValue, length: int) -> Buffer:
+def parameter(
+    machine: Machine,
+    scope: SSAValue | None,
+    key: SSAValue,
+    offset: SSAValue,
+    length: int,
+    views: Sequence[TypedView] = (),
+) -> Buffer:
     """Bytes of the parameter whose scope and key are strings in buffers."""
     scope_name, key_name = (
         machine.buffer(text).read_bytes().tobytes().decode(errors="replace") if text else "" for text in (scope, key)
     )
-    data = machine.parameters.find(scope_name, key_name, machine.integer(offset), length)
+    data = machine.parameters.find(scope_name, key_name, machine.integer(offset), length, views)
     return machine.adopt(data, Owner(retained=True))
 
 

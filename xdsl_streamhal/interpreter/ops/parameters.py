@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from xdsl.interpreter import InterpreterFunctions
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from xdsl_streamhal.dialects import io_parameters, stream
 from xdsl_streamhal.interpreter.buffers import Buffer
@@ -16,27 +16,16 @@ from xdsl_streamhal.upstream.interpretation import implementations
 _Values = Sequence[SSAValue]
 
 
-def _pairs(
-    machine: Machine,
-    scope: SSAValue | None,
-    keys: _Values,
-    offsets: _Values,
-    buffer: Buffer,
-    at: _Values,
-    lengths: _Values,
-) -> list[tuple[Buffer, Buffer]]:
-    """Each parameter's bytes, with the range of the buffer that they go to or come from."""
-    return [
-        (parameter(machine, scope, key, offset, length), buffer.subspan(start, length))
-        for key, offset, start, length in zip(
-            keys, offsets, machine.integers(at), machine.integers(lengths), strict=True
-        )
-    ]
+def _filled(op: Operation, target: SSAValue) -> SSAValue:
+    """The value that holds what the op reads: its tied result in the async phase, and later its target."""
+    return op.results[0] if op.name.startswith("stream.async.") else target
 
 
 def _read(machine: Machine, op: stream.CmdParameterReadOp | stream.AsyncParameterReadOp, target: Buffer) -> None:
-    source = parameter(machine, op.source_scope, op.source_key, op.source_offset, machine.integer(op.target_length))
-    target.subspan(machine.integer(op.target_offset), len(source)).copy_from(source)
+    start, length = machine.integers((op.target_offset, op.target_length))
+    views = machine.typed_views(_filled(op, op.target), range(start, start + length))
+    source = parameter(machine, op.source_scope, op.source_key, op.source_offset, length, views)
+    target.subspan(start, length).copy_from(source)
 
 
 def _write(machine: Machine, op: stream.CmdParameterWriteOp | stream.AsyncParameterWriteOp) -> None:
@@ -49,10 +38,12 @@ def _gather(
     op: stream.CmdParameterGatherOp | stream.AsyncParameterGatherOp | io_parameters.GatherOp,
     target: Buffer,
 ) -> None:
-    for stored, part in _pairs(
-        machine, op.source_scope, op.source_keys, op.source_offsets, target, op.target_offsets, op.target_lengths
-    ):
-        part.copy_from(stored)
+    filled = _filled(op, op.target_buffer if isinstance(op, io_parameters.GatherOp) else op.target)
+    starts, lengths = machine.integers(op.target_offsets), machine.integers(op.target_lengths)
+    for key, offset, start, length in zip(op.source_keys, op.source_offsets, starts, lengths, strict=True):
+        views = machine.typed_views(filled, range(start, start + length))
+        source = parameter(machine, op.source_scope, key, offset, length, views)
+        target.subspan(start, length).copy_from(source)
 
 
 def _scatter(
@@ -60,21 +51,24 @@ def _scatter(
     op: stream.CmdParameterScatterOp | stream.AsyncParameterScatterOp | io_parameters.ScatterOp,
     source: Buffer,
 ) -> None:
-    for stored, part in _pairs(
-        machine, op.target_scope, op.target_keys, op.target_offsets, source, op.source_offsets, op.source_lengths
-    ):
-        stored.copy_from(part)
+    starts, lengths = machine.integers(op.source_offsets), machine.integers(op.source_lengths)
+    for key, offset, start, length in zip(op.target_keys, op.target_offsets, starts, lengths, strict=True):
+        parameter(machine, op.target_scope, key, offset, length).copy_from(source.subspan(start, length))
 
 
 def _load_all(machine: Machine, op: stream.CmdParameterLoadOp | io_parameters.LoadOp, lengths: _Values) -> list[Buffer]:
-    requests = zip(op.source_keys, op.source_offsets, machine.integers(lengths), strict=True)
+    sizes = machine.integers(lengths)
+    views = (machine.typed_views(result, range(size), True) for result, size in zip(op.results, sizes, strict=False))
+    requests = zip(op.source_keys, op.source_offsets, sizes, views, strict=True)
     return [machine.bind(parameter(machine, op.source_scope, *request), may_write=False) for request in requests]
 
 
 @meanings
 class ParameterOps(InterpreterFunctions):
     def load_value(self, machine: Machine, op: stream.TensorParameterLoadOp | stream.AsyncParameterLoadOp) -> Results:
-        source = parameter(machine, op.source_scope, op.source_key, op.source_offset, machine.integer(op.result_size))
+        size = machine.integer(op.result_size)
+        views = machine.typed_views(op.results[0], range(size), True)
+        source = parameter(machine, op.source_scope, op.source_key, op.source_offset, size, views)
         loaded = protected(machine, machine.bind(source, may_write=False), op.results[0])
         return (loaded, machine.immediate)[: len(op.results)]
 

@@ -78,7 +78,7 @@ class Resources(InterpreterFunctions):
         return base + ends[-1], *(base + ends[:-1])
 
     def constants(self, machine: Machine, op: stream.ResourceConstantsOp) -> Results:
-        buffers = [buffer_of_attribute(machine, value) for value in op.values]
+        buffers = [buffer_of_attribute(machine, op, value) for value in op.values]
         pairs = zip(buffers, op.results, strict=False)
         return *(mapped_or_copied(machine, each, result) for each, result in pairs), machine.immediate
 
