@@ -55,11 +55,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _run_subcommand(name: str, words: list[str]) -> int:
     from xdsl_streamhal import upstream
+    from xdsl_streamhal.cli.flagfiles import expanded
     from xdsl_streamhal.diagnostics import StreamHalError
 
     upstream.install()
     try:
-        status = import_module(f"{__name__}.{name}").main(words)
+        status = import_module(f"{__name__}.{name}").main(list(expanded(words)))
         sys.stdout.flush()
         return status
     except StreamHalError as error:

@@ -1,58 +1,123 @@
-"""Arrays on the command line: `.npy` files and IREE's text notation."""
+"""Values on the command line, as `iree-run-module` takes them: IREE's text notation, `.npy` files and raw files."""
 
 from __future__ import annotations
 
+import contextlib
 import tokenize
 import warnings
+from collections.abc import Iterator, Sequence
+from io import BufferedReader
 from typing import Any
 
 import numpy as np
 
 from xdsl_streamhal.diagnostics import CallError, Diagnostic, Place
-from xdsl_streamhal.interpreter.elements import Array
-from xdsl_streamhal.interpreter.notation import parse_value
+from xdsl_streamhal.interpreter.elements import Array, Element, as_signless
+from xdsl_streamhal.interpreter.host_arrays import with_own_dtype
+from xdsl_streamhal.interpreter.notation import parse_type, parse_value
+
+IGNORED = ("(ignored)", "(null)")
 
 
-def read_value(flag: str, text: str) -> Any:
-    if text.startswith("@"):
-        return _read_file(text[1:])
-    described, _, path = text.partition("=@")
-    try:
-        value = parse_value(described if path else text)
-        return _read_raw(path, np.asarray(value)) if path else value
-    except ValueError as error:
-        advice = "; a file is given as @FILE" if text.endswith(".npy") else ""
-        raise CallError(f"bad value for {flag}: {error}{advice}") from None
+def read_values(flag: str, texts: Sequence[str], may_ignore: bool = False) -> list[Any]:
+    """The values of a repeated flag; `*FILE` gives several. An ignored one is None."""
+    values: list[Any] = []
+    with contextlib.ExitStack() as stack:
+        files = _Files(stack)
+        for text in map(str.strip, texts):
+            try:
+                values += [None] if may_ignore and text in IGNORED else _values(text, files)
+            except ValueError as error:
+                advice = "; a file is given as @FILE" if text.endswith(".npy") else ""
+                raise CallError(f"bad value for {flag}: {error}{advice}") from None
+        files.check_all_used()
+    return values
+
+
+def _values(text: str, files: _Files) -> list[Any]:
+    if _names_file(text) or text.startswith("*"):
+        return files.arrays(text)
+    described, _, contents = text.removeprefix("&").partition("=")
+    is_storage, is_raw = text.startswith("&"), _names_file(contents)
+    value = files.raw(contents, *parse_type(described)) if is_raw else parse_value(text.removeprefix("&"))
+    if not is_storage and not isinstance(value, np.ndarray):
+        return [value]
+    array, (_, element) = np.asarray(value), parse_type(described)
+    return [element.encode(as_signless(array, element)) if is_storage else with_own_dtype(array, element)]
+
+
+def _names_file(text: str) -> bool:
+    if text.startswith("+"):
+        with contextlib.suppress(ValueError):
+            complex(text.replace(",", " ").split()[0])
+            return False
+    return text.startswith(("@", "+"))
+
+
+class _Files:
+    """`@FILE` reads from the start; `+FILE` and `*FILE` go on where the last value ended."""
+
+    def __init__(self, stack: contextlib.ExitStack) -> None:
+        self._stack = stack
+        self._open: dict[str, BufferedReader] = {}
+        self._raw_ends: dict[str, int] = {}
+
+    @contextlib.contextmanager
+    def _reading(self, text: str) -> Iterator[BufferedReader]:
+        path = text[1:]
+        try:
+            if path not in self._open:
+                self._open[path] = self._stack.enter_context(open(path, "rb"))  # noqa: SIM115
+            elif text.startswith("@"):
+                self._open[path].seek(0)
+            with warnings.catch_warnings(action="ignore"):
+                yield self._open[path]
+        except OSError as error:
+            raise _unreadable(path, error.strerror or error) from None
+        except MemoryError:
+            raise _unreadable(path, "it asks for more memory than there is") from None
+        except (ValueError, EOFError, SyntaxError, TypeError, OverflowError, tokenize.TokenError) as error:
+            is_pickled = "allow_pickle=False" in str(error)
+            raise _unreadable(
+                path, "it holds pickled Python objects, which are refused" if is_pickled else error
+            ) from None
+
+    def arrays(self, text: str) -> list[Array]:
+        with self._reading(text) as file:
+            arrays = [] if text.startswith("*") else [_next_array(file)]
+            while text.startswith("*") and file.peek(1):
+                arrays.append(_next_array(file))
+            return arrays
+
+    def raw(self, text: str, shape: tuple[int, ...], element: Element) -> Array:
+        """The elements' bytes and nothing else, packed as in a buffer."""
+        count = int(np.prod(shape))
+        with self._reading(text) as file:
+            start = 0 if text.startswith("@") or not file.seekable() else file.tell()
+            data = np.empty(element.byte_length(count), np.uint8)
+            if (size := file.readinto(data.data)) < data.size:
+                raise ValueError(f"it has {start + size} bytes instead of {start + data.size}")
+            if file.seekable():
+                self._raw_ends[text[1:]] = max(self._raw_ends.get(text[1:], 0), file.tell())
+        return element.decode(data, count).view(element.caller_dtype).reshape(shape)
+
+    def check_all_used(self) -> None:
+        """Bytes that are left over mean another type or shape than the one that was named."""
+        for path, end in self._raw_ends.items():
+            if (size := self._open[path].seek(0, 2)) > end:
+                raise _unreadable(path, f"it has {size} bytes instead of {end}")
+
+
+def _next_array(file: BufferedReader) -> Array:
+    start = file.peek(1)[: len(np.lib.format.MAGIC_PREFIX)]
+    if not start:
+        raise ValueError("it has no further array" if file.seekable() and file.tell() else "it is empty")
+    if start.startswith(b"PK"):
+        raise ValueError("this is an .npz archive; save each array with numpy.save")
+    if not np.lib.format.MAGIC_PREFIX.startswith(start):
+        raise ValueError("this is not an .npy file; raw bytes need their type, as in 2x3xf32=@FILE")
+    return np.lib.format.read_array(file, allow_pickle=False)
 
 
 def _unreadable(path: str, cause: object) -> CallError:
     return CallError(Diagnostic(f"cannot read the array: {cause}", Place(path)))
-
-
-def _read_file(path: str) -> Array:
-    try:
-        with open(path, "rb") as file, warnings.catch_warnings(action="ignore"):
-            start = file.peek(len(np.lib.format.MAGIC_PREFIX))
-            if start.startswith(b"PK"):
-                raise ValueError("this is an .npz archive; save each array with numpy.save")
-            if not start.startswith(np.lib.format.MAGIC_PREFIX):
-                raise ValueError("this is not an .npy file")
-            return np.lib.format.read_array(file, allow_pickle=False)
-    except OSError as error:
-        raise _unreadable(path, error.strerror or error) from None
-    except MemoryError:
-        raise _unreadable(path, "its header asks for more memory than there is") from None
-    except (ValueError, EOFError, SyntaxError, TypeError, OverflowError, tokenize.TokenError) as error:
-        cause = "it holds pickled Python objects, which are refused" if "allow_pickle=False" in str(error) else error
-        raise _unreadable(path, cause) from None
-
-
-def _read_raw(path: str, like: Array) -> Array:
-    """`2x3xf32=@a.bin`: the elements' bytes and nothing else."""
-    try:
-        data = np.fromfile(path, np.uint8)
-    except OSError as error:
-        raise _unreadable(path, error.strerror or error) from None
-    if data.size != like.nbytes:
-        raise _unreadable(path, f"it has {data.size} bytes instead of {like.nbytes}")
-    return data.view(like.dtype).reshape(like.shape)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from xdsl_streamhal.cli.arrays import read_value
+from xdsl_streamhal.cli.arrays import read_values
 from xdsl_streamhal.interpreter.comparison import Tolerance
 from xdsl_streamhal.pipelines import Pipeline, passes_of
 from xdsl_streamhal.program import Program, load
@@ -22,6 +22,7 @@ _BYTE_UNITS = {"KiB": 1 << 10, "K": 1 << 10, "MiB": 1 << 20, "M": 1 << 20}
 def new_parser(command: str, description: str, many_targets: bool = False) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog=f"streamhal {command}", description=description, allow_abbrev=False)
     parser.add_argument("-p", "--passes", default="", metavar="PIPELINE", help="passes to apply, as for xdsl-opt")
+    parser.add_argument("--flagfile", metavar="FILE", help="further flags, one on each line")
     if many_targets:
         where = "where to run (default: the checking target that fits the IR); repeat it to compare targets"
         parser.add_argument("--target", choices=TARGETS, action="append", help=where)
@@ -70,7 +71,7 @@ def pipeline(args: argparse.Namespace) -> Pipeline:
     ]
 
 
-def add_call_flags(parser: argparse.ArgumentParser) -> None:
+def add_input_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--function", metavar="NAME", help="optional if there is one public function, or one named main"
     )
@@ -79,8 +80,13 @@ def add_call_flags(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="VALUE",
-        help='one per argument: @a.npy, "2x3xf32=1 2 3 4 5 6", 2x3xf32=1 or 7',
+        help='one per argument: @a.npy, "2x3xf32=1 2 3 4 5 6", 2x3xf32=1, 7, 2x3xf32=@a.bin or &2x3xf32; '
+        "+FILE goes on in a file, and *FILE takes all its arrays",
     )
+
+
+def add_call_flags(parser: argparse.ArgumentParser) -> None:
+    add_input_flags(parser)
     parser.add_argument("--rtol", type=float, default=Tolerance.rtol, help="relative tolerance (default: %(default)s)")
     parser.add_argument("--atol", type=float, default=Tolerance.atol, help="absolute tolerance (default: %(default)s)")
 
@@ -117,7 +123,7 @@ def target_options(args: argparse.Namespace) -> dict[str, Any]:
 
 def comparison_options(args: argparse.Namespace) -> dict[str, Any]:
     """The keywords that `validate` and `explore` share."""
-    inputs = [read_value("--input", text) for text in args.input]
+    inputs = read_values("--input", args.input)
     plain = {name: getattr(args, name) for name in ("function", "seed", "rtol", "atol")}
     return {"inputs": inputs, **plain, **target_options(args)}
 

@@ -5,31 +5,26 @@ from __future__ import annotations
 import argparse
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from xdsl_streamhal.cli import flags
-from xdsl_streamhal.cli.arrays import read_value
+from xdsl_streamhal.cli import expected_outputs, flags
+from xdsl_streamhal.cli.arrays import read_values
+from xdsl_streamhal.cli.outputs import check_destinations, file_writers, printed
 from xdsl_streamhal.cli.statistics import statistics_lines
-from xdsl_streamhal.diagnostics import CallError, Diagnostic, ExecutionError, error_at
-from xdsl_streamhal.interpreter.calling import checked_input
-from xdsl_streamhal.interpreter.comparison import Tolerance, difference
-from xdsl_streamhal.interpreter.elements import element_named, element_of_dtype
-from xdsl_streamhal.interpreter.notation import array_writer, format_array
+from xdsl_streamhal.diagnostics import CallError, ExecutionError, error_at
+from xdsl_streamhal.interpreter.notation import MAX_PRINTED_ELEMENTS
 from xdsl_streamhal.interpreter.random_inputs import with_random_inputs
-from xdsl_streamhal.interpreter.signatures import Kind, Port, Signature
+from xdsl_streamhal.interpreter.signatures import Port, Signature
 from xdsl_streamhal.program import Program
 from xdsl_streamhal.sources import write_files
-
-_IGNORED = "(ignored)"
 
 
 def _parse(words: Sequence[str]) -> argparse.Namespace:
     parser = flags.new_parser("run", "Run a function, at whatever level the IR is.")
     parser.add_argument("file", metavar="FILE", help="the IR, or - for standard input")
-    flags.add_call_flags(parser)
+    flags.add_input_flags(parser)
     parser.add_argument(
         "--random-inputs", nargs="?", type=flags.seed, metavar="SEED", help="make up the inputs that are not given"
     )
@@ -38,16 +33,17 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
         action="append",
         default=[],
         metavar="@FILE",
-        help="one per output: @r.npy saves it, - prints it, and nothing drops it (default: print all)",
+        help="one per output: @r.npy or @r.bin saves it, +FILE appends it, - prints it, and nothing drops it "
+        "(default: print all)",
     )
     parser.add_argument(
-        "--expected_output",
-        "--expected-output",
-        action="append",
-        default=[],
-        metavar="VALUE",
-        help=f"one per output, written like an input, or {_IGNORED}",
+        "--output_max_element_count",
+        type=int,
+        default=MAX_PRINTED_ELEMENTS,
+        metavar="COUNT",
+        help="how many elements of an output are printed (default: %(default)s)",
     )
+    expected_outputs.add_flags(parser)
     parser.add_argument("--stats", action="store_true", help="print the target's counters and the time per dispatch")
     parser.add_argument("--trace", type=Path, metavar="FILE", help="on sim, write the timeline for Perfetto")
     parser.add_argument(
@@ -76,66 +72,35 @@ def _outputs(args: argparse.Namespace, program: Program, name: str, inputs: list
     return dumps.outputs
 
 
-def _check_counts(args: argparse.Namespace, signature: Signature) -> None:
+def _check_counts(signature: Signature, given: dict[str, Sequence[Any]]) -> None:
     count = len(signature.outputs)
-    for flag, values in (("--output", args.output), ("--expected_output", args.expected_output)):
+    for flag, values in given.items():
         if values and len(values) != count:
             message = (
                 f"@{signature.name} has {count} output{'s' * (count != 1)}, but {flag} is given {len(values)} times"
             )
             raise CallError(error_at(signature.function, message))
-    for port, destination in zip(signature.outputs, args.output, strict=False):
-        if destination not in ("", "-") and (not destination.startswith("@") or destination == "@"):
-            raise CallError(f"bad value for --output: '{destination}'; a file is given as @FILE")
-        if destination.startswith("@") and port.kind is Kind.LIST:
-            raise CallError(error_at(signature.function, f"{port.name} is a list, which can only be printed"))
-        if (
-            destination.startswith("@")
-            and args.output.count(destination) > 1
-            and Path(destination[1:]).parent != Path("/dev")
-        ):
-            raise CallError(f"--output={destination} is given more than once")
 
 
-def _printed(output: Any, port: Port) -> str:
-    if isinstance(output, list):
-        items = (_printed(item, Port(port.name, Kind.VIEW if item.ndim else Kind.SCALAR)) for item in output)
-        return "\n".join(["vm.list", *items])
-    element = element_named("i64") if port.element and port.element.name == "index" else port.element
-    if element is None and output.dtype.kind == "u":
-        element = element_named(f"ui{output.itemsize * 8}")
-    text = format_array(np.asarray(output), element)
-    return (
-        text
-        if port.kind is Kind.SCALAR
-        else f"{'hal.buffer' if port.kind is Kind.BYTES else 'hal.buffer_view'}\n{text}"
-    )
-
-
-def _differences(
-    signature: Signature, outputs: list[Any], expected: list[Any], tolerance: Tolerance
-) -> list[Diagnostic]:
-    errors = []
-    for index, (output, wanted) in enumerate(zip(outputs, expected, strict=False)):
-        if wanted is None:
-            continue
-        try:
-            # Plain numbers, and bf16 from a file, take the output's type.
-            wanted = checked_input(wanted, Port("", Kind.VIEW, element_of_dtype(np.asarray(output).dtype)))
-        except ValueError:
-            wanted = np.asarray(wanted)
-        if found := difference(output, wanted, tolerance):
-            errors.append(error_at(signature.function, f"result[{index}] is not as expected: {found}"))
-    return errors
+def _typed_ports(program: Program, signature: Signature) -> list[Port]:
+    """The outputs, with the packed element types that only the call has shown."""
+    elements = dict(enumerate(program.target.machine.output_elements))
+    return [
+        replace(port, element=element) if (element := elements.get(index)) and element.is_packed else port
+        for index, port in enumerate(signature.outputs)
+    ]
 
 
 def main(words: Sequence[str]) -> int:
     args = _parse(words)
-    inputs = [read_value("--input", text) for text in args.input]
-    expected = [None if text == _IGNORED else read_value("--expected_output", text) for text in args.expected_output]
+    inputs = read_values("--input", args.input)
+    expected = read_values("--expected_output", args.expected_output, may_ignore=True)
+    if args.expected_output and not expected:
+        raise CallError("the files of --expected_output hold no array")
     program = flags.load_program(args, stats=args.stats)
     signature = program.signature(args.function)
-    _check_counts(args, signature)
+    _check_counts(signature, {"--output": args.output, "--expected_output": expected})
+    check_destinations(args.output, signature)
     if args.random_inputs is not None:
         inputs = with_random_inputs(signature, inputs, args.random_inputs)
 
@@ -144,20 +109,19 @@ def main(words: Sequence[str]) -> int:
     if args.stats:
         print(*statistics_lines(program.statistics()), sep="\n", file=sys.stderr)
     failed_checks = [each for each in program.target.machine.check_results if each]
-    if errors := failed_checks + _differences(signature, outputs, expected, Tolerance(args.rtol, args.atol)):
+    if errors := failed_checks + expected_outputs.differences(args, signature, outputs, expected):
         raise ExecutionError(*errors)
     destinations = args.output or ["" if expected else "-"] * len(outputs)
-    files = {
-        Path(to[1:]): array_writer(each) for to, each in zip(destinations, outputs, strict=True) if to.startswith("@")
-    }
+    ports = _typed_ports(program, signature)
+    files = file_writers(destinations, outputs, ports)
     if args.trace:
         files[args.trace] = lambda file: file.write(program.timeline().chrome_trace().encode())
     write_files(files)
     if "-" in destinations:
         print(f"EXEC @{signature.name}")
-    for index, (destination, output, port) in enumerate(zip(destinations, outputs, signature.outputs, strict=True)):
+    for index, (destination, output, port) in enumerate(zip(destinations, outputs, ports, strict=True)):
         if destination == "-":
-            print(f"result[{index}]: {_printed(output, port)}")
+            print(f"result[{index}]: {printed(output, port, args.output_max_element_count)}")
     if expected:
         print("[SUCCESS] all function outputs matched their expected values.")
     return 0

@@ -60,7 +60,7 @@ def checked_input(value: Any, port: Port) -> Array:
     if given.bits % 8 and given.bits > 1 and given.kind == "integer":
         if np.any((held < -(1 << given.bits - 1)) | (held >= 1 << given.bits)):
             raise ValueError(f"it holds values that do not fit {given.name}")
-        return given.wrap(held)
+        held = given.wrap(held)
     return held if wanted else array
 
 
@@ -222,6 +222,7 @@ def invoke(machine: Machine, signature: Signature, inputs: Sequence[Any]) -> lis
         values = [value for port, value in ports[: len(results)] if port.kind.is_data]
         values += [value for port, value in ports[len(results) :] if port.kind is Kind.MEMORY]
         outputs = owned_outputs(signature, values)
+        machine.output_elements = [each.element if isinstance(each, BufferView) else None for each in values]
         given = (value for port, value in ports[len(results) :] if port.kind.is_data)
         for port, array, argument in zip(signature.inputs, inputs, given, strict=True):
             if port.is_storage and port.is_written:

@@ -98,7 +98,7 @@ def _narrow_array(value: Any) -> Array | None:
     if tensor.lanes == 1 and (tensor.bits >= 8 or flags & _ONE_PER_BYTE):
         array = _elements_at(start, element.dtype, shape, strides, capsule)
         array.flags.writeable = not flags & _READ_ONLY
-        return array if tensor.bits >= 8 else _one_per_item(element.normalized(array), element)
+        return array if tensor.bits >= 8 else with_own_dtype(element.normalized(array), element)
     if not element.is_packed:
         return None
     if tensor.bits * tensor.lanes == 8:
@@ -109,16 +109,16 @@ def _narrow_array(value: Any) -> Array | None:
         data = _elements_at(start, np.dtype(np.uint8), (element.byte_length(math.prod(shape)),), (1,), capsule)
     else:
         return None
-    return _one_per_item(element.decode(data, math.prod(shape)).reshape(shape), element)
+    return with_own_dtype(element.decode(data, math.prod(shape)).reshape(shape), element)
 
 
-def _one_per_item(array: Array, element: Element) -> Array:
-    """Integers get the dtype that names their width."""
+def with_own_dtype(array: Array, element: Element) -> Array:
+    """Integers that are packed in memory get the dtype that names their width."""
+    if element.kind != "integer" or not element.is_packed:
+        return array
     import ml_dtypes
 
-    if element.kind != "integer":
-        return array
-    return array.astype(getattr(ml_dtypes, element.name.replace("i", "int")))
+    return array.astype(getattr(ml_dtypes, element.name.removeprefix("s").replace("i", "int")))
 
 
 def _elements_at(

@@ -83,6 +83,8 @@ class Machine(Interpreter):
         self.dispatch_times: dict[str, DispatchTime] = {}
         self.check_results: list[Diagnostic | None] = []
         """For each `check` op that ran, why it failed, or None."""
+        self.output_elements: list[Element | None] = []
+        """Of the buffer views that the latest interpreted call gave. An array's dtype does not tell i4 from i8."""
         self.constants: dict[Operation, Any] = {}
         """What is worked out once per op, such as a constant's decoded value."""
         self.active: Array | None = None

@@ -18,7 +18,7 @@ MAX_PRINTED_ELEMENTS = 1024
 """As in `iree-run-module`."""
 
 _ALIASES = {"bool": "i1", "cf64": "complex<f32>", "cf128": "complex<f64>"}
-_TYPED = re.compile(r"((?:\d{1,19}\s*x\s*)*)(\S+?)\s*(?:=(.*))?", re.DOTALL)
+_TYPED = re.compile(r"((?:\d{1,19}\s*x\s*)*)(\S+)")
 _DECIMAL_COMMA = re.compile(r"\d,\d")
 
 
@@ -60,25 +60,36 @@ def array_writer(array: Any) -> Callable[[IO[bytes]], object]:
     return lambda file: np.lib.format.write_array(file, np.asarray(array), allow_pickle=False)
 
 
+def _tidied(text: str) -> str:
+    """Text pasted from a document or typed in another shell brings typographic spaces, signs and quotes."""
+    text = unicodedata.normalize("NFKC", text).replace("\u2212", "-").replace("\u00d7", "x")
+    return text.strip().strip("\ufeff\"'\u201c\u201d\u2018\u2019").strip()
+
+
+def _element_in(match: re.Match[str] | None) -> Element | None:
+    return element_named(_ALIASES.get(match[2], match[2])) if match else None
+
+
+def parse_type(text: str) -> tuple[tuple[int, ...], Element]:
+    """The shape and the element of `2x3xf32`. Raises ValueError with the cause."""
+    match = _TYPED.fullmatch(_tidied(text))
+    if match is None or (element := _element_in(match)) is None:
+        raise ValueError(f"'{text}' is not a shape and an element type such as 2x3xf32")
+    shape = tuple(int(size) for size in re.findall(r"\d+", match[1]))
+    if math.prod(max(size, 1) for size in shape) * element.dtype.itemsize > MAX_ALLOCATION_BYTES:
+        raise ValueError(f"{describe(shape, element)} is larger than the limit of {MAX_ALLOCATION_BYTES} bytes")
+    return shape, element
+
+
 def parse_value(text: str) -> Array | int | float | complex:
     """An array for `2xf32=1 2`, `2xf32=1` or `2xf32`, or a plain number. Raises ValueError with the cause."""
-    # Text pasted from a document or typed in another shell brings typographic spaces, signs and quotes.
-    text = unicodedata.normalize("NFKC", text).replace("\u2212", "-").replace("\u00d7", "x")
-    text = text.strip().strip("\ufeff\"'\u201c\u201d\u2018\u2019").strip()
-    match = _TYPED.fullmatch(text)
-    element = match and element_named(_ALIASES.get(match[2], match[2]))
-    if match is None or element is None:
-        if "=" in text:
-            raise ValueError(f"'{text.partition('=')[0]}' is not a shape and an element type such as 2x3xf32")
-        return _parse_number(text)
-    shape = [int(size) for size in re.findall(r"\d+", match[1])]
-    if math.prod(max(size, 1) for size in shape) * element.dtype.itemsize > MAX_ALLOCATION_BYTES:
-        raise ValueError(f"{describe(tuple(shape), element)} is larger than the limit of {MAX_ALLOCATION_BYTES} bytes")
-    numbers = [_parse_number(word) for word in _words(match[3] or "", element)] or [0]
+    described, equals, contents = _tidied(text).partition("=")
+    if not equals and _element_in(_TYPED.fullmatch(described)) is None:
+        return _parse_number(described)
+    shape, element = parse_type(described)
+    numbers = [_parse_number(word) for word in _words(contents, element)] or [0]
     if len(numbers) not in (1, math.prod(shape)):
-        raise ValueError(
-            f"{describe(tuple(shape), element)} needs 1 or {math.prod(shape)} values, but has {len(numbers)}"
-        )
+        raise ValueError(f"{describe(shape, element)} needs 1 or {math.prod(shape)} values, but has {len(numbers)}")
     values = np.array([exact_scalar(number, element) for number in numbers]).view(element.caller_dtype)
     return np.full(shape, values[0]) if len(numbers) == 1 else values.reshape(shape)
 

@@ -11,7 +11,7 @@ import pytest
 from support.mutation import mutated, rounds
 
 import xdsl_streamhal as sh
-from xdsl_streamhal.cli.arrays import read_value
+from xdsl_streamhal.cli.arrays import read_values
 from xdsl_streamhal.sources import Source
 
 ROOT = Path(__file__).parents[3]
@@ -71,7 +71,7 @@ def test_input_text():
         # A shape within the limit may still be more than this machine has.
         text = mutated(random.choice(values), random).replace("4294967296", str(2**50))
         with contextlib.suppress(sh.CallError):
-            assert isinstance(read_value("--input", text), np.ndarray | int | float | complex), text
+            assert isinstance(read_values("--input", [text])[0], np.ndarray | int | float | complex), text
 
 
 def test_array_files(tmp_path):
@@ -80,4 +80,4 @@ def test_array_files(tmp_path):
     for _ in range(rounds(500)):
         path.write_bytes(mutated(saved.getvalue().decode("latin-1"), random).encode("latin-1"))
         with contextlib.suppress(sh.CallError):
-            assert read_value("--input", f"@{path}").nbytes <= path.stat().st_size
+            assert read_values("--input", [f"@{path}"])[0].nbytes <= path.stat().st_size
