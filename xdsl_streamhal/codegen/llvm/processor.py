@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from xdsl_streamhal.codegen.llvm.quotas import core_quotas, system_text
+
 _USUAL_L2_BYTES = 512 * 1024
 CACHE_LINE_BYTES = 64
 MAX_THREADS = 64
@@ -62,9 +64,7 @@ def this_processor() -> Processor:
 def thread_count() -> int:
     """The cores that this process may use, or fewer if `STREAMHAL_THREADS` says so."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quota = _read("/sys/fs/cgroup/cpu.max").split()
-    if len(quota) == 2 and quota[0].isdecimal():
-        cores = min(cores, -(-int(quota[0]) // int(quota[1])))
+    cores = min([cores, *core_quotas()])
     limit = os.environ.get("STREAMHAL_THREADS", "")
     if limit.isdecimal() and int(limit) > 0:
         cores = min(cores, int(limit))
@@ -72,12 +72,5 @@ def thread_count() -> int:
 
 
 def _l2_bytes() -> int:
-    kibibytes = _read("/sys/devices/system/cpu/cpu0/cache/index2/size").removesuffix("K")
+    kibibytes = system_text(Path("/sys/devices/system/cpu/cpu0/cache/index2/size")).removesuffix("K")
     return min(max(int(kibibytes), 256), 2048) * 1024 if kibibytes.isdecimal() else _USUAL_L2_BYTES
-
-
-def _read(path: str) -> str:
-    try:
-        return Path(path).read_text().strip()
-    except OSError:
-        return ""
