@@ -10,6 +10,7 @@ from typing import Any
 from xdsl_streamhal.codegen import Unsupported
 from xdsl_streamhal.codegen.emit import lookups, reductions, vectors
 from xdsl_streamhal.codegen.emit.arithmetic import from_word, llvm_type, operate
+from xdsl_streamhal.codegen.emit.interrupts import Watch
 from xdsl_streamhal.codegen.emit.stores import store_whole
 from xdsl_streamhal.codegen.kernel.expressions import Expr, index, stride, terms_of
 from xdsl_streamhal.codegen.kernel.program import Array, Store
@@ -49,6 +50,8 @@ class Evaluator:
     def __init__(self, function: Function, processor: Processor, slots: Value | None = None) -> None:
         self.function, self.processor, self._slots = function, processor, slots
         self.pointers: dict[Array, Value] = {}
+        self.watch: Watch | None = None
+        """Only a task has one, and only a task reduces."""
         self._faulted = function.zeroed_variable(I1)
         self._known: dict[Any, Any] = {}
 

@@ -163,7 +163,7 @@ class _Launch:
         items, work, scratch = value(job.items), value(job.work), value(job.task.scratch_bytes)
         if (work < threads.PARALLEL_WORK).known and (scratch <= _MAX_STACK_SCRATCH).known:
             on_stack = function.stack(I64.times(8), ((scratch.known or 0) + threads.SCRATCH_HEADER_BYTES) // 64)
-            on_stack.store(0)
+            threads.start_scratch(on_stack)
             return function.call(job.task.function.name, I32, self.frame, 0, items, on_stack)
         return threads.run_job(job.task.function, self.frame, items, work, scratch)
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from xdsl_streamhal.codegen.emit.arithmetic import operate
 from xdsl_streamhal.codegen.emit.vectors import step_widths, vector_steps
-from xdsl_streamhal.codegen.kernel.expressions import Expr, Loop
-from xdsl_streamhal.codegen.kernel.folds import Combiner, Fold
+from xdsl_streamhal.codegen.kernel.expressions import Expr, Loop, product
+from xdsl_streamhal.codegen.kernel.folds import Combiner, Fold, folds_in
 from xdsl_streamhal.codegen.llvm.values import Value
 from xdsl_streamhal.codegen.schedule import costs
 
@@ -31,8 +31,13 @@ def emit_fold(evaluator: Evaluator, expr: Expr, point: Point) -> list[Value]:
     return _in_order(evaluator, fold, point, lanes)
 
 
-def points_of(evaluator: Evaluator, loops: Sequence[Loop], body: Sequence[Expr], point: Point) -> Iterator[Point]:
-    """Emits the loops, and yields their point inside. Short inner ones, such as a window's, are unrolled."""
+def points_of(
+    evaluator: Evaluator, loops: Sequence[Loop], body: Sequence[Expr], point: Point, within: Sequence[Loop] = ()
+) -> Iterator[Point]:
+    """Emits the loops, and yields their point inside. Short inner ones, such as a window's, are unrolled.
+
+    The caller puts the loops `within` at that point.
+    """
     evaluator.hoist(body, point)
     extents = [loop.extent.known or _UNROLLED_INSTRUCTIONS + 1 for loop in loops]
     copies = 1
@@ -43,8 +48,12 @@ def points_of(evaluator: Evaluator, loops: Sequence[Loop], body: Sequence[Expr],
             yield point.bind([loop.variable for loop in loops], map(evaluator.function.constant, numbers))
         return
     variable, extent = loops[0]
-    with evaluator.loop(point, variable, 0, evaluator.value(extent, point)) as inner:
-        yield from points_of(evaluator, loops[1:], body, inner)
+    assert evaluator.watch is not None
+    steps = product(each.extent for each in (*loops[1:], *within))
+    for nested in folds_in(*body):
+        steps *= Fold.of(nested).length
+    with evaluator.watch.loop(0, evaluator.value(extent, point), inner_steps=steps.known) as at, evaluator.scope():
+        yield from points_of(evaluator, loops[1:], body, point.bind([variable], [at]), within)
 
 
 def _in_order(evaluator: Evaluator, fold: Fold, point: Point, lanes: int) -> list[Value]:
@@ -68,9 +77,9 @@ def _in_any_order(
         lanes: [function.variable(identity.broadcast(lanes)) for identity in identities]
         for lanes in step_widths(count, wide, native)
     }
-    for outer in points_of(evaluator, [loop for loop in fold.loops if loop != vector], terms, point):
+    for outer in points_of(evaluator, [loop for loop in fold.loops if loop != vector], terms, point, [vector]):
         evaluator.hoist(terms, outer)
-        for first, lanes in vector_steps(function.constant(0), count, wide, native):
+        for first, lanes in vector_steps(function.constant(0), count, wide, native, evaluator.watch):
             with evaluator.scope():
                 inner = outer.along(vector.variable, first, lanes)
                 for total, (op, term) in zip(totals[lanes], combiners, strict=True):

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from xdsl_streamhal.codegen.emit.evaluator import Evaluator
+from xdsl_streamhal.codegen.emit.interrupts import Watch
 from xdsl_streamhal.codegen.kernel.expressions import Expr, index
 from xdsl_streamhal.codegen.kernel.program import Array
 from xdsl_streamhal.codegen.llvm.builder import Module
@@ -24,6 +25,7 @@ class Task:
         self.function = module.function(f"task{len(module.functions)}", I32, PTR, I64, I64, PTR)
         self.frame, self._begin, self._end, self.scratch = self.function.parameters
         self.evaluator = Evaluator(self.function, processor, self.frame.word(FRAME_SLOTS).load(PTR))
+        self.evaluator.watch = Watch(self.scratch)
         for place, array in enumerate(arrays, FRAME_ARRAYS):
             self.evaluator.pointers[array] = self.frame.word(place).load(PTR)
         self.scratch_bytes = index(0)

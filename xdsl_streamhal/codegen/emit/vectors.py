@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from xdsl_streamhal.codegen.emit.interrupts import Watch
 from xdsl_streamhal.codegen.llvm.processor import CACHE_LINE_BYTES
 from xdsl_streamhal.codegen.llvm.values import I1, I8, Type, Value
 from xdsl_streamhal.codegen.schedule.costs import NEAR_STRIDE
@@ -19,12 +20,15 @@ def step_widths(count: Value, wide: int, native: int) -> list[int]:
     return [width for width in widths if width]
 
 
-def vector_steps(start: Value, count: Value, wide: int, native: int) -> Iterator[tuple[Value, int]]:
+def vector_steps(
+    start: Value, count: Value, wide: int, native: int, watch: Watch | None = None
+) -> Iterator[tuple[Value, int]]:
     """Emits the loops over a range. Within each, yields the first index of a vector and its lanes."""
     done = count.like(0)
     for lanes in step_widths(count, wide, native):
         covered = done + (count - done) // lanes * lanes
-        with start.function.loop(done, covered, lanes) as offset:
+        looper = watch if watch and lanes == wide else start.function
+        with looper.loop(done, covered, lanes) as offset:
             yield start + offset, lanes
         done = covered
 

@@ -16,6 +16,7 @@ from xdsl_streamhal.codegen.runtime.abi import Status
 
 SCRATCH_HEADER_BYTES = 64
 """A thread's scratch memory starts with a word that is 0 before its first chunk of a job, for the task's own use."""
+_SCRATCH_JOB, _SCRATCH_THREAD = 1, 2
 
 # Work is counted in rough nanoseconds on one core.
 PARALLEL_WORK = 6_000
@@ -43,6 +44,17 @@ def run_job(task: Function, frame: Value, items: Operand, work: Operand, scratch
     return caller.call("streamhal_run_job", I32, caller.address_of(task), frame, items, work, scratch_bytes)
 
 
+def start_scratch(scratch: Value, job: Operand = 0, thread: Operand = 0) -> None:
+    """Without a job, it is for a task that is too short to be worth stopping."""
+    for word, value in ((0, 0), (_SCRATCH_JOB, job), (_SCRATCH_THREAD, thread)):
+        scratch.word(word).store(value)
+
+
+def job_status(scratch: Value) -> Value:
+    """For a task to ask now and then. Unless this is `DONE`, the job has failed or was interrupted."""
+    return scratch.function.call("streamhal_job_status", I32, scratch)
+
+
 class ThreadPool:
     """Writes the pool's functions into the runtime's module."""
 
@@ -50,6 +62,7 @@ class ThreadPool:
         self._module, self._processor = module, processor
         self._places_threads = sys.platform == "linux"
         self._state = module.zeroed_words(_POOL_WORDS)
+        self._define_job_status()
         self._define_take_part()
         self._define_start(self._define_worker())
         self._define_run_job()
@@ -104,6 +117,8 @@ class ThreadPool:
             with function.repeat() as finished:
                 function.jump_if(state.word(_JOINED).load_atomic().equals(0), finished)
                 spins.set(self._spin(function, spins.get()))
+                with function.when((spins.get() % _SPINS_PER_YIELD).equals(0)):
+                    self._poll_signals(job)
             state.word(_IN_USE).store_atomic(0, "release")
         memory.release(scratch)
         status = job.word(_STATUS).load()
@@ -135,7 +150,7 @@ class ThreadPool:
         items, chunk, shares = (job.word(word).load() for word in (_ITEMS, _CHUNK, _SHARES))
         function.return_if(thread >= shares)
         scratch = job.word(_SCRATCH).load(PTR).offset(thread * job.word(_SCRATCH_STRIDE).load())
-        scratch.store(0)
+        start_scratch(scratch, job, thread)
         with function.loop(0, shares) as turn:
             share = (thread + turn) % shares
             share_end = items * (share + 1) // shares
@@ -144,13 +159,27 @@ class ThreadPool:
                 begin = job.word(share * _LINE + _COUNTERS).update_atomic("add", chunk)
                 function.jump_if(begin >= share_end, share_done)
                 task, frame = job.word(_TASK).load(PTR), job.word(_FRAME).load(PTR)
-                status = function.variable(
-                    function.call(task, I32, frame, begin, (begin + chunk).min(share_end), scratch)
-                )
+                status = function.call(task, I32, frame, begin, (begin + chunk).min(share_end), scratch)
+                with function.when(status.differs(Status.DONE)):
+                    job.word(_STATUS).update_atomic("or", status.resize(I64))
                 with function.when(thread.equals(0)):
-                    status.set(status.get() | python.poll_signals(function))
-                with function.when(status.get().differs(Status.DONE)):
-                    job.word(_STATUS).update_atomic("or", status.get().resize(I64))
+                    self._poll_signals(job)
+
+    def _poll_signals(self, job: Value) -> None:
+        """For the caller's thread. The others learn of an exception from the job's status."""
+        function, status = job.function, job.word(_STATUS)
+        with function.when((status.load_atomic() & Status.RAISED).equals(0)):  # noqa: SIM117
+            with function.when(python.poll_signals(function).differs(Status.DONE)):
+                status.update_atomic("or", Status.RAISED)
+
+    def _define_job_status(self) -> None:
+        function = self._module.function("streamhal_job_status", I32, PTR, exported=True)
+        (scratch,) = function.parameters
+        job = scratch.word(_SCRATCH_JOB).load(PTR)
+        function.return_if(job.equals(0), Status.DONE)
+        with function.when(scratch.word(_SCRATCH_THREAD).load().equals(0)):
+            self._poll_signals(job)
+        function.return_(job.word(_STATUS).load_atomic().resize(I32))
 
     def _define_worker(self) -> Function:
         function = self._module.function("worker", PTR, PTR)
