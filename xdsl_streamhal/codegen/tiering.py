@@ -1,6 +1,6 @@
 """When a function is worth compiling. Loading LLVM and compiling take tenths of a second; most first calls do not.
 
-This module is all of `codegen` that a short run imports.
+This module and `estimates` are all of `codegen` that a short run imports.
 """
 
 from __future__ import annotations
@@ -8,15 +8,15 @@ from __future__ import annotations
 import math
 import os
 from collections import Counter
+from collections.abc import Iterable
 from enum import Enum
 from typing import Any
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerAttr, ShapedType
+from xdsl.dialects.builtin import IntegerAttr
 from xdsl.interpreter import PythonValues
 from xdsl.ir import Operation, SSAValue
-from xdsl.ir.affine import AffineDimExpr
 
-from xdsl_streamhal.analysis.structured import Structured, structured_form
+from xdsl_streamhal.codegen.estimates import interpreted_seconds
 from xdsl_streamhal.diagnostics import CallError
 from xdsl_streamhal.interpreter.buffers import Buffer
 from xdsl_streamhal.interpreter.machine import is_kernel
@@ -25,10 +25,8 @@ _COMPILE_SECONDS = 0.25
 _COMPILE_SECONDS_PER_OP = 5e-4
 _PATIENT_SECONDS = 2.0
 _HOT_SECONDS = 0.05
-_SECONDS_PER_ELEMENT_OP = 1e-9
-_BLAS_SPEEDUP = 40
 _FEW_ROUNDS = 256
-_SMALL_BYTES = 1 << 16
+_USUAL_ELEMENT_BYTES = 4
 
 
 class Mode(Enum):
@@ -51,6 +49,8 @@ class Tiers:
         self._is_hot = mode is Mode.ALWAYS
         self._calls = Counter[Operation]()
         self._seconds: dict[Operation, float] = {}
+        self._judged_bytes: dict[Operation, int] = {}
+        """The size of the largest buffer with which a function was found to be quick."""
         self._prices: dict[Operation, float] = {}
 
     def is_called_often(self, function: Operation) -> bool:
@@ -70,11 +70,15 @@ class Tiers:
             return False
         if self._is_hot:
             return True
-        if function in self._seconds:
-            return self._seconds[function] > _HOT_SECONDS
+        if self._seconds.get(function, 0.0) > _HOT_SECONDS:
+            return True
+        largest = max((len(each) for each in arguments if isinstance(each, Buffer)), default=0)
+        if largest <= 2 * self._judged_bytes.get(function, -1):
+            return False
+        self._judged_bytes[function] = largest
         # A running function cannot be switched over, so one that may take long is compiled before it starts.
         is_long = _rounds(function) > _FEW_ROUNDS or (
-            is_kernel(function) and _seconds(function, arguments) > _COMPILE_SECONDS
+            is_kernel(function) and is_slow(function.walk(), largest // _USUAL_ELEMENT_BYTES)
         )
         if is_long:
             self._seconds[function] = math.inf
@@ -115,27 +119,6 @@ def _constant(value: SSAValue) -> int | None:
     return attribute.value.data if isinstance(attribute, IntegerAttr) else None
 
 
-def _seconds(kernel: Operation, arguments: PythonValues) -> float:
-    """A guess of how long the interpreter takes."""
-    largest = max((len(each) for each in arguments if isinstance(each, Buffer)), default=0)
-    if largest < _SMALL_BYTES:
-        return 0.0
-    total = 0.0
-    for form in filter(None, map(structured_form, kernel.regions[0].ops if len(kernel.regions[0].blocks) == 1 else ())):
-        names = [op.name for op in form.body.ops]
-        is_contraction = any(form.is_reduction) and names[:2] == ["arith.mulf", "arith.addf"]
-        total += _points(form, largest // 4) * len(names) / (_BLAS_SPEEDUP if is_contraction else 1)
-    return total * _SECONDS_PER_ELEMENT_OP
-
-
-def _points(form: Structured, most_elements: int) -> float:
-    extents: dict[int, int] = {}
-    rank = 1
-    for operand, indexing_map in zip((*form.inputs, *form.outputs), form.indexing_maps, strict=True):
-        shape = operand.type.get_shape() if isinstance(operand.type, ShapedType) else ()
-        rank = max(rank, len(shape))
-        for result, size in zip(indexing_map.results, shape, strict=True):
-            if isinstance(result, AffineDimExpr) and size != DYNAMIC_INDEX:
-                extents[result.position] = size
-    unknown = len(form.is_reduction) - len(extents)
-    return math.prod(extents.values()) * most_elements ** (unknown / rank)
+def is_slow(ops: Iterable[Operation], most_elements: int) -> bool:
+    """Whether interpreting the ops once will take longer than compiling them."""
+    return sum(interpreted_seconds(op, most_elements) for op in ops) > _COMPILE_SECONDS

@@ -149,6 +149,19 @@ class _Accumulation:
     term: SSAValue
 
 
+def accumulations_in(body: Block, input_count: int) -> list[_Accumulation] | None:
+    """One for each output, or None if a reduction with this body must go step by step."""
+    assert body.last_op is not None
+    found = []
+    for argument, yielded in zip(body.args[input_count:], body.last_op.operands, strict=True):
+        combiner = argument.get_user_of_unique_use()
+        is_accumulated = combiner is yielded.owner and yielded.has_one_use()
+        if not combiner or not is_accumulated or combiner.name not in elementwise.REORDERABLE:
+            return None
+        found.append(_Accumulation(combiner, combiner.operands[combiner.operands[0] is argument]))
+    return found
+
+
 @dataclass
 class _LoopNest:
     machine: Machine
@@ -201,19 +214,8 @@ class _LoopNest:
                 output[...] = value
 
     def _accumulations(self, reduced: Sequence[int]) -> list[_Accumulation] | None:
-        assert self.body.last_op is not None
-        found = []
-        for output, argument, yielded in zip(
-            self.outputs, self.body.args[self.input_count :], self.body.last_op.operands, strict=True
-        ):
-            combiner = argument.get_user_of_unique_use()
-            is_accumulated = combiner is yielded.owner and yielded.has_one_use()
-            if not combiner or not is_accumulated or combiner.name not in elementwise.REORDERABLE:
-                return None
-            if any(output.shape[loop] > 1 for loop in reduced):
-                return None
-            found.append(_Accumulation(combiner, combiner.operands[combiner.operands[0] is argument]))
-        return found
+        is_spread = any(output.shape[loop] > 1 for output in self.outputs for loop in reduced)
+        return None if is_spread else accumulations_in(self.body, self.input_count)
 
     def _run_body_without(self, skipped: Sequence[Operation], views: Sequence[Array]) -> None:
         self.machine.set_values(zip(self.body.args, views, strict=True))
