@@ -21,11 +21,11 @@ from xdsl_streamhal.codegen.host.entry import ShortCut, has_short_cut
 from xdsl_streamhal.codegen.host.functions import is_covered, translate_function
 from xdsl_streamhal.codegen.host.kinds import Kind, kind_of
 from xdsl_streamhal.codegen.host.translator import CALLBACK_WORD, Site, Translation
-from xdsl_streamhal.codegen.llvm import engine
 from xdsl_streamhal.codegen.llvm.builder import Module
 from xdsl_streamhal.codegen.runtime.abi import ENTRY, WORD_BYTES, Status
 from xdsl_streamhal.codegen.runtime.library import Runtime, the_runtime
 from xdsl_streamhal.diagnostics import StreamHalError
+from xdsl_streamhal.forks import fork_waits
 from xdsl_streamhal.interpreter import calling
 from xdsl_streamhal.interpreter.faults import Fault
 from xdsl_streamhal.interpreter.machine import Machine, symbol_name
@@ -182,12 +182,12 @@ class Compiler:
             return None  # A global may be left pointing into the caller's array.
         fates = map(self.machine.memory_flow.fate, signature.function.regions[0].blocks[0].args)
         copied = [any(fate) and not port.is_storage for port, fate in zip(signature.arguments, fates, strict=True)]
-        with engine.compiling:
+        with fork_waits:
             return ShortCut(self.runtime, signature, copied, (native.entry, native.environment_address), finish)
 
     def _attempt(self, compile: Callable[[Operation], Any], function: Operation) -> Any:
         try:
-            with engine.compiling:
+            with fork_waits:
                 return compile(function)
         except (Unsupported, Fault, StreamHalError, RecursionError) as reason:
             logger.info("@%s is interpreted: %s", symbol_name(function), reason)

@@ -4,6 +4,7 @@ from importlib import import_module
 
 from xdsl.ir import Operation
 
+from xdsl_streamhal.forks import fork_waits
 from xdsl_streamhal.upstream.interpretation import Implementation
 
 _ANY_STRUCTURED_OP = "linalg.generic"
@@ -42,10 +43,11 @@ _MODULES = {
 
 
 def find_implementation(op: Operation) -> Implementation | None:
-    name = _ANY_STRUCTURED_OP if op.name.startswith("linalg.") and _is_structured(op) else op.name
-    for module in _MODULES.get(name.partition(".")[0], []):
-        if found := import_module(f"xdsl_streamhal.interpreter.ops.{module}").IMPLEMENTATIONS.get(name):
-            return found
+    with fork_waits:
+        name = _ANY_STRUCTURED_OP if op.name.startswith("linalg.") and _is_structured(op) else op.name
+        for module in _MODULES.get(name.partition(".")[0], []):
+            if found := import_module(f"xdsl_streamhal.interpreter.ops.{module}").IMPLEMENTATIONS.get(name):
+                return found
     return None
 
 

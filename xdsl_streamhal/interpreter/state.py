@@ -48,6 +48,16 @@ def startup_ops(module: Operation) -> list[Operation]:
     return [op for op in module.regions[0].ops if isinstance(op, util.GlobalOp | util.InitializerOp)]
 
 
+def has_variables(module: Operation) -> bool:
+    """Whether a call may change a global."""
+    return any(
+        op.is_mutable is not None
+        if isinstance(op, util.GlobalOp)
+        else op.name == "memref.global" and "constant" not in op.properties
+        for op in module.regions[0].ops
+    )
+
+
 def initialize(machine: Machine) -> None:
     """Gives the globals their first values, then runs the initializers in module order."""
     for op in machine.module.ops:

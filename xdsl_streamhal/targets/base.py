@@ -12,6 +12,7 @@ from xdsl.interpreter import InterpreterFunctions
 from xdsl.ir import Operation
 
 from xdsl_streamhal.diagnostics import CallError, error_at
+from xdsl_streamhal.forks import mend_in_children
 from xdsl_streamhal.interpreter import calling, state
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.parameters import Parameters, ParameterSources
@@ -63,6 +64,27 @@ class Target:
         self._signatures: dict[str, Signature] = {}
         self._checked: set[Operation] = set()
         self._is_initialized = False
+        self._is_torn = False
+        mend_in_children(self, Target._after_fork)
+
+    def _after_fork(self) -> None:
+        """Gives up a call that another thread of the parent was making."""
+        if self.lock.acquire(blocking=False):
+            self.lock.release()
+            return
+        self.lock = threading.RLock()
+        self.machine.call_stack.clear()
+        self.machine.active = None
+        self._is_torn = self.keeps_state()
+
+    def keeps_state(self) -> bool:
+        """Whether a call that stops half way can leave something that later calls would see."""
+        return state.has_variables(self.module)
+
+    def refuse_if_torn(self) -> None:
+        if self._is_torn:
+            problem = "this process was forked during another thread's call, so the program's state may be half changed"
+            raise CallError(f"{problem}; load the program again")
 
     def functions(self, public_only: bool = True) -> list[str]:
         """The names of the functions that have a body, in module order."""
@@ -89,6 +111,7 @@ class Target:
 
     def prepare(self, signature: Signature) -> None:
         """Refuses what cannot run, and runs the initializers if they have not run yet."""
+        self.refuse_if_torn()
         with self.lock, self.machine.running():
             if signature.function not in self._checked:
                 startup = () if self._is_initialized else state.startup_ops(self.module)

@@ -13,6 +13,7 @@ from xdsl.ir import Operation
 
 from xdsl_streamhal.codegen import Unsupported
 from xdsl_streamhal.codegen.tiering import Mode, Tiers
+from xdsl_streamhal.forks import fork_waits
 from xdsl_streamhal.interpreter.faults import Fault
 from xdsl_streamhal.interpreter.machine import Machine, is_kernel
 from xdsl_streamhal.interpreter.signatures import Signature, function_type
@@ -81,7 +82,8 @@ class CpuTarget(Target):
 
     @cached_property
     def compiler(self) -> Compiler:
-        from xdsl_streamhal.codegen.compiler import Compiler
+        with fork_waits:
+            from xdsl_streamhal.codegen.compiler import Compiler
 
         compiler = Compiler(self.machine, self._interpret, self._cpu.overridden, self.tiers.mode is Mode.ALWAYS)
         self._cpu.cells = compiler.cells
@@ -135,6 +137,7 @@ class CpuTarget(Target):
 
         def one_at_a_time(inputs: tuple[Any, ...]) -> Any:
             with self.lock:
+                self.refuse_if_torn()
                 try:
                     cells.to_native()
                 except Unsupported:

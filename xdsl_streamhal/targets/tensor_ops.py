@@ -19,10 +19,11 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl_streamhal.analysis.pointwise import block_of
 from xdsl_streamhal.analysis.prologues import elements_read
 from xdsl_streamhal.codegen import Unsupported
-from xdsl_streamhal.codegen.tiering import Mode
+from xdsl_streamhal.codegen.tiering import Mode, is_slow
 from xdsl_streamhal.diagnostics import StreamHalError
 from xdsl_streamhal.dialects import fusion
 from xdsl_streamhal.dialects.fusion.steps import Form
+from xdsl_streamhal.forks import fork_waits
 from xdsl_streamhal.interpreter.buffers import Buffer, Window
 from xdsl_streamhal.interpreter.elements import Array, element_of
 from xdsl_streamhal.interpreter.faults import Fault
@@ -148,15 +149,16 @@ class TensorMachine(CpuMachine):
         is_region = isinstance(launch.op, fusion.RegionOp)
         if elements >= (_LARGE_REGION if is_region else _LARGE_OP) or launch.interpreted_seconds > _HOT_SECONDS:
             return True
+        if elements >= _FEW_ELEMENTS and is_slow([launch.op], elements):
+            return True
         is_large_enough = is_region or elements >= _FEW_ELEMENTS
         return is_large_enough and len(self._launches) <= _MANY_LAUNCHES and self.tiers.wants_native(launch.op, ())
 
     def _compiled(self, launch: _Launch, arrays: Sequence[Array]) -> Any:
-        from xdsl_streamhal.codegen.llvm import engine
-        from xdsl_streamhal.codegen.regions.launch import TensorKernel
-
         try:
-            with engine.compiling:
+            with fork_waits:
+                from xdsl_streamhal.codegen.regions.launch import TensorKernel
+
                 return TensorKernel(launch.op, launch.values, arrays)
         except (Unsupported, Fault, StreamHalError, RecursionError, MemoryError) as reason:
             logger.info("'%s' is interpreted: %s", launch.op.name, reason)

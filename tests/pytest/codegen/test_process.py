@@ -52,6 +52,28 @@ def test_llvm_is_not_loaded_before_the_second_call():
     assert output_of(body, STREAMHAL_NATIVE="auto") == ["96.0", "False", "96.0", "True"]
 
 
+def argmax(dispatch, size):
+    x, outputs = dispatch.input(np.ones(size, np.float32)), [dispatch.fill([], "f32", "0.0")]
+    body = "%c = arith.cmpf ogt, %a0, %o0 : f32\n%r = arith.select %c, %a0, %o0 : f32\nlinalg.yield %r : f32"
+    return dispatch.generic("i", ["i", ""], [x], outputs, body, "i")
+
+
+def error_function(dispatch, size):
+    x, body = dispatch.input(np.zeros(size * 100, np.float32)), "%r = math.erf %a0 : f32\nlinalg.yield %r : f32"
+    return dispatch.generic("i", ["i", "i"], [x], [dispatch.empty(x.shape, "f32")], body)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(("build", "expected"), [(argmax, 1), (error_function, 0)])
+def test_only_a_slow_kernel_is_compiled_before_its_first_run(build, expected, dynamic):
+    for size, is_slow in [(15_000, True), (50, False)]:
+        dispatch = Dispatch(dynamic)
+        main = load(dispatch.text(build(dispatch, size)), "auto").main
+        with mock.patch.object(compiler, "emit_kernel", wraps=compiler.emit_kernel) as emit:
+            assert (main(*dispatch.arrays) == expected).all()
+        assert emit.called == is_slow
+
+
 def test_a_huge_function_is_not_compiled_for_a_second_call():
     steps = "\n".join(f"%v{n + 1} = arith.addi %v{n}, %v0 : i32" for n in range(5000))
     main = load(f"util.func public @main(%v0: i32) -> i32 {{\n{steps}\nutil.return %v5000 : i32\n}}", "auto").main
@@ -132,6 +154,57 @@ def test_a_forked_child_idle_workers_and_many_calls():
     assert growth < 300_000
 
 
+WAITING = """util.global private VARIABLE @count = 1 : i32
+util.func private @wait(%x: i32) -> i32
+util.func public @main(%x: i32) -> i32 {
+  %y = util.call @wait(%x) : (i32) -> i32
+  %count = util.global.load @count : i32
+  %r = arith.addi %y, %count : i32
+  util.return %r : i32
+}"""
+
+
+@pytest.mark.parametrize(("variable", "expected"), [("", "3"), ("mutable", "refused")])
+def test_a_child_that_is_forked_during_another_threads_call(variable, expected):
+    body = f"""
+        import signal, threading
+        inside, forked = threading.Event(), threading.Event()
+        def wait(x):
+            inside.set()
+            forked.wait()
+            return x
+        main = sh.load({WAITING.replace("VARIABLE", variable)!r}, externals={{"wait": wait}}).main
+        threading.Thread(target=main, args=[1]).start()
+        inside.wait()
+        child = os.fork()
+        forked.set()
+        if not child:
+            signal.alarm(60)
+            try:
+                print(main(2), flush=True)
+            except sh.CallError as error:
+                print("refused" if "load the program again" in str(error) else error, flush=True)
+            os._exit(0)
+        print(os.waitpid(child, 0)[1], main(4))
+    """
+    assert output_of(body, STREAMHAL_NATIVE="auto") == [expected, "0", "5"]
+
+
+def test_a_child_that_is_forked_while_another_thread_loads_the_compiler():
+    body = """
+        import signal, threading
+        main(x)
+        threading.Thread(target=main, args=[x]).start()
+        while "xdsl_streamhal.codegen.compiler" not in sys.modules:
+            time.sleep(0.001)
+        if not (child := os.fork()):
+            signal.alarm(60)
+            os._exit(0 if all((main(x) == 96).all() for _ in range(3)) else 1)
+        print(os.waitpid(child, 0)[1])
+    """
+    assert output_of(body, STREAMHAL_NATIVE="auto") == ["0"]
+
+
 def test_one_thread_means_no_workers():
     assert output_of("main(x); print(len(os.listdir('/proc/self/task')))", STREAMHAL_THREADS="1") == ["1"]
 
@@ -152,10 +225,27 @@ def endless_kernel():
     return dispatch.text(dispatch.generic("ij", ["i", "j", "i"], [x, x], [zeros], body, "j"))
 
 
+def endless_reduction(combiner, rows, dynamic=False):
+    """Each result is one item of work with 4 * 10**12 points. With several, workers must stop too."""
+    dispatch = Dispatch(dynamic)
+    x, zeros = dispatch.input(np.ones(2_000_000, np.float32)), dispatch.fill([rows], "f32", "0.0")
+    body = f"%d = arith.subf %a0, %a1 : f32\n%r = arith.{combiner} %d, %o0 : f32\nlinalg.yield %r : f32"
+    return dispatch.text(dispatch.generic("hij", ["i", "j", "h"], [x, x], [zeros], body, "ij"))
+
+
+ONES = "np.ones(2_000_000, np.float32)"
+
+
 @pytest.mark.parametrize(
     ("text", "argument"),
-    [(ENDLESS_HOST, "True"), (endless_kernel(), "np.ones(2_000_000, np.float32)")],
-    ids=["host", "kernel"],
+    [
+        (ENDLESS_HOST, "True"),
+        (endless_kernel(), ONES),
+        (endless_reduction("subf", 1, dynamic=True), ONES),
+        (endless_reduction("subf", 1024), ONES),
+        (endless_reduction("maximumf", 32), ONES),
+    ],
+    ids=["host", "kernel", "in order", "on workers", "in any order"],
 )
 def test_ctrl_c_stops_native_code(text, argument):
     body = f"""

@@ -5,8 +5,6 @@ from __future__ import annotations
 import ctypes
 import hashlib
 import itertools
-import os
-import threading
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
@@ -20,10 +18,7 @@ from xdsl_streamhal.codegen import Unsupported
 from xdsl_streamhal.codegen.llvm import cache as disk
 from xdsl_streamhal.codegen.llvm.builder import Module
 from xdsl_streamhal.codegen.llvm.processor import Processor, this_processor
-
-compiling = threading.RLock()
-"""Held while anything is compiled or linked. A fork waits for it, so that the child inherits no half-done work."""
-os.register_at_fork(before=compiling.acquire, after_in_parent=compiling.release, after_in_child=compiling.release)
+from xdsl_streamhal.forks import fork_waits
 
 _loaded: WeakValueDictionary[str, Library] = WeakValueDictionary()
 _library_numbers = itertools.count()
@@ -47,7 +42,7 @@ def load(module: Module, symbols: Mapping[str, int], optimize: bool = True) -> L
     text, processor = str(module), this_processor()
     identity = (xdsl_streamhal.__version__, llvmlite.__version__, processor.triple, processor.name, processor.features)
     key = hashlib.sha256("\n".join((*identity, str(optimize), text)).encode()).hexdigest()
-    with compiling:
+    with fork_waits:
         library = _loaded.get(key)
         if library is None:
             code = disk.read(key)

@@ -16,6 +16,7 @@ from xdsl_streamhal.codegen.runtime import python
 from xdsl_streamhal.codegen.runtime.memory import BufferPool
 from xdsl_streamhal.codegen.runtime.threads import ThreadPool
 from xdsl_streamhal.codegen.runtime.transfers import define_transfers
+from xdsl_streamhal.forks import fork_waits
 
 
 def runtime_module(processor: Processor) -> Module:
@@ -66,7 +67,7 @@ class Runtime:
 
 
 def the_runtime() -> Runtime:
-    with engine.compiling:
+    with fork_waits:
         return _the_runtime()
 
 

@@ -43,6 +43,7 @@ class CudaTarget(Target):
     def launch(self, name: str, inputs: Sequence[Any]) -> Launch:
         """A call with its arguments on the GPU, which can be enqueued many times. Use it in a `with`."""
         signature, kernel, ordinal = self.signature(name), self.kernel(name), device_of(inputs)
+        self.refuse_if_torn()
         with self.lock, reporting(signature.function):
             if ordinal not in self._gpus:
                 self._gpus[ordinal] = Gpu(ordinal, self._counters)
@@ -67,6 +68,10 @@ class CudaTarget(Target):
             return tuple(outputs) if len(outputs) > 1 else outputs[0] if outputs else None
 
         return call
+
+    def keeps_state(self) -> bool:
+        """The driver does not survive a fork."""
+        return True
 
     def statistics(self) -> dict[str, Any]:
         names = ("launches", "compilations", "bytes to the GPU", "bytes from the GPU")

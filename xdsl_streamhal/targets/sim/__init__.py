@@ -31,6 +31,10 @@ class SimTarget(Target):
     def timeline(self) -> Timeline:
         return self.device.timeline
 
+    def keeps_state(self) -> bool:
+        """The device remembers what is pending."""
+        return True
+
     def statistics(self) -> dict[str, Any]:
         device = self.device
         counters = ("commands", "allocations", "bytes_read", "bytes_written", "bytes_between_devices")

@@ -42,5 +42,9 @@ class SimtTarget(Target):
             self._shapes[function] = WorkgroupShape((1, 1, 1)) if is_whole else launch_shape(function, self.options)
         return self._shapes[function]
 
+    def keeps_state(self) -> bool:
+        """The memory remembers who touched it."""
+        return True
+
     def statistics(self) -> dict[str, Any]:
         return dict(self.simulator.memory.counters)
