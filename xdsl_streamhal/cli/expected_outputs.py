@@ -46,7 +46,7 @@ def tolerance(text: str) -> float:
 
 
 def _tolerance_of(args: argparse.Namespace, array: Array) -> Tolerance:
-    element = element_of_dtype(array.real.dtype if array.dtype.kind == "c" else array.dtype)
+    element = element_of_dtype(np.finfo(array.dtype).dtype if array.dtype.kind == "c" else array.dtype)
     name = element.name if element else ""
     thresholds = (getattr(args, f"expected_{name}_threshold", None), args.atol, _THRESHOLDS.get(name, 0.0))
     return Tolerance(_RTOL if args.rtol is None else args.rtol, next(each for each in thresholds if each is not None))

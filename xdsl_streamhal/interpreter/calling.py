@@ -15,16 +15,19 @@ from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.diagnostics import CallError, error_at
 from xdsl_streamhal.interpreter import faults
 from xdsl_streamhal.interpreter.buffers import Buffer, BufferView, Device, Fence, Owner, Window, aligned_copy
-from xdsl_streamhal.interpreter.elements import Array, Element, as_signless, describe, element_of_dtype
+from xdsl_streamhal.interpreter.callers_memory import (
+    Donated,
+    arrays_in,
+    complete_storage,
+    element_in_memory,
+    isolated_inputs,
+)
+from xdsl_streamhal.interpreter.elements import Array, as_signless, describe, element_of_dtype
 from xdsl_streamhal.interpreter.host_arrays import Donation, host_array
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.notation import exact_scalar
 from xdsl_streamhal.interpreter.signatures import Kind, Port, Signature, function_type, port_of_type
 from xdsl_streamhal.interpreter.state import detach_from_caller
-
-
-class _Donated(np.ndarray):
-    """A checked input whose memory the program may take."""
 
 
 def _as_array(value: Any, port: Port) -> Array:
@@ -87,39 +90,8 @@ def _checked(value: Any, port: Port) -> Any:
         return [_checked(item, Port(port.name, Kind.VIEW)) for item in value]
     array = checked_input(value, port)
     if port.is_storage and port.is_written:
-        return np.require(array, requirements="CW")
-    return array.view(_Donated) if is_donated and port.is_written else array
-
-
-def write_back(signature: Signature, inputs: Sequence[Any], checked: Sequence[Any]) -> None:
-    """Fills the caller's storage where the program has worked on a copy in the layout that it needs."""
-    for port, value, array in zip(signature.inputs, inputs, checked, strict=True):
-        if port.is_storage and port.is_written and not isinstance(value, Donation):
-            storage = host_array(value)
-            if storage.flags.writeable and not np.may_share_memory(storage, array):
-                is_raw = storage.dtype.type is np.void
-                np.copyto(storage, array.view(storage.dtype) if is_raw else array, casting="unsafe")
-
-
-def _arrays_in(inputs: Sequence[Any]) -> list[Array]:
-    return [array for each in inputs for array in (each if isinstance(each, list) else [each])]
-
-
-def _isolated(ports: Sequence[Port], inputs: Sequence[Any]) -> list[Any]:
-    """The inputs, with a copy of each value that a write to another argument could reach."""
-    in_place = [
-        (place, array)
-        for place, (port, array) in enumerate(zip(ports, inputs, strict=True))
-        if port.is_written and (port.is_storage or isinstance(array, _Donated))
-    ]
-
-    def isolated(place: int, value: Any) -> Any:
-        if isinstance(value, list):
-            return [isolated(place, item) for item in value]
-        is_reached = any(other != place and np.may_share_memory(value, array) for other, array in in_place)
-        return value.copy() if is_reached and not (ports[place].is_storage and ports[place].is_written) else value
-
-    return [*map(isolated, range(len(inputs)), inputs)] if in_place else list(inputs)
+        return np.require(array, requirements=["C", "W"])
+    return array.view(Donated) if is_donated and port.is_written else array
 
 
 def _to_argument(machine: Machine, array: Any, port: Port) -> Any:
@@ -131,12 +103,12 @@ def _to_argument(machine: Machine, array: Any, port: Port) -> Any:
         return array[()]
     if port.kind is Kind.TENSOR:
         return array
-    element = _element_in_memory(array, port)
+    element = element_in_memory(array, port)
     if port.kind is Kind.MEMORY and element:
         window = machine.new_window(element, array.shape)
         window.write(array)
         return window
-    is_donated, array = isinstance(array, _Donated), np.asarray(array)
+    is_donated, array = isinstance(array, Donated), np.asarray(array)
     data = element.encode(as_signless(array, element)) if element else array.ravel().view(np.uint8)
     is_callers = np.may_share_memory(data, array)
     if not port.is_written:
@@ -149,27 +121,6 @@ def _to_argument(machine: Machine, array: Any, port: Port) -> Any:
     if port.kind is Kind.BYTES and port.element and port.shape is not None:
         buffer.check_range(0, port.element.byte_length(math.prod(size or 0 for size in port.shape)))
     return BufferView.of(buffer, element, array.shape) if port.kind is Kind.VIEW and element else buffer
-
-
-def _element_in_memory(array: Array, port: Port) -> Element | None:
-    return (port.kind is not Kind.BYTES and port.element) or element_of_dtype(array.dtype)
-
-
-def _complete_storage(port: Port, array: Array, argument: Any, results: PythonValues, signature: Signature) -> None:
-    """For what the program could not write in place: a tensor result, or elements that it keeps packed."""
-    element = _element_in_memory(array, port)
-    if port.stored_result is not None:
-        result, stored = results[port.stored_result], signature.results[port.stored_result].element
-        assert stored is not None
-        values = result.read() if isinstance(result, Window) else result
-        if port.kind is not Kind.BYTES and (element, array.shape) == (stored, values.shape):
-            array[...] = values
-        else:
-            data = stored.encode(values)
-            Buffer(array.reshape(-1).view(np.uint8)).subspan(0, data.size).copy_from(Buffer(data))
-    elif element and element.is_packed:
-        buffer = argument.buffer if isinstance(argument, BufferView) else argument
-        array[...] = element.decode(buffer.data, array.size).reshape(array.shape)
 
 
 def _supplied(machine: Machine, port: Port) -> Any:
@@ -206,7 +157,7 @@ def _to_output(value: Any, port: Port, taken: set[Owner] | None) -> Any:
 def invoke(machine: Machine, signature: Signature, inputs: Sequence[Any]) -> list[Any]:
     """The outputs of a function, for inputs that `checked_inputs` gave."""
     with machine.blaming(signature.function):
-        remaining = iter(_isolated(signature.inputs, inputs))
+        remaining = iter(isolated_inputs(signature.inputs, inputs))
         arguments = tuple(
             _to_argument(machine, next(remaining), port) if port.kind.is_data else _supplied(machine, port)
             for port in signature.arguments
@@ -216,7 +167,7 @@ def invoke(machine: Machine, signature: Signature, inputs: Sequence[Any]) -> lis
             ports = list(zip((*signature.results, *signature.arguments), (*results, *arguments), strict=True))
             machine.finish_call([value for port, value in ports if not port.kind.is_data])
         finally:
-            arrays = _arrays_in(inputs)
+            arrays = arrays_in(inputs)
             for name, value in machine.globals.items():
                 machine.globals[name] = detach_from_caller(machine, value, arrays)
         values = [value for port, value in ports[: len(results)] if port.kind.is_data]
@@ -226,7 +177,7 @@ def invoke(machine: Machine, signature: Signature, inputs: Sequence[Any]) -> lis
         given = (value for port, value in ports[len(results) :] if port.kind.is_data)
         for port, array, argument in zip(signature.inputs, inputs, given, strict=True):
             if port.is_storage and port.is_written:
-                _complete_storage(port, array, argument, results, signature)
+                complete_storage(port, array, argument, results, signature)
         return outputs
 
 
@@ -267,7 +218,7 @@ def external(
         return tuple(
             _to_argument(
                 machine,
-                array.view(_Donated) if port.kind in (Kind.VIEW, Kind.BYTES) else array,
+                array.view(Donated) if port.kind in (Kind.VIEW, Kind.BYTES) else array,
                 replace(port, is_written=True),
             )
             for port, array in zip(results, owned, strict=True)

@@ -132,4 +132,4 @@ def _elements_at(
     memory = (ctypes.c_uint8 * (before + after + dtype.itemsize)).from_address(address - before)
     # A capsule that nobody has consumed frees its tensor when it goes.
     vars(memory)["capsule"] = capsule
-    return np.ndarray(shape, dtype, memory, before, steps)
+    return np.ndarray(shape, dtype, np.frombuffer(memoryview(memory), np.uint8), before, steps)

@@ -64,7 +64,7 @@ def _check_views(name: str, entry: Entry, length: int, views: Sequence[TypedView
     if given and certain and not any(_fits(given, entry, length, each.element) for each in views):
         raise Fault(
             f"{name} holds {given.name}, but the program reads it as {certain.element}; convert it, or give its "
-            "bytes as uint8 if they are meant to be reinterpreted",
+            "bytes as uint8 or in an .irpa file if they are meant to be reinterpreted",
             note_at(certain.op, "it is read here"),
         )
 

@@ -14,6 +14,7 @@ from xdsl.ir import Operation
 from xdsl_streamhal.diagnostics import CallError, error_at
 from xdsl_streamhal.forks import mend_in_children
 from xdsl_streamhal.interpreter import calling, state
+from xdsl_streamhal.interpreter.callers_memory import write_back
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.parameters import Parameters, ParameterSources
 from xdsl_streamhal.interpreter.preflight import check_runnable
@@ -137,7 +138,7 @@ class Target:
             checked = calling.checked_inputs(signature, inputs)
             self.prepare(signature)
             outputs = self.run(signature, checked)
-            calling.write_back(signature, inputs, checked)
+            write_back(signature, inputs, checked)
             return tuple(outputs) if len(outputs) > 1 else outputs[0] if outputs else None
 
         return call
