@@ -24,6 +24,8 @@ from xdsl_streamhal.interpreter.rounding import widened
 _BLOCK_ELEMENTS = 1 << 17
 """How many points the body runs on at once: its temporaries then stay in the cache."""
 
+_PRODUCTS_PER_CALL, _PRODUCTS_PER_BLAS_CALL = 1 << 27, 1 << 35
+
 _BROADCASTING_DIALECTS = ("arith.", "math.", "complex.", "scf.", "affine.", "linalg.", "ub.", "builtin.")
 _BROADCASTING_OPS = ("tensor.extract", "tensor.dim", "memref.load", "memref.dim", "cf.assert", "util.assume.int")
 
@@ -280,7 +282,18 @@ def sum_of_products(left: Array, right: Array, reduced: dict[int, int]) -> Array
         sizes = [math.prod(array.shape[axis] for axis in group) for group in (batch, first, second)]
         return array.transpose(batch + first + second + absent).reshape(sizes)
 
-    product = as_matrices(left, rows, list(reduced), columns) @ as_matrices(right, list(reduced), columns, rows)
+    product = _in_strips(
+        as_matrices(left, rows, list(reduced), columns), as_matrices(right, list(reduced), columns, rows)
+    )
     order = batch + rows + columns + list(reduced)
     shape = [1 if axis in reduced else max(left.shape[axis], right.shape[axis]) for axis in order]
     return product.reshape(shape).transpose(np.argsort(order))
+
+
+def _in_strips(left: Array, right: Array) -> Array:
+    """`left @ right`, some rows at a time, since Python sees Ctrl-C only between two calls of numpy."""
+    limit = _PRODUCTS_PER_BLAS_CALL if left.dtype.kind in "fc" else _PRODUCTS_PER_CALL
+    rows = max(limit // max(right.size, 1), 1)
+    if rows >= left.shape[1]:
+        return left @ right
+    return np.concatenate([left[:, start : start + rows] @ right for start in range(0, left.shape[1], rows)], axis=1)

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import xdsl_streamhal as sh
+from xdsl_streamhal.interpreter import loop_nest
 
 BODIES = {
     "%p = arith.muli %a, %b : i32\n%v = arith.addi %o, %p : i32": lambda a, b, o, i: o + a * b,
@@ -98,3 +99,10 @@ def test_dynamic_sizes_that_disagree_are_an_error():
     }"""
     with pytest.raises(sh.ExecutionError, match=r":2:12: error: shapes do not match"):
         sh.load(text).main(np.ones((2, 1), np.float32), np.ones((2, 1), np.float32))
+
+
+def test_a_large_product_goes_in_strips(monkeypatch):
+    monkeypatch.setattr(loop_nest, "_PRODUCTS_PER_CALL", 100)
+    left, right = np.random.default_rng(0).integers(-9, 9, (2, 2, 7, 7))
+    total = loop_nest.sum_of_products(left[..., None], right[:, None, :, :3], {2: 7})
+    np.testing.assert_array_equal(total[:, :, 0], np.einsum("bik,bkj->bij", left, right[..., :3]))
