@@ -128,7 +128,7 @@ def control_values(op: Operation) -> Sequence[SSAValue]:
 
 def thread_dependent_values(function: Operation, arguments: Sequence[SSAValue] = ()) -> set[SSAValue]:
     """The values that may differ between threads, if of the function's arguments only these do."""
-    pending = [
+    pending: list[SSAValue] = [
         result
         for op in function.walk()
         if op.name in _DIFFER_BY_THREAD or "callee" in op.properties or any(map(may_be_private, op.operands))

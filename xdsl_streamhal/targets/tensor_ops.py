@@ -149,7 +149,7 @@ class TensorMachine(CpuMachine):
         is_region = isinstance(launch.op, fusion.RegionOp)
         if elements >= (_LARGE_REGION if is_region else _LARGE_OP) or launch.interpreted_seconds > _HOT_SECONDS:
             return True
-        if elements >= _FEW_ELEMENTS and is_slow([launch.op], elements):
+        if (elements >= _FEW_ELEMENTS or not launch.interpreted_seconds) and is_slow([launch.op], elements):
             return True
         is_large_enough = is_region or elements >= _FEW_ELEMENTS
         return is_large_enough and len(self._launches) <= _MANY_LAUNCHES and self.tiers.wants_native(launch.op, ())

@@ -15,6 +15,7 @@ from support.dispatches import Dispatch, load
 
 from xdsl_streamhal.codegen import compiler
 from xdsl_streamhal.diagnostics import CallError, ExecutionError
+from xdsl_streamhal.interpreter import loop_nest
 
 pytestmark = pytest.mark.skipif(platform.system() != "Linux", reason="these tests read /proc")
 
@@ -72,6 +73,20 @@ def test_only_a_slow_kernel_is_compiled_before_its_first_run(build, expected, dy
         with mock.patch.object(compiler, "emit_kernel", wraps=compiler.emit_kernel) as emit:
             assert (main(*dispatch.arrays) == expected).all()
         assert emit.called == is_slow
+
+
+def test_a_slow_op_on_small_tensors_is_compiled_before_its_first_run():
+    text = """func.func @main(%x: tensor<300xi32>, %start: tensor<i32>) -> tensor<i32> {
+      %r = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i)>, affine_map<(i, j) -> (j)>, affine_map<(i, j) -> ()>],
+        iterator_types = ["reduction", "reduction"]} ins(%x, %x : tensor<300xi32>, tensor<300xi32>) outs(%start : tensor<i32>) {
+      ^bb0(%a: i32, %b: i32, %total: i32):
+        %less = arith.subi %total, %a : i32
+        linalg.yield %less : i32
+      } -> tensor<i32>
+      return %r : tensor<i32>
+    }"""
+    with mock.patch.object(loop_nest._LoopNest, "run", side_effect=AssertionError("it was interpreted")):
+        assert load(text, "auto").main(np.ones(300, np.int32), np.int32(0)) == -90_000
 
 
 def test_a_huge_function_is_not_compiled_for_a_second_call():

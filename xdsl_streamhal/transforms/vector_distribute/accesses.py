@@ -86,7 +86,7 @@ class Accesses:
     def _touched(self, op: Operation) -> set[tuple[Root, bool]]:
         """Each root that the op may read or write, with whether it writes."""
         if callee := self._calls.callee(op):
-            passed = dict(zip(callee.regions[0].blocks[0].args, op.operands, strict=False))
+            passed: dict[Any, SSAValue] = dict(zip(callee.regions[0].blocks[0].args, op.operands, strict=False))
             return {
                 (each, writes)
                 for root, writes in self._summary(callee)
