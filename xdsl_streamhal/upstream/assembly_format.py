@@ -19,6 +19,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from xdsl_streamhal.upstream.patching import classmethod_of
+from xdsl_streamhal.upstream.syntax import parse_properties
 
 _Op = TypeVar("_Op", bound=IRDLOperation)
 _OPERAND_SEGMENTS = AttrSizedOperandSegments(as_property=True)
@@ -36,6 +37,7 @@ class _PropertiesAndAttributes(FormatDirective):
     stock: AttrDictDirective
 
     def parse(self, parser: Parser, state: ParsingState) -> None:
+        state.properties.update(parse_properties(parser))
         if self.stock.expected_properties:
             parser.parse_optional_comma_separated_list(parser.Delimiter.ANGLE, lambda: self._parse_one(parser, state))
         if self.stock.with_keyword and parser.parse_optional_keyword("attributes") is None:

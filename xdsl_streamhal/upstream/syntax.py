@@ -95,6 +95,19 @@ def print_arrow_types(printer: Printer, types: Sequence[Attribute]) -> None:
             printer.print_list(types, printer.print_attribute)
 
 
+def parse_properties(parser: Parser) -> dict[str, Attribute]:
+    """`<{name = value}>`, which MLIR reads wherever it prints `<name = value>`."""
+    start = parser.pos
+    if not parser.parse_optional_punctuation("<"):
+        return {}
+    if parser._current_token.text != "{":
+        parser._resume_from(start)
+        return {}
+    properties = parser.parse_optional_attr_dict()
+    parser.parse_punctuation(">")
+    return properties
+
+
 def split_attributes(op_type: type[IRDLOperation], entries: Mapping[str, Attribute]) -> dict[str, Any]:
     """The `properties` and `attributes` arguments for an op whose custom form has one dictionary for both."""
     declared = op_type.get_irdl_definition().properties

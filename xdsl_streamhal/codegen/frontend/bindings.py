@@ -17,7 +17,7 @@ def _binding_subspan(reader: Reader, op: Any) -> Window:
     type = op.results[0].type
     if type.name != "iree_tensor_ext.dispatch.tensor":
         raise Unsupported(f"a binding as {type}")
-    return Window.dense(memory, element_type(type.bound_type), reader.shape(type.bound_type, op.dynamic_dims))
+    return Window.dense(memory, element_type(type.bound_type), reader.shape(type.bound_type, op.dims))
 
 
 @reads("iree_tensor_ext.dispatch.tensor.load")

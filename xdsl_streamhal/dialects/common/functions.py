@@ -117,7 +117,10 @@ class FunctionOp(IreeOp):
         if parser.parse_optional_punctuation("->"):
             results = parser.parse_optional_comma_separated_list(parser.Delimiter.PAREN, parse_result)
             if results is None:
-                results = [(*parse_tied_type(parser, names, inputs), {})]
+                # Without parentheses, a brace starts the body.
+                results = parser.parse_comma_separated_list(
+                    parser.Delimiter.NONE, lambda: (*parse_tied_type(parser, names, inputs), {})
+                )
         properties, attributes = parse_keyword_attributes(parser, cls)
         start = parser.pos
         arguments = [parameter.argument for parameter in parameters if parameter.argument is not None]
@@ -159,7 +162,7 @@ class FunctionOp(IreeOp):
 
     def _print_result(self, printer: Printer, position: int) -> None:
         type = self.function_type.outputs.data[position]
-        tie = ties[position] if (ties := self.tie_indices()) else UNTIED
+        tie = ties[position] if position < len(ties := self.tie_indices()) else UNTIED
         if tie == UNTIED:
             printer.print_attribute(type)
         else:

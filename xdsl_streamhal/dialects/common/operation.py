@@ -115,7 +115,8 @@ class IreeOp(IRDLOperation):
 
     def require_valid_ties(self, operand_count: int, result_count: int) -> None:
         if ties := self.tie_indices():
-            self.require_count("tied operand indices", ties, result_count)
+            if len(ties) > result_count:
+                self.require_count("tied operand indices", ties, result_count)
             self.require(all(UNTIED <= tie < operand_count for tie in ties), "ties a result to a missing operand")
 
 

@@ -23,9 +23,10 @@ from xdsl_streamhal.dialects.common.phrases import read, read_extents, write, wr
 _T = TypeVar("_T")
 
 
-def parse_one_or_list(parser: Parser, parse_entry: Callable[[], _T]) -> list[_T]:
+def parse_result_list(parser: Parser, parse_entry: Callable[[], _T]) -> list[_T]:
+    """A list whose parentheses may be left out."""
     entries = parser.parse_optional_comma_separated_list(parser.Delimiter.PAREN, parse_entry)
-    return [parse_entry()] if entries is None else entries
+    return parser.parse_comma_separated_list(parser.Delimiter.NONE, parse_entry) if entries is None else entries
 
 
 def print_one_or_list(printer: Printer, types: Sequence[Attribute], print_entry: Callable[[int], None]) -> None:
@@ -71,7 +72,7 @@ def parse_sized_results(
         sizes.extend(read_extents(parser, size_count(type)))
         return type, tie
 
-    results = parse_one_or_list(parser, parse_result)
+    results = parse_result_list(parser, parse_result)
     return [type for type, _ in results], sizes, [tie for _, tie in results]
 
 
@@ -97,9 +98,10 @@ class TiedTarget(Directive):
     size: OperandVariable
 
     def parse(self, parser: Parser, state: ParsingState) -> None:
-        operand, type, size = read(parser, "% as T{%}")
-        if not any(same_operand(operand, target) for target in state.operands[self.target.index] or ()):
-            parser.raise_error("the result must be tied to the target", operand.span)
+        # The tie is implied, so IREE takes any name or none.
+        if parser.parse_optional_unresolved_operand():
+            parser.parse_keyword("as")
+        type, size = read(parser, "T{%}")
         self.type.set(state, [type])
         self.size.set(state, size)
 
@@ -151,7 +153,7 @@ class TiedFunctionType(Directive):
         self.operand_types.set(state, types)
         parser.parse_punctuation("->")
         operands = parsed_operands(state, self.operands)
-        results = parse_one_or_list(parser, lambda: parse_tied_type(parser, operands, types))
+        results = parse_result_list(parser, lambda: parse_tied_type(parser, operands, types))
         self.result_types.set(state, [type for type, _ in results])
         if any(tie != UNTIED for _, tie in results):
             self.ties.set(state, index_array(tie for _, tie in results))

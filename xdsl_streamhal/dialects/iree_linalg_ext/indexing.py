@@ -1,6 +1,6 @@
 """Ops that move elements to or from computed positions."""
 
-from xdsl.dialects.builtin import IndexType, IntegerType, MemRefType, TensorType, VectorType, i1
+from xdsl.dialects.builtin import DYNAMIC_INDEX, IndexType, IntegerType, MemRefType, TensorType, VectorType, i1
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import operand_def, opt_operand_def, prop_def, region_def
 
@@ -25,7 +25,8 @@ class _Indexed(DestinationOp):
         self.require(batch_rank >= 0, "has slices of too low a rank")
         batch = shape_of(slices)[:batch_rank]
         is_depth_implicit = depth == 1 and len(shape_of(indices)) == batch_rank
-        self.require_shape("indices", shape_of(indices), batch if is_depth_implicit else (*batch, depth))
+        # IREE takes any last extent, so that is checked when the op runs.
+        self.require_shape("indices", shape_of(indices), batch if is_depth_implicit else (*batch, DYNAMIC_INDEX))
         if mask is not None:
             self.require_shape("a mask", shape_of(mask), batch)
 

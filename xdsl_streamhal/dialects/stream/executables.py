@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from xdsl.dialects.builtin import ArrayAttr, FlatSymbolRefAttrConstr, IndexType, ModuleOp, SymbolRefAttr
+from xdsl.dialects.builtin import ArrayAttr, FlatSymbolRefAttrConstr, IndexType, ModuleOp, ShapedType, SymbolRefAttr
 from xdsl.ir import Operation, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
@@ -32,9 +32,9 @@ from xdsl.traits import (
 
 from xdsl_streamhal.dialects.common.constraints import INDEX, INDEX_ATTR, SYMBOL_NAME, VISIBILITY, array_of
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, Body, Directive, Visibility, shaped
-from xdsl_streamhal.dialects.common.operation import op_definition
+from xdsl_streamhal.dialects.common.operation import dynamic_dim_count, op_definition
 from xdsl_streamhal.dialects.common.phrases import read, write
-from xdsl_streamhal.dialects.common.ties import parse_one_or_list
+from xdsl_streamhal.dialects.common.ties import parse_result_list
 from xdsl_streamhal.dialects.stream.base import StreamOp
 from xdsl_streamhal.dialects.stream.traits import Streamable
 from xdsl_streamhal.dialects.stream.types import BindingType
@@ -115,7 +115,7 @@ class WorkgroupCount(Directive):
         arguments = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_argument)
         parser.parse_punctuation("->")
         start = parser.pos
-        if parse_one_or_list(parser, parser.parse_type) != [IndexType()] * 3:
+        if parse_result_list(parser, parser.parse_type) != [IndexType()] * 3:
             parser.raise_error("the workgroup count must be (index, index, index)", start)
         self.region.set(state, parser.parse_region(arguments))
 
@@ -185,7 +185,14 @@ class BindingSubspanOp(StreamOp):
         `:` type($binding) `->` {shaped("result", "dynamic_dims")}"""
 
     def verify_(self) -> None:
-        self.require_dims(self.dynamic_dims, self.result.type)
+        # IREE lets a dispatch tensor have dimensions to spare.
+        type = self.result.type
+        self.require_dims(self.dynamic_dims if isinstance(type, ShapedType) else self.dims, type)
+
+    @property
+    def dims(self) -> Sequence[SSAValue]:
+        """The size of each dynamic dimension."""
+        return self.dynamic_dims[: dynamic_dim_count(self.result.type)]
 
 
 class _WorkgroupInfo(StreamOp):

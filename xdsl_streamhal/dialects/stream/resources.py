@@ -196,7 +196,12 @@ class PackedSlices(Directive):
     offset_types: TypeDirective
 
     def parse(self, parser: Parser, state: ParsingState) -> None:
-        rows = parser.parse_comma_separated_list(parser.Delimiter.BRACES, lambda: read(parser, "[I, I] = %"))
+        rows: list[list[Any]] = []
+        with parser.in_braces():
+            while parser.parse_optional_punctuation("["):
+                rows.append(read(parser, "I, I] = %"))
+                if not parser.parse_optional_punctuation(","):
+                    break
         self.intervals.set(state, index_array(end for row in rows for end in row[:2]))
         self.sizes.set(state, [size for _, _, size in rows])
         self.offset_types.set(state, [IndexType()] * len(rows))

@@ -19,7 +19,7 @@ from xdsl_streamhal.dialects.common.directives import ON, Directive
 from xdsl_streamhal.dialects.common.operation import SEGMENTS, UNTIED, index_array, op_definition, size_count
 from xdsl_streamhal.dialects.common.phrases import read, read_extents, write, write_extents
 from xdsl_streamhal.dialects.common.ties import (
-    parse_one_or_list,
+    parse_result_list,
     parse_tied_type,
     parsed_operands,
     print_one_or_list,
@@ -62,7 +62,7 @@ class EncodedSignature(Directive):
 
         inputs = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_operand)
         parser.parse_punctuation("->")
-        outputs = parse_one_or_list(parser, parse_result)
+        outputs = parse_result_list(parser, parse_result)
         for rows, encodings, dimensions, types, sizes in (
             (inputs, self.operand_encodings, self.operand_dims, self.operand_types, self.operand_sizes),
             (outputs, self.result_encodings, self.result_dims, self.result_types, self.result_sizes),

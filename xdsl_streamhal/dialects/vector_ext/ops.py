@@ -27,7 +27,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from xdsl_streamhal.dialects.vector_ext.attributes import NestedLayoutAttr
 from xdsl_streamhal.dialects.vector_ext.layout import Layout
-from xdsl_streamhal.upstream.syntax import check_types, element_type_of, shape_of, split_attributes
+from xdsl_streamhal.upstream.syntax import check_types, element_type_of, parse_properties, shape_of, split_attributes
 from xdsl_streamhal.upstream.vector import vector_type
 
 
@@ -61,6 +61,7 @@ class ToLayoutOp(IRDLOperation):
             parser.parse_punctuation("=")
             entries[name] = parser.parse_attribute()
 
+        entries |= parse_properties(parser)
         parser.parse_optional_comma_separated_list(parser.Delimiter.ANGLE, parse_property)
         entries |= parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")

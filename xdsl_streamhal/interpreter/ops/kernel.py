@@ -22,7 +22,7 @@ class Kernels(InterpreterFunctions):
         if isinstance(type_, util.BufferType):
             return (binding.subspan(offset, len(binding) - offset),)
         bound = type_.bound_type if isinstance(type_, ext.DispatchTensorType) else type_
-        return (Window.dense(binding, element_of(bound), shape_of(machine, bound, op.dynamic_dims), offset),)
+        return (Window.dense(binding, element_of(bound), shape_of(machine, bound, op.dims), offset),)
 
     def load(self, machine: Machine, op: ext.DispatchTensorLoadOp) -> Results:
         return (snapshot(machine, op, window_slice(machine, op, machine.value_of(op.source), op.result.type)),)

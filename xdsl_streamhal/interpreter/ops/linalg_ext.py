@@ -54,6 +54,8 @@ def _indexed_positions(
     # The last axis of the indices holds one entry per indexed dimension, and may be left out if there is one.
     if len(dimensions) == 1 and indices.ndim == len(slices) - slice_rank:
         indices = indices[..., None]
+    if indices.shape[-1] < len(dimensions):
+        raise Fault(f"{len(dimensions)} dimensions are indexed, but each index has {indices.shape[-1]} entries")
     batch_rank = indices.ndim - 1
     within = np.indices(slices, sparse=True)[batch_rank:]
     position: list[Any] = [*[np.int64(0)] * (len(whole) - len(within)), *within]

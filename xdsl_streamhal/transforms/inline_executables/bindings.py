@@ -85,7 +85,7 @@ class LowerSubspan(ConversionPattern):
             return
         storage = rewriter.insert(util.BufferStorageOp.build(operands=[op.binding, size], result_types=[_BYTES, INDEX]))
         shift = rewriter.insert(arith.AddiOp(storage.offset, op.byte_offset)).result
-        view = memref.ViewOp.build(operands=[storage.result, shift, op.dynamic_dims], result_types=[op.result.type])
+        view = memref.ViewOp.build(operands=[storage.result, shift, op.dims], result_types=[op.result.type])
         rewriter.replace(op, view)
 
 
