@@ -12,7 +12,14 @@ from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from xdsl_streamhal.upstream.affine_indices import DelinearizeIndexOp, LinearizeIndexOp
-from xdsl_streamhal.upstream.patching import classmethod_of, extend, method_of, stricter_check
+from xdsl_streamhal.upstream.patching import (
+    classmethod_of,
+    extend,
+    generic_when,
+    has_attributes,
+    method_of,
+    stricter_check,
+)
 
 
 @irdl_op_definition
@@ -65,3 +72,4 @@ def print(self: Any, printer: Printer) -> None:
 
 extend(affine.Affine, DelinearizeIndexOp, LinearizeIndexOp, MaxOp)
 affine.MinOp.traits.add_trait(Pure())
+generic_when(has_attributes, affine.ApplyOp, affine.MinOp)

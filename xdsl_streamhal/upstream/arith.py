@@ -31,7 +31,15 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-from xdsl_streamhal.upstream.patching import amend, classmethod_of, extend, method_of, optional_property
+from xdsl_streamhal.upstream.patching import (
+    amend,
+    classmethod_of,
+    extend,
+    generic_when,
+    has_attributes,
+    method_of,
+    optional_property,
+)
 from xdsl_streamhal.upstream.syntax import (
     booleans_like,
     element_type_of,
@@ -212,15 +220,15 @@ def _amend_flags() -> None:
         amend(op_type, properties=rounding, syntax=syntax, directives=[RoundingMode])
     for op_type in (arith.DivSIOp, arith.DivUIOp, arith.ShRSIOp, arith.ShRUIOp):
         syntax = "$lhs `,` $rhs (`exact` $isExact^)? attr-dict `:` type($result)"
-        amend(op_type, properties={"isExact": optional_property(UnitAttr)}, syntax=syntax)
+        amend(op_type, hints={"isExact": optional_property(UnitAttr)}, syntax=syntax)
     for op_type in (arith.ExtUIOp, arith.UIToFPOp):
         syntax = f"$input (`nneg` $nonNeg^)? {_CAST_TYPES}"
-        amend(op_type, properties={"nonNeg": optional_property(UnitAttr)}, syntax=syntax)
-    amend(arith.ExtFOp, properties=fast_math, syntax=f"$input {FAST_MATH_SYNTAX} {_CAST_TYPES}")
+        amend(op_type, hints={"nonNeg": optional_property(UnitAttr)}, syntax=syntax)
+    amend(arith.ExtFOp, hints=fast_math, syntax=f"$input {FAST_MATH_SYNTAX} {_CAST_TYPES}")
     syntax = f"$input {ROUNDING_SYNTAX} {_CAST_TYPES}"
-    amend(arith.TruncFOp, properties=rounding | fast_math, syntax=syntax, directives=[RoundingMode])
+    amend(arith.TruncFOp, properties=rounding, hints=fast_math, syntax=syntax, directives=[RoundingMode])
     overflow = {"overflowFlags": optional_property(IntegerOverflowAttr, IntegerOverflowAttr("none"))}
-    amend(arith.TruncIOp, properties=overflow, syntax=f"$input (`overflow` `` $overflowFlags^)? {_CAST_TYPES}")
+    amend(arith.TruncIOp, hints=overflow, syntax=f"$input (`overflow` `` $overflowFlags^)? {_CAST_TYPES}")
     arith.ExtSIOp.traits.add_trait(Pure())
 
 
@@ -251,6 +259,7 @@ def _amend_comparison(op_type: type[arith.CmpiOp | arith.CmpfOp], predicates: li
             raise VerifyException("requires operands of one type, and a result of i1 in their shape")
 
     amend(op_type, types={"result": boolLike}, verifier=verify_comparison)
+    generic_when(has_attributes, op_type)
 
     @method_of(op_type)
     def __init__(self: Any, *arguments: Any, **keywords: Any) -> None:

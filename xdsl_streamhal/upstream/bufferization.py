@@ -2,12 +2,15 @@
 
 from xdsl.dialects import bufferization
 from xdsl.dialects.builtin import MemRefType, TensorType, UnrankedMemRefType, UnrankedTensorType
-from xdsl.ir import Operation
-from xdsl.irdl import base
+from xdsl.ir import Attribute, Operation
+from xdsl.irdl import IRDLOperation, base
+from xdsl.irdl.declarative_assembly_format import CustomDirective, ParsingState, PrintingState, irdl_custom_directive
+from xdsl.parser import Parser
+from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
-from xdsl_streamhal.upstream.patching import amend, older_spelling
-from xdsl_streamhal.upstream.syntax import check_types, element_type_of, shape_of, shapes_may_match
+from xdsl_streamhal.upstream.patching import amend, generic_when, has_attributes, older_spelling, optional_property
+from xdsl_streamhal.upstream.syntax import check_types, element_type_of, parse_properties, shape_of, shapes_may_match
 
 _TENSOR = base(TensorType) | base(UnrankedTensorType)
 _MEMREF = base(MemRefType) | base(UnrankedMemRefType)
@@ -24,6 +27,23 @@ def _verify_materialize(op: bufferization.MaterializeInDestinationOp) -> None:
     check_types("results", op.result_types, [op.dest.type] if _TENSOR.verifies(op.dest.type) else [])
 
 
+@irdl_custom_directive
+class Properties(CustomDirective):
+    """`<{memory_space = 1}>`. An op that has one is printed in the generic form."""
+
+    def parse(self, parser: Parser, state: ParsingState) -> None:
+        state.properties.update(parse_properties(parser))
+
+    def print(self, printer: Printer, state: PrintingState, op: IRDLOperation) -> None:
+        pass
+
+
+amend(
+    bufferization.AllocTensorOp,
+    hints={"memory_space": optional_property(Attribute)},
+    syntax=(bufferization.AllocTensorOp.assembly_format or "").replace("attr-dict", "custom<Properties>() attr-dict"),
+    directives=[Properties],
+)
 amend(bufferization.ToTensorOp, types={"tensor": _TENSOR}, verifier=_verify_same_contents)
 amend(
     bufferization.ToBufferOp,
@@ -36,6 +56,7 @@ amend(
     types={"source": _TENSOR, "dest": _TENSOR | _MEMREF, "result": _TENSOR},
     verifier=_verify_materialize,
 )
+generic_when(has_attributes, bufferization.ToBufferOp)
 older_spelling(
     "bufferization.to_memref", lambda parser: bufferization.ToBufferOp.parse(parser), bufferization.ToBufferOp.create
 )

@@ -12,7 +12,7 @@ from xdsl_streamhal.upstream.syntax import check_types
 
 amend(
     cf.ConditionalBranchOp,
-    properties={"branch_weights": optional_property(DenseArrayBase.constr(i32))},
+    hints={"branch_weights": optional_property(DenseArrayBase.constr(i32))},
     syntax=(cf.ConditionalBranchOp.assembly_format or "").replace(
         "$cond", "$cond (`weights` `(` $branch_weights^ `)`)?"
     ),

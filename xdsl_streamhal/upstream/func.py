@@ -20,8 +20,8 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure, SymbolTable
 from xdsl.utils.exceptions import VerifyException
 
-from xdsl_streamhal.upstream.patching import amend, extend, optional_property
-from xdsl_streamhal.upstream.syntax import split_attributes
+from xdsl_streamhal.upstream.patching import GENERIC_WHEN, amend, extend, optional_property
+from xdsl_streamhal.upstream.syntax import parse_properties, split_attributes
 
 
 @irdl_op_definition
@@ -72,24 +72,13 @@ class CallIndirectOp(IRDLOperation):
 def _parse_call(cls: type[IRDLOperation], parser: Parser) -> Operation:
     start, entries = parser.pos, {"callee": parser.parse_attribute()}
     unresolved = parser.parse_op_args_list()
+    entries |= parse_properties(parser)
     entries |= parser.parse_optional_comma_separated_list(parser.Delimiter.ANGLE, parser._parse_attribute_entry) or ()
     entries |= parser.parse_optional_attr_dict()
     parser.parse_punctuation(":")
     signature = parser.parse_function_type()
     operands = parser.resolve_operands(unresolved, signature.inputs.data, start)
     return cls.create(operands=operands, result_types=signature.outputs.data, **split_attributes(cls, entries))
-
-
-def _print_call(op: func.CallOp, printer: Printer) -> None:
-    printer.print_string(" ")
-    printer.print_attribute(op.callee)
-    printer.print_operands(op.arguments)
-    if others := [entry for entry in op.properties.items() if entry[0] != "callee"]:
-        with printer.delimited(" <", ">"):
-            printer.print_list(others, printer._print_attr_string)
-    printer.print_op_attributes(op.attributes)
-    printer.print_string(" : ")
-    printer.print_function_type(op.operand_types, op.result_types)
 
 
 def _parse_function(cls: type[IRDLOperation], parser: Parser) -> Operation:
@@ -161,5 +150,7 @@ _NO_INLINE = {"no_inline": optional_property(UnitAttr)}
 _SLOT_ATTRIBUTES = dict.fromkeys(("arg_attrs", "res_attrs"), optional_property(ArrayAttr[DictionaryAttr]))
 
 extend(func.Func, ConstantOp, CallIndirectOp)
-amend(func.FuncOp, properties=_NO_INLINE, parse=_parse_function, print=_print_function)
-amend(func.CallOp, properties=_NO_INLINE | _SLOT_ATTRIBUTES, parse=_parse_call, print=_print_call)
+amend(func.FuncOp, hints=_NO_INLINE, parse=_parse_function, print=_print_function)
+amend(func.CallOp, hints=_NO_INLINE | _SLOT_ATTRIBUTES, parse=_parse_call)
+# Both read the flag among a function's attributes.
+del GENERIC_WHEN[func.FuncOp]

@@ -23,7 +23,16 @@ from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from xdsl_streamhal.upstream.keyword_attributes import KeywordAttr
-from xdsl_streamhal.upstream.patching import amend, classmethod_of, extend, method_of, optional_property
+from xdsl_streamhal.upstream.patching import (
+    always,
+    amend,
+    classmethod_of,
+    extend,
+    generic_when,
+    hints_of,
+    method_of,
+    optional_property,
+)
 from xdsl_streamhal.upstream.syntax import split_attributes
 from xdsl_streamhal.upstream.vector.reductions import check_kind
 
@@ -55,6 +64,14 @@ def is_workgroup_memory(type_: Attribute) -> bool:
     return space == WORKGROUP or (isinstance(space, IntegerAttr) and space.value.data == _NUMBERED_WORKGROUP_SPACE)
 
 
+class _Unbracketed(str):
+    """A keyword in the spelling of stock xDSL and of older releases of MLIR, which is kept in print."""
+
+    @property
+    def value(self) -> str:
+        return str(self)
+
+
 @classmethod_of(gpu.DimensionAttr, gpu.AllReduceOpAttr)
 def parse_parameter(cls: Any, parser: AttrParser) -> Any:
     """MLIR has moved from `#gpu<dim x>` to `#gpu.dim<x>`, and reduces with all of the vector dialect's kinds."""
@@ -65,12 +82,12 @@ def parse_parameter(cls: Any, parser: AttrParser) -> Any:
         parser.raise_error(f"expected one of {', '.join(dict.fromkeys(kinds))}, but got '{word}'")
     if is_bracketed:
         parser.parse_punctuation(">")
-    return kind
+    return kind if is_bracketed else _Unbracketed(kind)
 
 
 @method_of(gpu.DimensionAttr, gpu.AllReduceOpAttr)
 def print_parameter(self: Data[StrEnum], printer: Printer) -> None:
-    printer.print_string(f"<{self.data}>")
+    printer.print_string(self.data if isinstance(self.data, _Unbracketed) else f"<{self.data}>")
 
 
 IDS_BY_DIMENSION = (gpu.ThreadIdOp, gpu.BlockIdOp, gpu.BlockDimOp, gpu.GridDimOp, gpu.GlobalIdOp)
@@ -96,18 +113,18 @@ def _parse_id(cls: type[IRDLOperation], parser: Parser) -> Operation:
 
 
 def _print_id(op: Any, printer: Printer) -> None:
-    if isinstance(op, IDS_BY_DIMENSION):
-        printer.print_string(f" {op.dimension.data}")
+    printer.print_string(f" {op.dimension.data}")
     if isinstance(bound := op.properties.get("upper_bound"), IntegerAttr):
         printer.print_string(f" upper_bound {bound.value.data}")
     printer.print_op_attributes(op.attributes)
-    if isinstance(op, _TYPED_IDS):
-        printer.print_string(" : index")
 
 
 for _id_type in (*IDS_BY_DIMENSION, *_TYPED_IDS, gpu.LaneIdOp):
-    amend(_id_type, properties={"upper_bound": optional_property(IntegerAttr)}, parse=_parse_id, print=_print_id)
+    amend(_id_type, hints={"upper_bound": optional_property(IntegerAttr)}, parse=_parse_id, print=_print_id)
     _id_type.traits.add_trait(Pure())
+generic_when(always, *_TYPED_IDS, gpu.LaneIdOp)
+# MLIR and stock xDSL have no spelling of a dimension in common.
+generic_when(lambda op: isinstance(op.dimension.data, _Unbracketed), *IDS_BY_DIMENSION)
 
 
 def barrier(*spaces: str) -> gpu.BarrierOp:
@@ -145,13 +162,12 @@ def _print_barrier(op: gpu.BarrierOp, printer: Printer) -> None:
 
 amend(
     gpu.BarrierOp,
-    properties={
-        "address_spaces": optional_property(ArrayAttr[AddressSpaceAttr]),
-        "scope": optional_property(BarrierScopeAttr),
-    },
+    properties={"address_spaces": optional_property(ArrayAttr[AddressSpaceAttr])},
+    hints={"scope": optional_property(BarrierScopeAttr, BarrierScopeAttr("workgroup"))},
     parse=_parse_barrier,
     print=_print_barrier,
 )
+generic_when(lambda op: "address_spaces" not in op.properties and not hints_of(op), gpu.BarrierOp)
 
 
 def is_power_of_two(number: int) -> bool:

@@ -22,7 +22,7 @@ from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
-from xdsl_streamhal.upstream.patching import amend, optional_property
+from xdsl_streamhal.upstream.patching import also_read, always, amend, generic_when, hints_of, optional_property
 from xdsl_streamhal.upstream.syntax import element_type_of, shape_of, shapes_may_match, split_attributes
 
 _ACCESS_HINTS = {"alignment": i64, "nontemporal": i1, "invariant": i1}
@@ -44,11 +44,6 @@ def _parse_alignment(parser: Parser) -> dict[str, Attribute]:
     return {"alignment": IntegerAttr(parser.parse_integer(), i64)}
 
 
-def _print_alignment(op: Operation, printer: Printer) -> None:
-    if isinstance(alignment := op.properties.get("alignment"), IntegerAttr):
-        printer.print_string(f" alignment = {alignment.value.data}")
-
-
 def _parse_allocation(cls: type[IRDLOperation], parser: Parser) -> Operation:
     operands = [_parse_indices(parser, delimiter) for delimiter in (parser.Delimiter.PAREN, parser.Delimiter.SQUARE)]
     entries = _parse_alignment(parser) | parser.parse_optional_attr_dict()
@@ -61,7 +56,6 @@ def _print_allocation(op: memref.AllocOp | memref.AllocaOp, printer: Printer) ->
     if op.symbol_operands:
         with printer.in_square_brackets():
             printer.print_list(op.symbol_operands, printer.print_operand)
-    _print_alignment(op, printer)
     printer.print_op_attributes(op.attributes)
     printer.print_string(" : ")
     printer.print_attribute(op.memref.type)
@@ -96,19 +90,14 @@ def _print_access(op: memref.LoadOp | memref.StoreOp, printer: Printer) -> None:
     printer.print_list(op.operands[: len(op.operands) - len(op.indices)], printer.print_operand)
     with printer.in_square_brackets():
         printer.print_list(op.indices, printer.print_operand)
-    for hint in _ACCESS_HINTS:
-        if isinstance(value := op.properties.get(hint), IntegerAttr) and value:
-            with printer.delimited(f" {hint}(", ")"):
-                value.print_without_type(printer)
     printer.print_op_attributes(op.attributes)
     printer.print_string(" : ")
     printer.print_attribute(op.memref.type)
 
 
 def _parse_global(cls: type[IRDLOperation], parser: Parser) -> Operation:
-    entries: dict[str, Attribute] = {}
-    if (visibility := parser.parse_optional_str_literal()) is not None:
-        entries["sym_visibility"] = StringAttr(visibility)
+    # Stock xDSL needs a visibility.
+    entries: dict[str, Attribute] = {"sym_visibility": StringAttr(parser.parse_optional_str_literal() or "public")}
     if parser.parse_optional_keyword("constant"):
         entries["constant"] = UnitAttr()
     entries["sym_name"] = parser.parse_symbol_name()
@@ -135,10 +124,10 @@ for _op_type in (memref.AllocOp, memref.AllocaOp):
     amend(_op_type, parse=_parse_allocation, print=_print_allocation)
 for _op_type in (memref.CastOp, memref.MemorySpaceCastOp):
     amend(_op_type, syntax="$source attr-dict `:` type($source) `to` type($dest)")
-amend(memref.StoreOp, properties=_ALIGNMENT, parse=_parse_access, print=_print_access)
+amend(memref.StoreOp, hints=_ALIGNMENT, parse=_parse_access, print=_print_access)
 amend(
     memref.LoadOp,
-    properties=_ALIGNMENT | {"invariant": optional_property(BoolAttr)},
+    hints=_ALIGNMENT | {"invariant": optional_property(BoolAttr)},
     parse=_parse_access,
     print=_print_access,
 )
@@ -157,4 +146,10 @@ amend(
         "initial_value": optional_property(UnitAttr | DenseIntOrFPElementsAttr | DenseResourceAttr),
     },
     parse=_parse_global,
+)
+also_read(memref.DimOp, "attr-dict $source `,` $index `:` type($source)")
+generic_when(lambda op: op.alignment is not None, memref.AllocOp, memref.AllocaOp)
+generic_when(lambda op: hints_of(op) or op.properties.get("nontemporal"), memref.LoadOp, memref.StoreOp)
+generic_when(
+    always, memref.CastOp, memref.MemorySpaceCastOp, memref.CopyOp, memref.RankOp, memref.ExtractAlignedPointerAsIndexOp
 )

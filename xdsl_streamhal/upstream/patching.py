@@ -1,6 +1,7 @@
 """The ways in which a mend changes xDSL: replace a method, amend an op, add ops to a dialect."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -12,9 +13,11 @@ from xdsl.irdl import (
     ParsePropInAttrDict,
     irdl_to_attr_constraint,
 )
+from xdsl.irdl.declarative_assembly_format import FormatProgram
 from xdsl.irdl.operations import get_accessors_from_op_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.utils.exceptions import ParseError
 
 _FunctionT = TypeVar("_FunctionT", bound=Callable[..., Any])
 
@@ -23,6 +26,30 @@ OPS_ON_DEMAND: dict[str, Callable[[], type[Operation]]] = {}
 
 STRICTER_CHECKS: dict[type[Operation], Callable[[Any], None]] = {}
 """Rules of MLIR's that xDSL does not check. Only `verify` applies them, since a mend must not refuse what xDSL took."""
+
+ADDED_HINTS: dict[type[Operation], dict[str, Attribute | None]] = {}
+"""Added properties that stock xDSL may ignore without changing a result, each with its default."""
+
+GENERIC_WHEN: dict[type[Operation], Callable[[Any], object]] = {}
+"""When stock xDSL would refuse or misread the custom form that MLIR has for an op."""
+
+
+def hints_of(op: Operation) -> dict[str, Attribute]:
+    """The op's added hints that differ from their defaults."""
+    defaults = ADDED_HINTS.get(type(op), {})
+    return {name: op.properties[name] for name in defaults if op.properties.get(name) not in (None, defaults[name])}
+
+
+def generic_when(condition: Callable[[Any], object], *op_types: type[Operation]) -> None:
+    GENERIC_WHEN.update(dict.fromkeys(op_types, condition))
+
+
+def always(op: Operation) -> bool:
+    return True
+
+
+def has_attributes(op: Operation) -> bool:
+    return bool(op.attributes)
 
 
 def method_of(*owners: type | ModuleType) -> Callable[[_FunctionT], _FunctionT]:
@@ -64,6 +91,7 @@ def amend(
     *,
     types: Mapping[str, AttrConstraint[Any]] = {},
     properties: Mapping[str, OptPropertyDef] = {},
+    hints: Mapping[str, OptPropertyDef] = {},
     syntax: str | None = None,
     directives: Sequence[Any] = (),
     parse: Callable[[Any, Parser], Operation] | None = None,
@@ -72,9 +100,14 @@ def amend(
 ) -> None:
     """Widens one of xDSL's ops in place, so that xDSL's own passes still recognise it.
 
-    `types` gives new constraints to operands and results by name, `properties` adds some, `syntax` is a new assembly
-    format, and `parse`, `print` and `verifier` take the place of the op's own `parse`, `print` and `verify_`.
+    `types` gives new constraints to operands and results by name, `properties` and `hints` add properties, `syntax` is
+    a new assembly format, and `parse`, `print` and `verifier` take the place of the op's own `parse`, `print` and
+    `verify_`. An op with a hint is printed so that stock xDSL reads it; it must refuse one with another new property.
     """
+    if hints:
+        ADDED_HINTS[op_type] = {name: added.default_value for name, added in hints.items()}
+        generic_when(hints_of, op_type)
+        properties = {**properties, **hints}
     definition = op_type.get_irdl_definition()
     for name, value in (*definition.operands, *definition.results):
         if name in types:
@@ -100,6 +133,24 @@ def amend(
         del accessors["verify_"]
     for name, accessor in accessors.items():
         setattr(op_type, name, accessor)
+
+
+def also_read(op_type: type[IRDLOperation], syntax: str) -> None:
+    """Reads MLIR's assembly format too, for an op whose attributes stand elsewhere in xDSL's."""
+    parse_stock, program = op_type.parse, FormatProgram.from_str(syntax, op_type.get_irdl_definition())
+
+    @classmethod_of(op_type)
+    def parse(cls: type[IRDLOperation], parser: Parser) -> Operation:
+        start = parser.pos
+        try:
+            return parse_stock(parser)
+        except ParseError:
+            parser._resume_from(start)
+            with suppress(ParseError):
+                return program.parse(parser, cls)
+            raise
+
+    generic_when(has_attributes, op_type)
 
 
 def extend(dialect: Dialect, *added: type[Operation] | type[Attribute]) -> None:

@@ -14,6 +14,7 @@ ALWAYS_MENDED = (
     "assembly_format",
     "core.affine_maps",
     "core.dense",
+    "core.generic_form",
     "core.lexer",
     "core.limits",
     "core.locations",

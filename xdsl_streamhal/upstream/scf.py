@@ -233,7 +233,7 @@ def _parse_execute_region(cls: type[Operation], parser: Parser) -> Operation:
 
 def _print_execute_region(op: scf.ExecuteRegionOp, printer: Printer) -> None:
     print_arrow_types(printer, op.result_types)
-    printer.print_string(" no_inline " if "no_inline" in op.properties else " ")
+    printer.print_string(" ")
     printer.print_region(op.region)
     printer.print_op_attributes(op.attributes)
 
@@ -324,7 +324,7 @@ amend(scf.WhileOp, parse=_parse_while, print=_print_while, verifier=_verify_whil
 amend(scf.IndexSwitchOp, parse=_parse_index_switch)
 amend(
     scf.ExecuteRegionOp,
-    properties={"no_inline": optional_property(UnitAttr)},
+    hints={"no_inline": optional_property(UnitAttr)},
     parse=_parse_execute_region,
     print=_print_execute_region,
 )

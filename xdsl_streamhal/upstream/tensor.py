@@ -34,7 +34,15 @@ from xdsl.irdl import (
 from xdsl.traits import Pure, RecursiveMemoryEffect, SingleBlockImplicitTerminator
 from xdsl.utils.exceptions import VerifyException
 
-from xdsl_streamhal.upstream.patching import amend, extend, older_spelling, stricter_check
+from xdsl_streamhal.upstream.patching import (
+    also_read,
+    amend,
+    extend,
+    generic_when,
+    has_attributes,
+    older_spelling,
+    stricter_check,
+)
 from xdsl_streamhal.upstream.syntax import (
     check_dynamic_sizes,
     check_index_count,
@@ -258,8 +266,11 @@ def _moved_to_linalg(name: str) -> None:
 
 extend(tensor.Tensor, BitcastOp, RankOp, GenerateOp, GatherOp, ScatterOp, ParallelInsertSliceOp)
 amend(tensor.EmptyOp, syntax="`(` $dynamic_sizes `)` attr-dict `:` type($tensor)")
+generic_when(has_attributes, tensor.EmptyOp)
 amend(tensor.PadOp, verifier=_verify_pad)
 amend(tensor.ReshapeOp, verifier=_verify_reshape)
 amend(tensor.ExpandShapeOp, verifier=_verify_expand_shape)
+also_read(tensor.ReshapeOp, "$source `(` $shape `)` attr-dict `:` functional-type(operands, results)")
+also_read(tensor.YieldOp, "$arguments attr-dict `:` type($arguments)")
 _moved_to_linalg("PackOp")
 _moved_to_linalg("UnPackOp")

@@ -2,7 +2,7 @@
 
 // CHECK-LABEL: @constants
 func.func @constants() {
-  // CHECK-NEXT: dense<0xff800000> : tensor<4xf32>
+  // CHECK-NEXT: dense<-1.0e+999> : tensor<4xf32>
   %0 = arith.constant dense<0xFF800000> : tensor<4xf32>
   // CHECK-NEXT: dense<[0.000000e+00, -0.000000e+00]>
   %1 = arith.constant dense<[0.0, -0.0]> : tensor<2xf32>
@@ -15,9 +15,9 @@ func.func @constants() {
 
 // CHECK-LABEL: @older_spellings
 func.func @older_spellings(%m: memref<4x4xf32>) {
-  // CHECK-NEXT: linalg.matmul indexing_maps = [affine_map<(d0, d1, d2) -> (d2, d0)>, affine_map<(d0, d1, d2) -> (d2, d1)>,
+  // CHECK-NEXT: "linalg.matmul"(%m, %m, %m) <{indexing_maps = [affine_map<(d0, d1, d2) -> (d2, d0)>, affine_map<(d0, d1, d2) -> (d2, d1)>,
   linalg.matmul_transpose_a ins(%m, %m : memref<4x4xf32>, memref<4x4xf32>) outs(%m : memref<4x4xf32>)
-  // CHECK-NEXT: linalg.elementwise <tanh> ins(
+  // CHECK: linalg.elementwise <tanh> ins(
   linalg.tanh ins(%m : memref<4x4xf32>) outs(%m : memref<4x4xf32>)
   return
 }

@@ -28,8 +28,8 @@ def context():
         ctx.register_dialect(name, factory)
     return ctx
 
-def reprint(text):
-    ctx, printer = context(), Printer(io.StringIO())
+def reprint(text, generic=False):
+    ctx, printer = context(), Printer(io.StringIO(), print_generic_format=generic)
     module = Parser(ctx, text).parse_module()
     module.verify()
     printer.print_op(module)

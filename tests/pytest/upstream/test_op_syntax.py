@@ -1,5 +1,8 @@
 """Each op, in custom and generic form, reads and prints so that `iree-opt` sees the module it saw before."""
 
+import re
+import struct
+
 import pytest
 from support.mlir_text import as_iree_sees, in_fresh_process, iree_opt, printed, read
 
@@ -97,6 +100,24 @@ linalg.copy {cast = #linalg.type_fn<cast_unsigned>} ins(%ti : tensor<4xi32>) out
 linalg.dot ins(%tb, %tb : tensor<4xi1>, tensor<4xi1>) outs(%z : tensor<f32>) -> tensor<f32>
 linalg.contract indexing_maps = [affine_map<(m, k) -> (k, m)>, affine_map<(m, k) -> (k)>, affine_map<(m, k) -> (m)>] ins(%dd, %ti : tensor<?x?xf32>, tensor<4xi32>) outs(%t : tensor<4xf32>) -> tensor<4xf32>
 linalg.matmul indexing_maps = [affine_map<(m, n, k) -> (k, m)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>] ins(%dd, %dd : tensor<?x?xf32>, tensor<?x?xf32>) outs(%dd : tensor<?x?xf32>) -> tensor<?x?xf32>
+memref.dim {foo} %m, %n : memref<4xf32>
+tensor.reshape %dd(%s) {foo} : (tensor<?x?xf32>, tensor<2xindex>) -> (tensor<?x?xf32>)
+tensor.pad %t low[1] high[1] { ^bb0(%k: index): tensor.yield %f {foo} : f32 } : tensor<4xf32> to tensor<6xf32>
+linalg.reduce <{}> ins(%t : tensor<4xf32>) outs(%z : tensor<f32>) dimensions = [0] (%a1: f32, %a2: f32) { linalg.yield %a1 {foo} : f32 }
+linalg.copy <{cast = #linalg.type_fn<cast_signed>}> ins(%ti : tensor<4xi32>) outs(%t : tensor<4xf32>) -> tensor<4xf32>
+bufferization.alloc_tensor() <{memory_space = 1}> {foo} : tensor<4xf32>
+func.call @g(%f) <{no_inline}> : (f32) -> f32
+gpu.lane_id
+linalg.transpose ins(%tc : tensor<4xcomplex<f32>>) outs(%tc : tensor<4xcomplex<f32>>) permutation = [0]
+linalg.copy ins(%tc : tensor<4xcomplex<f32>>) outs(%tc : tensor<4xcomplex<f32>>) -> tensor<4xcomplex<f32>>
+gpu.subgroup_id upper_bound 4 : index
+gpu.barrier
+arith.cmpi slt, %i, %i {foo} : i32
+affine.min affine_map<()[s0] -> (0, s0)>()[%n] {foo}
+memref.load %m[%n] nontemporal(true) : memref<4xf32>
+bufferization.to_buffer %t read_only {foo} : tensor<4xf32> to memref<4xf32>
+linalg.broadcast ins(%z : tensor<f32>) outs(%t : tensor<4xf32>) dimensions = [0] {foo}
+%w = tensor.empty() : tensor<1x1xf16>  linalg.matmul ins(%w, %w : tensor<1x1xf16>, tensor<1x1xf16>) outs(%o : tensor<1x1xf32>) -> tensor<1x1xf32>
 arith.constant true loc(fused<"x">["a":1:2 to 3:4, "b":5, callsite("é" at unknown)])
 """.strip().splitlines()
 
@@ -197,6 +218,8 @@ linalg.fill ins(%f : f32) outs(%z : tensor<f32>) -> tensor<f32>
 MISREAD_BY_STOCK_XDSL = """
 vector.transfer_read %m[%n], %f {foo} : memref<4xf32>, vector<4xf32>
 arith.constant dense<0xFF800000> : tensor<4xf32>
+arith.constant dense<[0x4CEB79A3, 0x7F800000]> : tensor<2xf32>
+arith.constant dense<0x7FA00001> : tensor<3xf32>
 arith.constant dense<[0.0, -0.0]> : tensor<2xf32>
 arith.constant dense<[0x7FC1, 1.5]> : tensor<2xbf16>
 arith.constant dense<(0x7F800000, 0xFF800000)> : tensor<2xcomplex<f32>>
@@ -207,7 +230,7 @@ arith.constant {a = affine_map<(d0, d1) -> ((d0 + d1) * 2)>} true
 
 REFUSED_MODULES = [
     'memref.global "private" constant @c : memref<2xi32> = dense<[1, 4]> alignment = 64',
-    "memref.global @z : memref<3xf16> = uninitialized",
+    'memref.global "public" @z : memref<3xf16> = uninitialized',
     "func.func @f() { return loc(#later) }\n#later = loc(unknown)",
     'func.func @f() attributes {a = dense_resource<"a b"> : tensor<1xi32>} { return }\n{-# dialect_resources: { builtin: { "a b": "0x0400000001000000" } } #-}',
     'func.func private @f()\n{-# external_resources: { mlir_reproducer: { pipeline: "x", verify_each: true } } #-}',
@@ -259,6 +282,62 @@ def test_iree_sees_the_same_module(originals, source, generic):
     for text, seen, original in zip(ours, as_iree_sees(ours), originals, strict=True):
         assert without_parser_residue(seen) == without_parser_residue(original), text
         assert printed(read(text), generic) == text
+
+
+BEYOND_STOCK_XDSL = re.compile(
+    "not registered|should be of base attribute|Expected attribute i1|Unexpected attribute|semi-affine|from variable 'T'"
+    "|'roundingmode'|'unsignedCmp'|Expected `x`|Expected 2 operands|instance of AnyFloat|resource handle"
+    "|unknown dimensions|reassociation dimensions|same number of elements"
+)
+"""Why stock xDSL has no way to hold an op, whatever its spelling."""
+
+
+def test_stock_xdsl_reads_our_print_as_the_same_module():
+    script = """
+def attempt(text):
+    try:
+        return True, reprint(text, generic=True)
+    except Exception as error:
+        return False, str(error)
+result = [attempt(text) for text in argument]
+"""
+    ours = [printed(read(text), generic) for generic in (False, True) for text in ALL]
+    results = in_fresh_process(script, ours)
+    for source, text, custom, generic in zip(ALL, ours, results, results[len(ALL) :], strict=False):
+        if generic[0]:
+            assert custom[0], custom[1]
+            first, second = (without_names(printed(read(each[1]))) for each in (custom, generic))
+            # It drops the discardable attributes of transfers and declarations.
+            assert first == second or source in MISREAD, text
+        else:
+            assert BEYOND_STOCK_XDSL.search(generic[1]), generic[1]
+
+
+def test_stock_xdsl_reads_our_dense_floats_bit_for_bit():
+    script = """
+result = [Parser(context(), text).parse_module().body.block.first_op.value.data.data.hex() for text in argument]
+"""
+    patterns = [[0xFF800000] * 2, [0x7F800000, 0x4CEB79A3], [0x7FA00001] * 2, [0xFFFFFFFF, 0], [0, 0x80000000]]
+    texts = [f"%c = arith.constant dense<[{a:#x}, {b:#x}]> : tensor<2xf32>" for a, b in patterns]
+    expected = [struct.pack("<2I", *pair).hex() for pair in patterns]
+    assert in_fresh_process(script, [printed(read(text)) for text in texts]) == expected
+
+
+@pytest.mark.parametrize(
+    "op",
+    [
+        '"gpu.thread_id"() <{dimension = #gpu<dim x>}> : () -> index',
+        '"gpu.all_reduce"(%f) <{op = #gpu<all_reduce_op add>}> ({}) : (f32) -> f32',
+    ],
+)
+def test_a_spelling_that_only_stock_xdsl_has_is_kept(op):
+    (text,) = in_function([op])
+    first, second = in_fresh_process("result = [reprint(text) for text in argument]", [text, printed(read(text))])
+    assert first == second
+
+
+def without_names(text):
+    return re.sub(r"%\w+|__elided__\w*", "%", text)
 
 
 def test_older_spellings_print_as_todays():

@@ -4,6 +4,7 @@ import binascii
 import math
 import re
 from collections.abc import Sequence
+from io import StringIO
 from typing import Any
 
 from xdsl.dialects.builtin import (
@@ -167,12 +168,20 @@ def print_without_type(self: DenseIntOrFPElementsAttr, printer: Printer) -> None
             printer.print_list(range(shape[0]), lambda row: print_list(first + row * step, shape[1:]))
 
     with printer.delimited("dense<", ">"):
-        if self.is_splat():
+        splat = splat_bytes(self)
+        is_long = splat is None and count > _MOST_ELEMENTS_IN_A_LIST
+        if has_mlir_layout and (is_long or _holds_nan(splat or data, element_type)):
+            print_hex(printer, splat or dense_bytes(self) or b"")
+        elif splat is not None:
             print_list(0, ())
-        elif count > _MOST_ELEMENTS_IN_A_LIST and has_mlir_layout:
-            print_hex(printer, dense_bytes(self) or b"")
         elif count:
             print_list(0, self.get_shape() if self.shape_is_complete else (count,))
+
+
+def _holds_nan(data: bytes, element_type: Any) -> bool:
+    """A NaN has no literal but its bits, which stock xDSL would read in a list as an integer."""
+    scalar_type = element_type.element_type if isinstance(element_type, ComplexType) else element_type
+    return isinstance(scalar_type, AnyFloat) and any(map(math.isnan, scalar_type.iter_unpack(data)))
 
 
 def print_hex(printer: Printer, data: bytes | memoryview) -> None:
@@ -191,7 +200,9 @@ def _print_element(printer: Printer, data: bytes, element_type: Any) -> None:
     (value,) = element_type.unpack(data, 1)
     if isinstance(value, int):
         printer.print_int(value, element_type)
-    elif math.isnan(value):
-        printer.print_string(f"0x{data[::-1].hex()}")
+    elif math.isinf(value):
+        printer.print_string("-1.0e+999" if value < 0 else "1.0e+999")
     else:
-        printer.print_float(value, element_type)
+        Printer(text := StringIO()).print_float(value, element_type)
+        # xDSL falls back to the bits for a whole number of many digits, and then misreads them here.
+        printer.print_string(f"{value:.16e}" if text.getvalue().startswith("0x") else text.getvalue())

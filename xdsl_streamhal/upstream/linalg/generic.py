@@ -4,18 +4,24 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, StringAttr, TensorType
+from xdsl.dialects.builtin import AnyFloat, ArrayAttr, DictionaryAttr, IntegerType, StringAttr, TensorType
 from xdsl.dialects.linalg.abstract_ops import LinalgStructuredOperation
 from xdsl.dialects.linalg.attrs import IteratorType, IteratorTypeAttr
 from xdsl.dialects.linalg.ops import GenericOp, IndexOp, TransposeOp, YieldOp
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from xdsl_streamhal.upstream.core.memoized_checks import passed_before
-from xdsl_streamhal.upstream.patching import amend, classmethod_of, stricter_check
-from xdsl_streamhal.upstream.syntax import check_types, element_type_of, parse_arrow_types, split_attributes
+from xdsl_streamhal.upstream.patching import also_read, amend, classmethod_of, generic_when, stricter_check
+from xdsl_streamhal.upstream.syntax import (
+    check_types,
+    element_type_of,
+    parse_arrow_types,
+    parse_properties,
+    split_attributes,
+)
 
 PARALLEL, REDUCTION = IteratorTypeAttr.parallel(), IteratorTypeAttr.reduction()
 
@@ -68,11 +74,17 @@ def verify_loop_nest(op: Any) -> None:
 
 
 amend(GenericOp, verifier=verify_loop_nest)
+generic_when(lambda op: len(op.results) > 1, GenericOp)
 
 
 @cache
 def _iterator_types(kinds: ArrayAttr[Attribute]) -> ArrayAttr[Attribute]:
     return ArrayAttr(_ITERATOR_TYPES.get(kind.data, kind) if isinstance(kind, StringAttr) else kind for kind in kinds)
+
+
+def has_plain_elements(op: Operation) -> bool:
+    """Stock xDSL builds the body that a custom form leaves out only for integers and floats."""
+    return all(isinstance(element_type_of(each), AnyFloat | IntegerType) for each in op.operand_types)
 
 
 @stricter_check(GenericOp, TransposeOp)
@@ -97,6 +109,8 @@ def _check_loop_exists(op: IndexOp) -> None:
         raise VerifyException(f"expected dim ({op.dim.value.data}) to be lower than the number of loops ({count})")
 
 
+also_read(YieldOp, "($arguments^)? attr-dict `:` type($arguments)")
+
 # xDSL allows it in `linalg.generic` only.
 IndexOp.traits._traits = frozenset()
 
@@ -109,6 +123,7 @@ def parse(cls: type[GenericOp], parser: Parser) -> GenericOp:
     if "indexing_maps" not in entries or not isinstance(kinds, ArrayAttr):
         parser.raise_error("expected a dictionary with indexing_maps and iterator_types", start)
     entries["iterator_types"] = _iterator_types(kinds)
+    entries |= parse_properties(parser) | parser.parse_optional_attr_dict()
     operands = parse_ins_and_outs(parser)
     entries |= parse_trailing_attributes(parser)
     body = parser.parse_region()

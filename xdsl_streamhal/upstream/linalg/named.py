@@ -5,7 +5,17 @@ from dataclasses import replace
 from functools import cache, lru_cache, partial
 from typing import Any, ClassVar
 
-from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, DenseIntElementsAttr, ShapedType
+from xdsl.dialects.builtin import (
+    AffineMapAttr,
+    ArrayAttr,
+    DenseIntElementsAttr,
+    ShapedType,
+    TensorType,
+    i1,
+    i8,
+    i32,
+    i64,
+)
 from xdsl.dialects.linalg import Linalg
 from xdsl.dialects.linalg.abstract_ops import NamedOperation
 from xdsl.dialects.linalg.attrs import IteratorTypeAttr
@@ -21,6 +31,7 @@ from xdsl_streamhal.upstream.linalg.generic import (
     PARALLEL,
     REDUCTION,
     check_results,
+    has_plain_elements,
     parse_ins_and_outs,
     parse_trailing_attributes,
     print_ins_and_outs,
@@ -29,9 +40,18 @@ from xdsl_streamhal.upstream.linalg.generic import (
 )
 from xdsl_streamhal.upstream.linalg.scalars import Body
 from xdsl_streamhal.upstream.linalg.table import NAMED_OPS, TRANSPOSED_MATMULS, NamedOp, default_maps
-from xdsl_streamhal.upstream.patching import OPS_ON_DEMAND, amend, older_spelling, optional_property, stricter_check
+from xdsl_streamhal.upstream.patching import (
+    OPS_ON_DEMAND,
+    amend,
+    generic_when,
+    older_spelling,
+    optional_property,
+    stricter_check,
+)
 from xdsl_streamhal.upstream.syntax import (
+    element_type_of,
     parse_arrow_types,
+    parse_properties,
     print_arrow_types,
     print_attributes,
     shape_of,
@@ -77,6 +97,10 @@ class TableOperation(NamedOperation):
         self.properties.pop(_MEMOIZED_MAPS, None)
         if "indexing_maps" in self.get_irdl_definition().properties and "indexing_maps" not in self.properties:
             self.properties["indexing_maps"] = maps_attribute(self.get_default_indexing_maps())
+        if self.name.removeprefix("linalg.") in _STOCK_TYPES and "strides" in self.ROW.properties:
+            # Stock xDSL has no defaults for these.
+            ones = DenseIntElementsAttr.from_list(TensorType(i64, [self.ROW.window_count]), [1])
+            self.properties = {"dilations": ones, "strides": ones} | self.properties
 
     @classmethod
     def row_for(cls, entries: Mapping[str, Attribute]) -> NamedOp:
@@ -127,7 +151,7 @@ class TableOperation(NamedOperation):
 
     @classmethod
     def parse(cls, parser: Parser, **implied: Attribute) -> Any:
-        entries = implied | _parse_optional_maps(parser) | parser.parse_optional_attr_dict()
+        entries = implied | _parse_optional_maps(parser) | parse_properties(parser) | parser.parse_optional_attr_dict()
         inputs, outputs = parse_ins_and_outs(parser)
         entries |= parse_trailing_attributes(parser) | parser.parse_optional_attr_dict()
         result_types = parse_arrow_types(parser)
@@ -161,6 +185,19 @@ def _parse_optional_maps(parser: Parser) -> dict[str, Attribute]:
     return {"indexing_maps": parser.parse_attribute()}
 
 
+def _differs_from_stock(op: TableOperation) -> bool:
+    """Whether stock xDSL would give the custom form other maps or another body."""
+    types = [element_type_of(each) for each in op.operand_types]
+    if op.name == "linalg.fill" and not has_plain_elements(op):
+        return False  # It refuses these in any form.
+    if [each.data for each in op.get_indexing_maps()] != [*op.get_default_indexing_maps()]:
+        return True
+    if op.name == "linalg.quantized_matmul":
+        return types != [i8, i8, i32, i32, i32]
+    sums_booleans = types[0] == i1 and op.name not in ("linalg.fill", "linalg.copy")
+    return len(set(types)) > 1 or sums_booleans or not has_plain_elements(op)
+
+
 _STOCK_TYPES: dict[str, Any] = {op_type.name.removeprefix("linalg."): op_type for op_type in Linalg.operations}
 
 
@@ -174,6 +211,7 @@ def named_op_type(name: str) -> type[TableOperation]:
                 setattr(op_type, member, value)
         op_type.get_irdl_definition().properties.pop(_MEMOIZED_MAPS, None)
         op_type.get_irdl_definition().accessor_names.pop("memoized_indexing_maps", None)
+        generic_when(_differs_from_stock, op_type)
     else:
         members = {"name": f"linalg.{name}", "__annotations__": {}}
         op_type = irdl_op_definition(type(f"{name.title().replace('_', '')}Op", (TableOperation,), members))

@@ -28,6 +28,7 @@ from xdsl_streamhal.upstream.linalg.generic import (
     PARALLEL,
     REDUCTION,
     check_results,
+    has_plain_elements,
     parse_ins_and_outs,
     print_ins_and_outs,
     tensor_types,
@@ -35,8 +36,21 @@ from xdsl_streamhal.upstream.linalg.generic import (
 )
 from xdsl_streamhal.upstream.linalg.named import maps_attribute
 from xdsl_streamhal.upstream.linalg.scalars import Body
-from xdsl_streamhal.upstream.patching import amend, classmethod_of, method_of, stricter_check
-from xdsl_streamhal.upstream.syntax import element_type_of, parse_integer_array, shape_of, split_attributes
+from xdsl_streamhal.upstream.patching import (
+    amend,
+    classmethod_of,
+    generic_when,
+    has_attributes,
+    method_of,
+    stricter_check,
+)
+from xdsl_streamhal.upstream.syntax import (
+    element_type_of,
+    parse_integer_array,
+    parse_properties,
+    shape_of,
+    split_attributes,
+)
 
 
 @irdl_op_definition
@@ -77,7 +91,7 @@ _INTEGER_LIST = {BroadcastOp: "dimensions", ReduceOp: "dimensions", TransposeOp:
 def parse(cls: Any, parser: Parser) -> Operation:
     has_body = cls in (MapOp, ReduceOp)
     payload = _parse_optional_payload(parser) if has_body else None
-    entries = parser.parse_optional_attr_dict()
+    entries = parse_properties(parser) | parser.parse_optional_attr_dict()
     inputs, outputs = parse_ins_and_outs(parser)
     if not outputs or (not has_body and len(inputs) != 1):
         raise VerifyException("has the wrong number of inputs or outputs")
@@ -197,3 +211,5 @@ _let_reduce_take_several_inputs()
 for _op_type in _INTEGER_LIST:
     amend(_op_type, verifier=_verify_structure)
 stricter_check(MapOp, ReduceOp, BroadcastOp)(check_results)
+generic_when(has_attributes, ReduceOp)
+generic_when(lambda op: op.attributes or not has_plain_elements(op), BroadcastOp, TransposeOp)

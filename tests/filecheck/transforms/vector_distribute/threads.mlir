@@ -2,7 +2,7 @@
 
 // Lanes combine by a strided cluster, subgroups through memory, and one thread writes the total.
 // CHECK-LABEL: @total
-// CHECK: %exchange = memref.alloc() {{.*}} memref<2xf32, #gpu.address_space<workgroup>>
+// CHECK: %exchange = "memref.alloc"() {{.*}} memref<2xf32, #gpu.address_space<workgroup>>
 // CHECK: vector.transfer_read {{.*}} vector<4xf32>
 // CHECK: gpu.subgroup_reduce add {{.*}} cluster(size = 8, stride = 2)
 // CHECK-NOT: gpu.barrier
