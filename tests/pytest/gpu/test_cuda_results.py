@@ -183,6 +183,27 @@ def elementwise():
         )
 
 
+def exact_floats():
+    """Results just beside a tie, which a second rounding would get wrong, and the bits of NaNs."""
+    cases = {
+        "math.fma %odd, %three, %tiny : bf16": ("bf16", 0x4041),
+        "arith.truncf %double : f64 to bf16": ("bf16", 0x3F81),
+        "arith.sitofp %long : i64 to bf16": ("bf16", 0x5D81),
+        "arith.negf %nan : f16": ("f16", 0xFC01),
+        "arith.constant 0x7FA00001 : f32": ("f32", 0x7FA00001),
+    }
+    body = f"""%odd = arith.constant 0x3F81 : bf16  %three = arith.constant 3.0 : bf16
+    %tiny = arith.constant -1.0e-30 : bf16  %double = arith.constant {1 + 2**-8 + 2**-40} : f64
+    %long = arith.constant {2**60 + 2**52 + 1} : i64  %nan = arith.constant 0x7C01 : f16\n"""
+    for at, (op, (type_, _)) in enumerate(cases.items()):
+        bits = f"i{type_[-2:]}"
+        body += f"""%r{at} = {op}  %bits{at} = arith.bitcast %r{at} : {type_} to {bits}
+        %wide{at} = arith.extui %bits{at} : {bits} to i64  %at{at} = arith.constant {at} : index
+        memref.store %wide{at}, %out[%at{at}] : memref<5xi64>\n"""
+    program = sh.load(kernel("%out: memref<5xi64>", body, name="exact"), target="cuda")
+    yield program, [np.zeros(5, np.int64)], [np.int64([bits for _, bits in cases.values()])], EXACT
+
+
 def hand_written():
     """Names that C++ keeps for itself, views, a call, a table, and loops whose variables change places."""
     view = "memref<2xi32, strided<[1], offset: ?>>"
@@ -251,7 +272,7 @@ def divergence():
 
 @pytest.fixture(
     scope="module",
-    params=[random_kernels, examples, suite, vector_ops, elementwise, hand_written, indices, divergence],
+    params=[random_kernels, examples, suite, vector_ops, elementwise, exact_floats, hand_written, indices, divergence],
     ids=lambda each: each.__name__,
 )
 def cases(request):

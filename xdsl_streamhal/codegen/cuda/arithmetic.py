@@ -40,6 +40,11 @@ _ON_FLOATS = {
     "math.clampf": "maximum(minimum({a}, {c}), {b})",
     "math.fpowi": "{wide}(pow(double({a}), double({b})))",
 }
+_ON_SIGN = {
+    "arith.negf": "{0}.bits ^ 0x8000",
+    "math.absf": "{0}.bits & 0x7fff",
+    "math.copysign": "({0}.bits & 0x7fff) | ({1}.bits & 0x8000)",
+}
 _ON_INDICES = {"arith.addi": "{a} + {b}", "arith.subi": "{a} - {b}", "arith.muli": "{a} * {b}"}
 _ON_NATURALS = {"arith.divui": "{a} / {b}", "arith.remui": "{a} % {b}"}
 _ON_BITS = {"arith.andi": "{0} & {1}", "arith.ori": "{0} | {1}", "arith.xori": "{0} ^ {1}"}
@@ -137,6 +142,8 @@ def _templates(op: Operation, source: Number, results: Sequence[Number], on_natu
 def _template(name: str, source: Number, result: Number, on_naturals: bool, properties: Any, count: int) -> str:
     if name in ("arith.cmpi", "arith.cmpf"):
         return (_FLOAT_PREDICATES if source.is_float else _INTEGER_PREDICATES)[properties["predicate"].value.data]
+    if result.is_half and (template := _half_template(name, source, result)):
+        return template
     if name in _FUNCTIONS or name in _ON_FLOATS:
         operands = ", ".join(["{a}", "{b}", "{c}"][:count])
         template = _ON_FLOATS.get(name) or f"{_FUNCTIONS[name]}{'f' * (source.bits < 64)}({operands})"
@@ -144,8 +151,7 @@ def _template(name: str, source: Number, result: Number, on_naturals: bool, prop
     if source.is_index and (template := _ON_INDICES.get(name) or (on_naturals and _ON_NATURALS.get(name))):
         return template
     if name in ("arith.sitofp", "arith.uitofp"):
-        integer = "{a}" if name == "arith.sitofp" else "{x}"
-        return result.wrap(f"double({integer})" if result.is_half else integer)
+        return result.wrap("{a}" if name == "arith.sitofp" else "{x}")
     if name in ("arith.fptosi", "arith.fptoui"):
         # As on the other targets, narrow integers are reached through 32 bits.
         through = f"u{result.bits}" if name == "arith.fptoui" and result.bits >= 32 else result.wide
@@ -157,3 +163,19 @@ def _template(name: str, source: Number, result: Number, on_naturals: bool, prop
     if template := _ON_BITS.get(name) or _CHOICES.get(name):
         return template
     raise Refusal("it has no counterpart there")
+
+
+def _half_template(name: str, source: Number, result: Number) -> str | None:
+    """Where going through `float` would round twice, or change a NaN."""
+    if name in _ON_SIGN:
+        return f"{result.name}{{{{u16({_ON_SIGN[name]})}}}}"
+    if name in ("math.fma", "vector.fma"):
+        exact = "odd_fma({a}, {b}, {c})"
+    elif name in ("arith.sitofp", "arith.uitofp"):
+        integer = "{a}" if name == "arith.sitofp" else "{x}"
+        exact = f"odd_double({'i64' if name == 'arith.sitofp' else 'u64'}({integer}))"
+    elif name == "arith.truncf" and source.bits == 64:
+        exact = "{a}"
+    else:
+        return None
+    return result.wrap(f"odd_float({exact})")

@@ -54,6 +54,29 @@ __device__ __forceinline__ bf16 to_bf16(float x) {
   return {u16(x != x ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16)};
 }
 
+// to_odd
+// Cut off, with the last bit set if anything was lost. Rounding that again to fewer bits is as good as rounding once.
+template <typename Bits, typename T>
+__device__ __forceinline__ T to_odd(T nearest, double lost) {
+  const Bits bits = bit_cast<Bits>(nearest);
+  return lost < 0 || lost > 0 ? bit_cast<T>((bits - ((lost < 0) != (bits >> (8 * sizeof(T) - 1)))) | 1) : nearest;
+}
+
+// odd_float
+__device__ __forceinline__ float odd_float(double x) { return to_odd<u32>(float(x), x - float(x)); }
+
+// odd_double
+template <typename T>
+__device__ __forceinline__ double odd_double(T x) {
+  return double(fabs(double(x)) < 0x1p53 ? x : (x & ~T(0x7ff)) | (x & 0x7ff ? 0x800 : 0));
+}
+
+// odd_fma
+__device__ __forceinline__ double odd_fma(double a, double b, double c) {
+  const double product = a * b, total = product + c, added = total - product;
+  return to_odd<u64>(total, (product - (total - added)) + (c - added));
+}
+
 // maximum
 template <typename T>
 __device__ __forceinline__ T maximum(T a, T b) { return a != a || b != b ? a + b : fmax(a, b); }

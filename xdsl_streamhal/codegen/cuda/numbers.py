@@ -52,6 +52,8 @@ class Number:
             return str(bool(value)).lower()
         if self.is_half:
             return f"{self.name}{{{int(value.view(np.uint16)):#06x}}}"
+        if self.is_float and np.isnan(value) and value.tobytes() != value.dtype.type("nan").tobytes():
+            return f"bit_cast<{self.name}>(u{self.bits}({int(value.view(f'u{self.size}')):#x}u))"
         if self.is_float and not np.isfinite(value):
             text = "not_a_number" if np.isnan(value) else "infinity" if value > 0 else "-infinity"
             return text if self.bits == 32 else f"double({text})"
