@@ -40,6 +40,9 @@ class Graph:
         self.accesses.append((set(reads), set(writes)))
         return len(self.before) - 1
 
+    def has_overlapping_copy(self):
+        return any(reads & writes for reads, writes in self.accesses)
+
     def has_race(self):
         size = len(self.before)
         reaches = np.array([[earlier in self.before[later] for later in range(size)] for earlier in range(size)])
@@ -110,7 +113,8 @@ def test_a_race_is_reported_exactly_if_there_is_one(steps, awaits_everything):
         sh.load(program(text, ""), target="sim").main(np.zeros(4, np.float32))
         reported = False
     except sh.HazardError as error:
-        assert "data race" in str(error)
+        is_overlap = "overlapping copy" in str(error) and graph.has_overlapping_copy()
+        assert is_overlap or ("data race" in str(error) and graph.has_race())
         reported = True
     event(f"race: {reported}")
-    assert reported == graph.has_race()
+    assert reported == (graph.has_race() or graph.has_overlapping_copy())
