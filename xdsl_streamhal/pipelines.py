@@ -5,6 +5,8 @@ from __future__ import annotations
 import difflib
 import io
 import os
+import sys
+import traceback
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
@@ -16,11 +18,11 @@ from xdsl.passes import ModulePass
 from xdsl.targets.mlir import MLIRTarget
 from xdsl.universe import XDSL_UNIVERSE, Universe
 from xdsl.utils.arg_spec import parse_pipeline
-from xdsl.utils.exceptions import ArgSpecParseError
+from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException
 
 from xdsl_streamhal import upstream
 from xdsl_streamhal.analysis.other_phases import advice_on_phase
-from xdsl_streamhal.diagnostics import CallError, IRError, PassError, StreamHalError, error_at, note_at
+from xdsl_streamhal.diagnostics import CallError, Diagnostic, IRError, PassError, StreamHalError, error_at, note_at
 from xdsl_streamhal.sources import Source, clean_text, read_source
 from xdsl_streamhal.universe import UNIVERSE
 
@@ -29,6 +31,8 @@ ModuleSource: TypeAlias = str | os.PathLike[str] | Source | ModuleOp
 
 Pipeline: TypeAlias = str | ModulePass | Sequence[str | ModulePass]
 """Passes as `xdsl-opt -p` takes them, as objects, or a mix of both."""
+
+_NOT_THE_USERS = {"xdsl", "xdsl_streamhal", "numpy", "immutabledict", "ordered_set", "typing_extensions", ""}
 
 
 @cache
@@ -109,6 +113,16 @@ def passes_of(pipeline: Pipeline) -> list[ModulePass]:
         raise CallError(f"bad pipeline '{pipeline}': {str(error).strip()}") from None
 
 
+def _traceback(error: Exception) -> list[Diagnostic]:
+    """The way to an exception, if it leads through code that is the user's own to mend."""
+    frames = list(traceback.walk_tb(error.__traceback__))[1:]
+    packages = {frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in frames}
+    if isinstance(error, DiagnosticException) or not packages - _NOT_THE_USERS - sys.stdlib_module_names:
+        return []
+    lines = traceback.StackSummary.extract(iter(frames)).format()
+    return [note_at(None, "".join(["Traceback (most recent call last):\n", *lines]).rstrip())]
+
+
 def apply_pass(module_pass: ModulePass, context: Context, module: ModuleOp, verify: bool = True) -> None:
     """Runs one pass in place. Whatever goes wrong in it comes out as a diagnostic."""
     try:
@@ -117,7 +131,7 @@ def apply_pass(module_pass: ModulePass, context: Context, module: ModuleOp, veri
         raise
     except Exception as error:
         cause = f"{type(error).__name__}: {str(error).strip()}".removesuffix(": ")
-        raise PassError(error_at(module, f"pass '{module_pass.name}' failed: {cause}")) from error
+        raise PassError(error_at(module, f"pass '{module_pass.name}' failed: {cause}", *_traceback(error))) from error
     if verify:
         try:
             upstream.verify(module)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from xdsl.dialects.builtin import ModuleOp
 
 from xdsl_streamhal.diagnostics import CallError, Diagnostic, ExecutionError, error_at
-from xdsl_streamhal.interpreter.random_inputs import with_random_inputs
+from xdsl_streamhal.interpreter.random_inputs import Draw, with_random_inputs
 from xdsl_streamhal.interpreter.signatures import Signature
 from xdsl_streamhal.pipelines import ModuleSource, Pipeline, did_you_mean, transform
 from xdsl_streamhal.targets import target_named
@@ -88,7 +88,7 @@ class Program:
         return self.target.signature(name.removeprefix("@"))
 
     def random_inputs(self, name: str | None = None, seed: int = 0) -> list[Any]:
-        return with_random_inputs(self.signature(name), (), seed)
+        return with_random_inputs(self.signature(name), (), Draw(seed))
 
     def outputs(self, name: str, *inputs: Any) -> list[Any]:
         """Calls a function and gives its outputs as a list, however many they are."""

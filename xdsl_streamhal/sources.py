@@ -19,6 +19,9 @@ from xdsl_streamhal.diagnostics import CallError, Diagnostic, IRError, Place, St
 MAX_SOURCE_BYTES = 4 << 30
 """The largest input, after unpacking. Weights beyond this belong in a parameter archive."""
 
+SPLIT_MARKER = re.compile(r"^[ \t]*// -----(?!-)", re.MULTILINE)
+"""Where `--split-input-file` cuts."""
+
 _READ_STEP = 1 << 24
 _GZIP_MAGIC = b"\x1f\x8b"
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[mK]")

@@ -8,7 +8,6 @@ from pathlib import Path
 from xdsl_streamhal.cli import flags
 from xdsl_streamhal.diagnostics import StreamHalError
 from xdsl_streamhal.sources import read_source
-from xdsl_streamhal.validation import Status
 from xdsl_streamhal.views.explorer import explore
 
 
@@ -34,6 +33,6 @@ def main(words: Sequence[str]) -> int:
     else:
         exploration.save(path)
         print(f"{exploration!r}\nwrote {path}")
-    if (last := exploration.stages[-1].result).status is Status.INVALID:
-        raise StreamHalError(*last.diagnostics)
+    if (last := exploration.stages[-1]).module is None:
+        raise StreamHalError(*last.result.diagnostics)
     return 0

@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import Any
 
 from xdsl_streamhal.cli.arrays import read_values
-from xdsl_streamhal.interpreter.comparison import Tolerance
 from xdsl_streamhal.pipelines import Pipeline, passes_of
 from xdsl_streamhal.program import Program, load
 from xdsl_streamhal.sources import read_source
@@ -87,8 +86,8 @@ def add_input_flags(parser: argparse.ArgumentParser) -> None:
 
 def add_call_flags(parser: argparse.ArgumentParser) -> None:
     add_input_flags(parser)
-    parser.add_argument("--rtol", type=float, default=Tolerance.rtol, help="relative tolerance (default: %(default)s)")
-    parser.add_argument("--atol", type=float, default=Tolerance.atol, help="absolute tolerance (default: %(default)s)")
+    parser.add_argument("--rtol", type=float, help="relative tolerance (default: by the element type)")
+    parser.add_argument("--atol", type=float, help="absolute tolerance (default: what rounding can explain)")
 
 
 def seed(text: str) -> int:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import io
-import re
 import sys
 import time
 from collections.abc import Sequence
@@ -19,10 +18,8 @@ from xdsl_streamhal import __version__, upstream
 from xdsl_streamhal.cli.expectations import mismatches
 from xdsl_streamhal.diagnostics import CallError, Diagnostic, IRError, PassError, StreamHalError, error_at
 from xdsl_streamhal.pipelines import apply_pass, passes_of, read_module
-from xdsl_streamhal.sources import Source, read_source, write_files
+from xdsl_streamhal.sources import SPLIT_MARKER, Source, read_source, write_files
 from xdsl_streamhal.upstream.failures import cause_of
-
-_SPLIT_MARKER = re.compile(r"^[ \t]*// -----(?!-)", re.MULTILINE)
 
 
 class _Driver(xDSLOptMain):
@@ -47,7 +44,7 @@ class _Driver(xDSLOptMain):
         source = read_source(self.args.input_file or "-")
         printed: list[str] = []
         errors: list[Diagnostic] = []
-        for chunk in source.split(_SPLIT_MARKER) if self.args.split_input_file else [source]:
+        for chunk in source.split(SPLIT_MARKER) if self.args.split_input_file else [source]:
             text, diagnostics = self._process_chunk(chunk)
             printed.append(text)
             errors += mismatches(chunk, diagnostics) if self.args.verify_diagnostics else diagnostics

@@ -15,7 +15,7 @@ from xdsl_streamhal.cli.outputs import check_destinations, file_writers, printed
 from xdsl_streamhal.cli.statistics import statistics_lines
 from xdsl_streamhal.diagnostics import CallError, ExecutionError, error_at
 from xdsl_streamhal.interpreter.notation import MAX_PRINTED_ELEMENTS
-from xdsl_streamhal.interpreter.random_inputs import with_random_inputs
+from xdsl_streamhal.interpreter.random_inputs import Draw, with_random_inputs
 from xdsl_streamhal.interpreter.signatures import Port, Signature
 from xdsl_streamhal.program import Program
 from xdsl_streamhal.sources import write_files
@@ -26,7 +26,7 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("file", metavar="FILE", help="the IR, or - for standard input")
     flags.add_input_flags(parser)
     parser.add_argument(
-        "--random-inputs", nargs="?", type=flags.seed, metavar="SEED", help="make up the inputs that are not given"
+        "--random-inputs", nargs="?", type=Draw.parse, metavar="SEED", help="make up the inputs that are not given"
     )
     parser.add_argument(
         "--output",

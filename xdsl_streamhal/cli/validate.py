@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import argparse
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 from xdsl_streamhal.cli import flags
-from xdsl_streamhal.sources import read_source
-from xdsl_streamhal.validation import validate
+from xdsl_streamhal.diagnostics import CallError, Diagnostic, IRError
+from xdsl_streamhal.pipelines import ModuleSource, passes_of
+from xdsl_streamhal.sources import SPLIT_MARKER, read_source
+from xdsl_streamhal.validation import Report, ValidationError, validate
 
 _STAGES_PER_PROGRESS_LINE = 200
 
@@ -33,28 +38,83 @@ def _progress() -> Iterator[Callable[[int, int, str], None]]:
         yield lambda done, total, label: bar.update(task, completed=done, total=total, description=label)
 
 
-def main(words: Sequence[str]) -> int:
+def _parse(words: Sequence[str]) -> argparse.Namespace:
     description = "Find the first pass after which the results differ, a hazard appears or the IR stops verifying."
     parser = flags.new_parser("validate", description, many_targets=True)
     parser.add_argument(
         "files",
         nargs="+",
         metavar="FILE",
-        help="one program with -p, dumps in order, or a log of --mlir-print-ir-after-all",
+        help="one program with -p, dumps in order, a log of --mlir-print-ir-after-all, or a folder of dumps",
     )
+    parser.add_argument("--split-input-file", action="store_true", help="validate each part between `// -----` lines")
     flags.add_call_flags(parser)
     flags.add_seed_flag(parser)
-    args = parser.parse_intermixed_args(flags.with_default_seed(words))
+    return parser.parse_intermixed_args(flags.with_default_seed(words))
+
+
+def _report(args: argparse.Namespace, sources: Sequence[ModuleSource]) -> Report:
     given = [f"--input={each}" for each in args.input] + [f"--parameters={each}" for each in args.parameters]
     with _progress() as progress:
         report = validate(
-            [read_source(file) for file in args.files],
+            sources,
             flags.pipeline(args),
             target=args.target,
             progress=progress,
             input_flags=given + flags.kernel_flags(args),
+            are_parts=args.split_input_file,
             **flags.comparison_options(args),
         )
     print(report.table(), report.verdict, sep="\n", flush=True)
-    report.raise_if_failed()
+    return report
+
+
+def _validate_parts(args: argparse.Namespace) -> None:
+    """A test file's parts need not all be programs, so one that cannot be called is counted and passed over."""
+    files = [read_source(file).split(SPLIT_MARKER) for file in args.files]
+    if len({len(parts) for parts in files}) > 1:
+        raise CallError(f"the files have different numbers of parts: {', '.join(str(len(each)) for each in files)}")
+    passes_of(flags.pipeline(args))
+    agreed, unchecked, failed, errors = 0, list[str](), list[str](), list[Diagnostic]()
+    for parts in zip(*files, strict=True):
+        line = str(parts[0].line_offset + 1)
+        print(f"// ----- {parts[0].name}:{line}")
+        try:
+            if "expected-error" in parts[0].text:
+                raise CallError("the part expects an error")
+            report = _report(args, parts)
+            if report.culprit:
+                report.raise_if_failed()
+        except (CallError, IRError, ValidationError) as error:
+            message = error.diagnostics[0].message
+            is_unchecked = isinstance(error, CallError) or "not registered" in message
+            (unchecked if is_unchecked else failed).append(line)
+            errors += () if is_unchecked else error.diagnostics
+            print(
+                f"{'nothing was compared: ' * is_unchecked}{message}\n" * (not isinstance(error, ValidationError)),
+                end="",
+            )
+            continue
+        agreed += bool(report)
+        unchecked += [line] * (not report)
+    verdict = (
+        f"the parts at line {', '.join(failed)} fail"
+        if failed
+        else f"no difference in {agreed} of {len(files[0])} parts"
+        if agreed
+        else "nothing was compared"
+    )
+    print(verdict + f"; not checked: the parts at line {', '.join(unchecked)}" * bool(unchecked), flush=True)
+    if failed or not agreed:
+        raise ValidationError(*errors or [verdict])
+
+
+def main(words: Sequence[str]) -> int:
+    args = _parse(words)
+    if args.split_input_file:
+        _validate_parts(args)
+    else:
+        _report(
+            args, [Path(each) if os.path.isdir(each) else read_source(each) for each in args.files]
+        ).raise_if_failed()
     return 0

@@ -37,7 +37,20 @@ class Difference:
         return f"{self.summary}; first: {self.first}; worst: {self.worst}" if self.first else self.summary
 
 
-def difference(actual: Array, expected: Array, tolerance: Tolerance) -> Difference | None:
+def distance(actual: Array, expected: Array) -> Array:
+    """Per element: 0 for equal ones and two NaNs, at least 1 for unequal integers, and infinity for one NaN."""
+    wide = np.complex128 if actual.dtype.kind == "c" else np.float64
+    with np.errstate(all="ignore"):
+        if actual.dtype.kind in "iub":
+            actual = actual.astype(expected.dtype)
+            return np.maximum(abs(actual.astype(wide) - expected.astype(wide)), actual != expected)
+        actual, expected = actual.astype(wide), expected.astype(wide)
+        is_same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
+        return np.where(is_same, 0, np.nan_to_num(abs(actual - expected), nan=np.inf, posinf=np.inf))
+
+
+def difference(actual: Array, expected: Array, tolerance: Tolerance, slack: Array | None = None) -> Difference | None:
+    """`slack` is a further distance that each element is allowed, also an integer. Infinity allows even NaN."""
     actual, expected = np.asarray(actual), np.asarray(expected)
     element, expected_element = element_of_dtype(actual.dtype), element_of_dtype(expected.dtype)
     if actual.shape != expected.shape or element != expected_element or element is None:
@@ -54,7 +67,12 @@ def difference(actual: Array, expected: Array, tolerance: Tolerance) -> Differen
             )
         if agrees.all():
             return None
-        errors = np.where(agrees, -1, np.nan_to_num(abs(actual.astype(wide) - expected.astype(wide)), nan=np.inf))
+        errors = distance(actual, expected)
+        if slack is not None:
+            agrees = agrees | (errors <= slack)
+            if agrees.all():
+                return None
+        errors = np.where(agrees, -1, errors)
 
     def mismatch(flat_index: np.intp) -> Mismatch:
         index = tuple(map(int, np.unravel_index(flat_index, actual.shape)))

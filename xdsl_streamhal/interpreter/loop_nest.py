@@ -177,9 +177,10 @@ class _LoopNest:
         return self.views[self.input_count :]
 
     def run(self, sequential: Sequence[int]) -> None:
+        steps = math.prod(self.extents[loop] for loop in sequential)
         if not sequential:
             self._run_in_order(self._cache_sized_steps())
-        elif accumulations := self._accumulations(sequential):
+        elif steps > self.machine.longest_ordered_reduction and (accumulations := self._accumulations(sequential)):
             if not self._contract(accumulations, sequential):
                 self._reduce(accumulations, sequential)
         else:

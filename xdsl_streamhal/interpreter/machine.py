@@ -65,6 +65,9 @@ class Machine(Interpreter):
     immediate: Any = np.int64(0)
     """The timepoint that is always reached. Work runs when it is submitted, so no other is needed."""
 
+    longest_ordered_reduction = 0
+    """Reductions of up to this many steps go in the order of their loops, even where another order is allowed."""
+
     def __init__(
         self,
         module: ModuleOp,

@@ -2,54 +2,149 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import IRNode, Operation
 
 from xdsl_streamhal.diagnostics import CallError, error_at
-from xdsl_streamhal.interpreter.signatures import Signature
+from xdsl_streamhal.interpreter.elements import Array, Element
+from xdsl_streamhal.interpreter.signatures import Port, Signature
 
 DYNAMIC_SIZE = 5
-"""Every dynamic dimension gets this size, so that those which must agree do."""
+"""The size of every dynamic dimension unless a draw says otherwise, so that those which must agree do."""
 
-
-_INTEGERS = range(1, 4)
+_SMALL = range(1, 4)
 """Safe as divisors, and as indices into all but the shortest tables."""
 
+_Shape = Sequence[int]
 
-def _integers_for(module: IRNode) -> range:
+
+def _magnitudes(low: float, high: float, signs: Sequence[int]) -> Callable[[Generator, _Shape], Array]:
+    return lambda random, shape: random.choice(signs, shape) * 10 ** random.uniform(low, high, shape)
+
+
+FLOATS: dict[str, Callable[[Generator, _Shape], Array]] = {
+    "unit": lambda random, shape: random.uniform(-1, 1, shape),
+    "tens": lambda random, shape: random.uniform(-10, 10, shape),
+    "halves": lambda random, shape: random.integers(-6, 7, shape) / 2,
+    "positive": lambda random, shape: random.uniform(0.1, 4, shape),
+    "tiny": lambda random, shape: random.uniform(-0.01, 0.01, shape),
+    "mixed": _magnitudes(-2, 2.5, (-1, 1)),
+    "fractions": lambda random, shape: random.uniform(0.01, 1, shape),
+    "large": _magnitudes(1, 6, (1,)),
+    "negative": _magnitudes(-1, 6, (-1,)),
+    "minute": _magnitudes(-12, -3, (-1, 1)),
+}
+
+
+def _whole_range(random: Generator, shape: _Shape, bits: int) -> Array:
+    """Half of them shortened: among full-length numbers alone, a quotient or a shift is nearly always the same."""
+    shortened_by = random.integers(0, bits, shape) * random.integers(0, 2, shape)
+    return random.integers(-(1 << bits - 1), 1 << bits - 1, shape) >> shortened_by
+
+
+def _edges(random: Generator, shape: _Shape, bits: int) -> Array:
+    top = (1 << bits - 1) - 1
+    return random.choice([-top - 1, -top, -2, -1, 1, 2, top - 1, top], shape)
+
+
+INTEGERS: dict[str, Callable[[Generator, _Shape, int], Array]] = {
+    "whole": _whole_range,
+    "edges": _edges,
+    "near": lambda random, shape, _: random.integers(1, 13, shape) * random.choice((-1, 1), shape),
+    "ties": lambda random, shape, _: random.integers(-2, 3, shape),
+    "counts": lambda random, shape, _: random.integers(1, 13, shape),
+}
+"""Beside these there is `small`, and a number, which stands for the indices below it."""
+
+
+@dataclass(frozen=True)
+class Draw:
+    """How to make up one set of inputs. As text it is `SEED[:FLOATS[:INTEGERS,…[:SIZE,…]]]`."""
+
+    seed: int = 0
+    floats: str = "unit"
+    integers: tuple[str, ...] = ()
+    """The range of each integer input, in turn."""
+    sizes: tuple[int, ...] = ()
+    """The size of each dynamic dimension, in turn."""
+
+    @staticmethod
+    def parse(text: str) -> Draw:
+        """Raises ValueError for anything else."""
+        seed, floats, integers, sizes = text.split(":") + [""] * (3 - text.count(":"))
+        ranges = tuple(filter(None, integers.split(",")))
+        draw = Draw(int(seed), floats or "unit", ranges, tuple(map(int, filter(None, sizes.split(",")))))
+        is_range = (each in (*INTEGERS, "small") or 0 < int(each) < 1 << 63 for each in ranges)
+        if min(0, draw.seed, *draw.sizes) < 0 or draw.floats not in FLOATS or not all(is_range):
+            raise ValueError(text)
+        return draw
+
+    def __str__(self) -> str:
+        parts = [str(self.seed), self.floats, ",".join(self.integers), ",".join(map(str, self.sizes))]
+        return ":".join(parts).rstrip(":").removesuffix(":unit")
+
+
+def dynamic_axes(port: Port) -> list[int]:
+    """The dimensions whose size a draw chooses."""
+    return [] if port.example_shape else [axis for axis, size in enumerate(port.shape or ()) if size is None]
+
+
+def takes_integers(port: Port) -> bool:
+    return port.element is not None and port.element.kind == "integer" and port.element.bits > 1
+
+
+def _small_integers_for(module: IRNode) -> range:
     """Data may index a table of two or three rows, such as a language model's for token types."""
     sizes = [
         size
         for op in (module.walk() if isinstance(module, Operation) else ())
         if op.name == "tensor.extract" and isinstance(table := op.operands[0].type, TensorType)
         for index, size in zip(op.operands[1:], table.get_shape(), strict=True)
-        if 1 < size < _INTEGERS.stop and getattr(index.owner, "name", "") not in ("arith.constant", "linalg.index")
+        if 1 < size < _SMALL.stop and getattr(index.owner, "name", "") not in ("arith.constant", "linalg.index")
     ]
-    return range(min(sizes)) if sizes else _INTEGERS
+    return range(min(sizes)) if sizes else _SMALL
 
 
-def with_random_inputs(signature: Signature, given: Sequence[Any], seed: int) -> list[Any]:
-    """The given inputs, and then random ones for the remaining arguments. Floats lie in [-1, 1)."""
-    generator, inputs = np.random.default_rng(seed), list(given)
-    integers = cache(lambda: _integers_for(signature.function.get_toplevel_object()))
+def _finite(values: Array, element: Element) -> Array:
+    """The numbers as elements. Those that a narrow type cannot hold are replaced by ones."""
+    with np.errstate(all="ignore"):
+        held = np.asarray(values).astype(element.dtype)
+        return np.where(np.isfinite(held), held, np.ones((), element.dtype))
+
+
+def with_random_inputs(signature: Signature, given: Sequence[Any], draw: Draw) -> list[Any]:
+    """The given inputs, and then random ones for the remaining arguments."""
+    random, inputs = np.random.default_rng(draw.seed), list(given)
+    small = cache(lambda: _small_integers_for(signature.function.get_toplevel_object()))
+    ranges, sizes = itertools.cycle(draw.integers or ["small"]), itertools.cycle(draw.sizes or [DYNAMIC_SIZE])
+
+    def integers(name: str, shape: _Shape, bits: int) -> Array:
+        if name in INTEGERS:
+            return INTEGERS[name](random, shape, bits)
+        return random.choice(small(), shape) if name == "small" else random.integers(0, int(name), shape)
+
     for port in signature.inputs[len(given) :]:
         element = port.element
         if element is None or port.shape is None:
+            if not signature.function.regions[0].blocks[0].args[signature.arguments.index(port)].uses:
+                inputs.append(np.zeros(1, np.float32))
+                continue
             message = f"cannot make up {port.name} of @{signature.name}: nothing states its shape and type"
             raise CallError(error_at(signature.function, message))
-        shape = port.example_shape or [DYNAMIC_SIZE if size is None else size for size in port.shape]
+        shape = port.example_shape or [next(sizes) if size is None else size for size in port.shape]
         if element.kind == "integer":
-            choices = range(2) if element.bits == 1 else integers()
-            values = element.wrap(generator.choice(choices, shape))
+            values = integers(next(ranges) if takes_integers(port) else "2", shape, element.bits)
+            inputs.append(np.asarray(element.wrap(np.asarray(values))))
         else:
-            real, imaginary = (
-                generator.uniform(-1, 1, shape if wanted else ()) for wanted in (True, element.kind == "complex")
-            )
-            values = real + 1j * imaginary if element.kind == "complex" else real
-        inputs.append(np.asarray(values).astype(element.dtype))
+            values = FLOATS[draw.floats](random, shape)
+            imaginary = 1j * FLOATS[draw.floats](random, shape) if element.kind == "complex" else 0
+            inputs.append(_finite(values + imaginary, element))
     return inputs

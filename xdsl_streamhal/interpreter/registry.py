@@ -41,6 +41,9 @@ _MODULES = {
     "vector": ["vector", "vector_memory"],
 }
 
+RUNNABLE_DIALECTS = frozenset({*_MODULES, "csl_stencil"})
+"""`wafer` gives `csl_stencil` its meaning."""
+
 
 def find_implementation(op: Operation) -> Implementation | None:
     with fork_waits:

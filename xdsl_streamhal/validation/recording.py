@@ -15,6 +15,7 @@ from xdsl_streamhal.interpreter.elements import Array
 from xdsl_streamhal.interpreter.machine import Machine, is_kernel
 from xdsl_streamhal.interpreter.snapshots import LOADS, STORES
 from xdsl_streamhal.program import Program
+from xdsl_streamhal.validation.observations import listening
 
 
 @dataclass
@@ -59,10 +60,5 @@ def record_launches(
     program: Program, name: str, inputs: Sequence[Any], finished: Callable[[Launch], None]
 ) -> list[Any]:
     """Runs a function on a target that interprets its kernels, and gives its outputs."""
-    machine = program.target.machine
-    outer = machine.listeners
-    machine.listeners = (*outer, _Recorder(machine, finished))
-    try:
+    with listening(program, _Recorder(program.target.machine, finished)):
         return program.outputs(name, *inputs)
-    finally:
-        machine.listeners = outer

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -24,8 +25,12 @@ class Status(StrEnum):
     HAZARD = "hazard"
     FAULT = "fault"
     """The run ended in an error."""
+    SIGNATURE = "signature"
+    """A function is gone, or takes or gives something else."""
     INVALID = "invalid"
-    """The pass failed, or its IR does not verify."""
+    """The IR does not parse or verify."""
+    FAILED = "failed"
+    """The pass refused the IR, or raised an exception."""
 
     @property
     def is_failure(self) -> bool:
@@ -36,8 +41,12 @@ _FAILURES = {
     Status.DIFFERS: "the results differ",
     Status.HAZARD: "a hazard appears",
     Status.FAULT: "the program fails",
+    Status.SIGNATURE: "the signature changes",
     Status.INVALID: "the IR stops verifying",
+    Status.FAILED: "the pass fails",
 }
+_MOST_NAMED = 3
+"""How many things the verdict lists as unchecked, so that it stays a line."""
 
 
 @dataclass(frozen=True)
@@ -56,11 +65,25 @@ class Report:
     stages: tuple[StageResult, ...]
     reproduce: tuple[str, ...] = ()
     """Commands that show the failure."""
+    unchecked: tuple[str, ...] = ()
+    """The functions and outputs of which the comparison says nothing."""
 
     @property
     def culprit(self) -> StageResult | None:
-        """The first stage at which something is wrong."""
+        """The first stage at which something is seen to be wrong."""
         return next((stage for stage in self.stages if stage.status.is_failure), None)
+
+    @property
+    def suspects(self) -> tuple[StageResult, ...]:
+        """The stages that may have caused it: the skipped ones right before the culprit, and the culprit."""
+        if self.culprit is None:
+            return ()
+        earlier = self.stages[: self.stages.index(self.culprit)]
+        return (*self._skipped_at_end_of(len(earlier)), self.culprit)
+
+    def _skipped_at_end_of(self, count: int) -> tuple[StageResult, ...]:
+        outcomes = self._outcomes()[:count]
+        return self.stages[max((i + 1 for i, each in enumerate(outcomes) if each != Status.SKIPPED), default=0) : count]
 
     def _outcomes(self) -> list[Status]:
         """Each stage's status, where an unchanged one shares the fate of the one before."""
@@ -83,13 +106,34 @@ class Report:
     @property
     def verdict(self) -> str:
         if culprit := self.culprit:
-            is_first = not any(stage.status is Status.REFERENCE for stage in self.stages)
-            where = "already at" if is_first and culprit.status is not Status.INVALID else "after"
-            return f"{_FAILURES[culprit.status]} {where} {culprit.label}"
-        skipped = self._outcomes().count(Status.SKIPPED)
+            return f"{_FAILURES[culprit.status]}{self._blame(culprit)}"
         if not self.compared:
-            return "nothing was compared: fewer than two stages could be run"
-        return f"no difference: {self.compared + 1} stages agree" + (f", {skipped} skipped" if skipped else "")
+            reasons = Counter(filter(None, map(_reason, self.stages))).most_common(1)
+            return f"nothing was compared{reasons[0][0] if reasons else ': fewer than two stages could be run'}"
+        gaps = [*self._skipped_stages(), *self.unchecked]
+        named = [*gaps[:_MOST_NAMED], *[f"{len(gaps) - _MOST_NAMED} more"] * (len(gaps) > _MOST_NAMED)]
+        return f"no difference: {self.compared + 1} stages agree" + "; not checked: " * bool(gaps) + "; ".join(named)
+
+    def _blame(self, culprit: StageResult) -> str:
+        first, skipped = self.suspects[0], len(self.suspects) - 1
+        if culprit.status is Status.FAILED:
+            return f": {culprit.label}"
+        if not any(stage.status is Status.REFERENCE for stage in self.stages):
+            return f" already at {culprit.label}" + f", after {_stages(skipped)} that had to be skipped" * bool(skipped)
+        if skipped:
+            return f" somewhere from {first.label} to {culprit.label}: {_stages(skipped)} had to be skipped"
+        return f" {'after ' * (not culprit.label.startswith('before '))}{culprit.label}"
+
+    def _skipped_stages(self) -> list[str]:
+        """Those between two that agree are vouched for, in a way. Those at either end are not."""
+        outcomes, last = self._outcomes(), self._skipped_at_end_of(len(self.stages))
+        leading = outcomes.index(Status.REFERENCE)
+        between = outcomes.count(Status.SKIPPED) - leading - len(last)
+        return [
+            *[f"{_stages(leading)} before {self.stages[leading].label}"] * bool(leading),
+            *[f"{_stages(between)} skipped on the way"] * bool(between),
+            *([f"{_stages(len(last))} from {last[0].label} on"] if last else []),
+        ]
 
     def failure(self) -> list[Diagnostic]:
         """The verdict as an error, then its details and how to reproduce it."""
@@ -113,10 +157,14 @@ class Report:
                 lines[-1][1].append(stage)
             else:
                 lines.append((stage, []))
-        return "\n".join(itertools.starmap(_line, lines))
+        return "\n".join([*itertools.starmap(_line, lines), *(f"unchecked {each}" for each in self.unchecked)])
 
     def __repr__(self) -> str:
         return "\n".join([self.table(), self.verdict if self else "\n".join(map(str, self.failure()))])
+
+
+def _stages(count: int) -> str:
+    return f"{count} stage{'s' * (count != 1)}"
 
 
 def _reason(stage: StageResult) -> str:

@@ -2,148 +2,63 @@
 
 from __future__ import annotations
 
-import copy
+import os
 import shlex
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from xdsl_streamhal.diagnostics import (
-    CallError,
-    Diagnostic,
-    ExecutionError,
-    HazardError,
-    IRError,
-    PassError,
-    UnsupportedError,
-    error_at,
-    note_at,
-)
-from xdsl_streamhal.interpreter.comparison import Tolerance, difference
-from xdsl_streamhal.interpreter.random_inputs import with_random_inputs
+from xdsl_streamhal.diagnostics import CallError
 from xdsl_streamhal.pipelines import ModuleSource, Pipeline, passes_of, to_source
-from xdsl_streamhal.program import Program, program_of
-from xdsl_streamhal.validation.recording import Launch, record_launches
+from xdsl_streamhal.sources import Source
+from xdsl_streamhal.validation.comparison import Comparison
+from xdsl_streamhal.validation.dumps import folder_stages, is_log, log_stages
 from xdsl_streamhal.validation.report import Report, StageResult, Status
-from xdsl_streamhal.validation.stages import Stage, checking_target, file_stages, is_log, log_stages, pass_stages
+from xdsl_streamhal.validation.stages import Stage, file_stages, pass_stages
 
 
-@dataclass(frozen=True)
-class _Run:
-    stage: Stage
-    module: ModuleOp
-    target: str
-    outputs: list[Any]
-
-
-@dataclass
-class Comparison:
-    """Judges stages one after another."""
-
-    function: str | None = None
-    inputs: Sequence[Any] = ()
-    seed: int = 0
-    tolerance: Tolerance = field(default_factory=Tolerance)
-    options: dict[str, Any] = field(default_factory=dict)
-    reference: _Run | None = field(default=None, init=False)
-    last_equal: _Run | None = field(default=None, init=False)
-
-    def judge(self, stage: Stage, targets: Sequence[str | None] = (None,)) -> Iterator[StageResult]:
-        if stage.build is None:
-            yield StageResult(stage.label, Status.UNCHANGED)
-            return
-        try:
-            module = stage.build()
-        except UnsupportedError as error:
-            yield StageResult(stage.label, Status.SKIPPED, "", error.diagnostics)
-        except (IRError, PassError) as error:
-            is_too_early = stage.is_part_of_log and self.reference is None
-            yield StageResult(stage.label, Status.SKIPPED if is_too_early else Status.INVALID, "", error.diagnostics)
-        else:
-            for target in (each or checking_target(module) for each in targets):
-                status, diagnostics = self._run(stage, module, target)
-                yield StageResult(stage.label, status, target, tuple(diagnostics))
-
-    def _run(self, stage: Stage, module: ModuleOp, target: str) -> tuple[Status, Sequence[Diagnostic]]:
-        try:
-            program = program_of(module, target, **self.options)
-            signature = program.signature(self.function)
-            inputs = self.inputs if self.reference else with_random_inputs(signature, self.inputs, self.seed)
-            run = _Run(stage, module, target, program.outputs(signature.name, *copy.deepcopy(inputs)))
-        except UnsupportedError as error:
-            return Status.SKIPPED, error.diagnostics
-        except CallError as error:
-            if stage.is_part_of_log:
-                return Status.SKIPPED, error.diagnostics
-            if self.reference is None:
-                raise
-            return Status.FAULT, error.diagnostics
-        except ExecutionError as error:
-            return Status.HAZARD if isinstance(error, HazardError) else Status.FAULT, error.diagnostics
-        if self.reference is None:
-            self.reference = self.last_equal = run
-            self.function, self.inputs = signature.name, inputs
-            return Status.REFERENCE, ()
-        if differences := [error_at(signature.function, each) for each in self._differences(self.reference, run)]:
-            return Status.DIFFERS, [*differences, *self._first_different_dispatch(run)]
-        self.last_equal = run
-        return Status.EQUAL, ()
-
-    def _differences(self, reference: _Run, run: _Run) -> Iterator[str]:
-        if len(run.outputs) < len(reference.outputs):
-            yield f"there are {len(run.outputs)} outputs instead of {len(reference.outputs)}"
-        # Bufferization adds outputs: the final contents of arguments that have become memrefs.
-        for index, (actual, expected) in enumerate(zip(run.outputs, reference.outputs, strict=False)):
-            pairs = zip(actual, expected, strict=False) if isinstance(actual, list) else [(actual, expected)]
-            if isinstance(actual, list) and len(actual) != len(expected):
-                yield f"output {index}: has {len(actual)} items, expected {len(expected)}"
-            yield from (f"output {index}: {found}" for pair in pairs if (found := difference(*pair, self.tolerance)))
-
-    def _first_different_dispatch(self, run: _Run) -> list[Diagnostic]:
-        assert self.last_equal is not None
-        before, after = self._launches(self.last_equal), self._launches(run)
-        if [each.name for each in before] != [each.name for each in after]:
-            return []
-        for number, (old, new) in enumerate(zip(before, after, strict=True)):
-            for (_, expected), (store, actual) in zip(old.stores, new.stores, strict=False):
-                if found := difference(actual, expected, self.tolerance):
-                    message = f"the first dispatch that differs is number {number}, @{new.name}"
-                    return [note_at(new.dispatch, message), note_at(store, f"in what it stores here, {found}")]
-        return []
-
-    def _launches(self, run: _Run) -> list[Launch]:
-        launches: list[Launch] = []
-        if run.target in ("sim", "cpu", "reference"):
-            program: Program = program_of(run.module, "reference", **self.options)
-            inputs = copy.deepcopy(self.inputs)
-            record_launches(program, self.function or "", inputs, lambda each: launches.append(replace(each, loads=[])))
-        return launches
+def stages_of(
+    source: ModuleSource | Sequence[ModuleSource], pipeline: Pipeline = "", are_parts: bool = False
+) -> list[Stage]:
+    given = [source] if isinstance(source, str) or not isinstance(source, Sequence) else source
+    passes = passes_of(pipeline)
+    folder = given[0] if len(given) == 1 and isinstance(given[0], str | os.PathLike) else None
+    if folder and not passes and os.path.isdir(folder):
+        return list(folder_stages(folder))
+    sources = [each if isinstance(each, ModuleOp) else to_source(each) for each in given]
+    if len(sources) == 1 and not passes and isinstance(sources[0], Source) and is_log(sources[0]):
+        return list(log_stages(sources[0]))
+    if len(sources) == 1:
+        return pass_stages(sources[0], passes, are_parts)
+    if passes:
+        raise CallError("a pipeline applies to one program, not to several dumps")
+    return file_stages(sources, are_parts)
 
 
 def _command(stage: Stage, target: str, flags: Sequence[str]) -> Iterator[str]:
-    if (file := stage.file) is None or file.name.startswith("<"):
+    if stage.file is None or stage.file.startswith("<"):
         return
     pipeline = ["-p", ",".join(str(each.pipeline_pass_spec()) for each in stage.passes)] if stage.passes else []
-    words = ["run", "-" if stage.is_part_of_log else file.name, *pipeline, f"--target={target}", *flags]
-    command = "streamhal " + shlex.join(words if target else ["opt", *words[1 : 2 + len(pipeline)]])
-    first, last = file.line_offset + 1, file.line_offset + 1 + file.text.count("\n")
-    yield f"sed -n {first},{last}p {shlex.quote(file.name)} | {command}" if stage.is_part_of_log else command
+    words = ["-" if stage.lines else stage.file, *pipeline]
+    command = "streamhal " + shlex.join(["run", *words, f"--target={target}", *flags] if target else ["opt", *words])
+    yield f"sed -n {stage.lines[0]},{stage.lines[1]}p {shlex.quote(stage.file)} | {command}" if stage.lines else command
 
 
-def stages_of(source: ModuleSource | Sequence[ModuleSource], pipeline: Pipeline = "") -> list[Stage]:
-    given = [source] if isinstance(source, str) or not isinstance(source, Sequence) else source
-    sources, passes = [each if isinstance(each, ModuleOp) else to_source(each) for each in given], passes_of(pipeline)
-    if len(sources) == 1 and (passes or isinstance(sources[0], ModuleOp) or not is_log(sources[0])):
-        return pass_stages(sources[0], passes)
-    if passes:
-        raise CallError("a pipeline applies to one program, not to several dumps")
-    return (
-        list(log_stages(sources[0]))
-        if len(sources) == 1 and not isinstance(sources[0], ModuleOp)
-        else file_stages(sources)
-    )
+def _reproduction(
+    comparison: Comparison, stage: Stage, result: StageResult, input_flags: Sequence[str]
+) -> Iterator[str]:
+    if comparison.needs_earlier_calls:
+        return
+    call = comparison.failing_call()
+    flags = [
+        *[f"--function={call.function}"] * bool(call.function),
+        *(each for each in input_flags if call.given or not each.startswith("--input=")),
+        f"--random-inputs={call.draw}",
+    ]
+    if result.status is Status.DIFFERS and (good := comparison.last_equal):
+        yield from _command(good.stage, good.target, flags)
+    yield from _command(stage, result.target, flags)
 
 
 def validate(
@@ -153,39 +68,42 @@ def validate(
     function: str | None = None,
     inputs: Sequence[Any] = (),
     seed: int = 0,
-    rtol: float = Tolerance.rtol,
-    atol: float = Tolerance.atol,
+    rtol: float | None = None,
+    atol: float | None = None,
     target: str | Sequence[str] | None = None,
     progress: Callable[[int, int, str], None] | None = None,
     input_flags: Sequence[str] = (),
+    are_parts: bool = False,
     **options: Any,
 ) -> Report:
     """Finds the first pass, or dump, after which a program gives other results, has a hazard or stops verifying.
 
-    `source` is one program with a `pipeline`, a list of dumps in order, or a log of `--mlir-print-ir-after-all`.
-    Inputs that are not given are random. With several targets, each stage runs on each. `progress` is told the number
-    of stages done, their total and the next one's label. `input_flags` go into the commands that reproduce a failure.
+    `source` is one program with a `pipeline`, a list of dumps in order, a log of `--mlir-print-ir-after-all` or a
+    folder of dumps. All public functions are compared unless `function` names one. Inputs that are not given are
+    made up, and tolerances that are not given follow the values. With several targets, each stage runs on each.
+    `progress` is told the number of stages done, their total and the next one's label. The commands that reproduce
+    a failure get `input_flags`, and with `are_parts` they cut the sources out of their files.
     Further options are those of `load`. In a test, `assert validate(...)` prints the report when it fails.
     """
-    stages = stages_of(source, pipeline)
-    comparison = Comparison(function, inputs, seed, Tolerance(rtol, atol), options)
+    stages = stages_of(source, pipeline, are_parts)
+    comparison = Comparison(function, inputs, seed, rtol, atol, options)
     targets = [target] if target is None or isinstance(target, str) else target
     results: list[StageResult] = []
+    refusal = None
     for done, stage in enumerate(stages):
         if progress:
             progress(done, len(stages), stage.label)
-        for result in comparison.judge(stage, targets):
-            results.append(result)
-            if result.status.is_failure:
-                flags = [
-                    *([f"--function={comparison.function}"] * bool(comparison.function)),
-                    *input_flags,
-                    f"--random-inputs={seed}",
-                ]
-                good = comparison.last_equal if result.status is Status.DIFFERS else None
-                commands = [
-                    *(_command(good.stage, good.target, flags) if good else ()),
-                    *_command(stage, result.target, flags),
-                ]
-                return Report(tuple(results), tuple(commands))
-    return Report(tuple(results))
+        try:
+            for result in comparison.judge(stage, targets):
+                results.append(result)
+                if result.status.is_failure:
+                    return Report(tuple(results), tuple(_reproduction(comparison, stage, result, input_flags)))
+        except CallError as error:
+            # The front end's dumps in a log may not have the function or the types that the caller knows.
+            if not stage.is_from_compiler:
+                raise
+            refusal = refusal or error
+            results.append(StageResult(stage.label, Status.SKIPPED, "", error.diagnostics))
+    if refusal and comparison.reference is None:
+        raise refusal
+    return Report(tuple(results), (), tuple(comparison.plan.unchecked) if comparison.reference else ())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,15 +14,13 @@ from xdsl.passes import ModulePass
 from xdsl_streamhal import upstream
 from xdsl_streamhal.analysis.other_phases import THREAD_OPS
 from xdsl_streamhal.diagnostics import IRError, UnsupportedError
+from xdsl_streamhal.interpreter.registry import RUNNABLE_DIALECTS
 from xdsl_streamhal.pipelines import ModuleSource, apply_pass, new_context, parse, read_module
 from xdsl_streamhal.sources import Source
 
 INPUT = "input"
 
-_DUMP_HEADER = re.compile(r"^// -----// IR Dump (After|Before) (.*?) //----- //", re.MULTILINE)
-_START_OF_MODULE = re.compile(r'^"?(?:builtin\.)?module\b', re.MULTILINE)
-_END_OF_MODULE = re.compile(r"^(?:\}.*|#-\}|#loc\d* = .*)$", re.MULTILINE)
-_PASS_TITLE = re.compile(r"(.*?)(?: Failed)?(?:: | \()([\w-]+)")
+_OP_NAME = re.compile(r'^[ \t]*(?:%[^=\n]*=\s*)?"?([a-z_]\w*\.[\w.]+)', re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -30,10 +28,13 @@ class Stage:
     label: str
     build: Callable[[], ModuleOp] | None
     """Gives the verified module. None if the text is that of the stage before."""
-    file: Source | None = None
+    file: str | None = None
+    lines: tuple[int, int] | None = None
+    """The first and the last, if the stage is not the whole file."""
     passes: tuple[ModulePass, ...] = ()
-    """With `file`, how to get this stage again."""
-    is_part_of_log: bool = False
+    """With `file` and `lines`, how to get this stage again."""
+    is_from_compiler: bool = False
+    """Whether it is one of the dumps of a whole compilation, rather than a file that the user chose."""
 
 
 def checking_target(module: ModuleOp) -> str:
@@ -50,61 +51,53 @@ def checking_target(module: ModuleOp) -> str:
     return "sim" if dialects & {"stream", "hal_inline", "util"} else "reference"
 
 
-def pass_stages(source: ModuleSource, passes: Sequence[ModulePass]) -> list[Stage]:
+def lines_of_part(part: Source) -> tuple[int, int]:
+    return part.line_offset + 1, part.line_offset + 1 + part.text.rstrip("\n").count("\n")
+
+
+def pass_stages(source: ModuleSource, passes: Sequence[ModulePass], is_part: bool = False) -> list[Stage]:
     """They share one module that each pass works on, so they must be built in order."""
     context = new_context()
-    module, file = parse(source, context), source if isinstance(source, Source) else None
+    module = parse(source, context)
+    file, lines = (
+        (source.name, lines_of_part(source) if is_part else None) if isinstance(source, Source) else (None,) * 2
+    )
 
     def after(module_pass: ModulePass) -> ModuleOp:
-        apply_pass(module_pass, context, module)
+        apply_pass(module_pass, context, module, verify=False)
+        upstream.verify(module)
         return module.clone()
 
     stages = [
-        Stage(each.name, partial(after, each), file, tuple(passes[: index + 1])) for index, each in enumerate(passes)
+        Stage(each.name, partial(after, each), file, lines, tuple(passes[: index + 1]))
+        for index, each in enumerate(passes)
     ]
-    return [Stage(INPUT, module.clone, file), *stages]
+    return [Stage(INPUT, module.clone, file, lines), *stages]
 
 
-def file_stages(sources: Sequence[Source | ModuleOp]) -> list[Stage]:
+def file_stages(sources: Sequence[Source | ModuleOp], are_parts: bool = False) -> list[Stage]:
+    context = new_context()
     return [
-        Stage(source.name, partial(parse, source), source)
-        if isinstance(source, Source)
-        else Stage(f"module {index}", partial(parse, source))
-        for index, source in enumerate(sources)
+        Stage(each.name, partial(read_dump, each, context), each.name, lines_of_part(each) if are_parts else None)
+        if isinstance(each, Source)
+        else Stage(f"module {index}", partial(parse, each))
+        for index, each in enumerate(sources)
     ]
 
 
-def is_log(source: Source) -> bool:
-    """One dump that kept its header is a plain file."""
-    headers = _DUMP_HEADER.finditer(source.text)
-    return next(headers, None) is not None and next(headers, None) is not None
-
-
-def log_stages(log: Source) -> Iterator[Stage]:
-    """The dumps of `--mlir-print-ir-after-all`, labelled with their passes and their lines in the log."""
-    context, previous = new_context(), None
-    for part in log.split(_DUMP_HEADER)[1:]:
-        header = _DUMP_HEADER.match(part.text)
-        assert header is not None
-        title = _PASS_TITLE.match(header[2])
-        name = title[2] if title and title[2] not in ("operation", "func") else header[2].partition(" (")[0]
-        label = f"{'before ' * (header[1] == 'Before')}{name} (line {part.line_offset + 1})"
-        # The compiler's own messages may follow a dump.
-        end = max((each.end() for each in _END_OF_MODULE.finditer(part.text)), default=len(part.text))
-        dump, text = part.part(0, end, 0), part.text[header.end() : end]
-        yield Stage(label, None if text == previous else partial(_parse_dump, dump, context), dump, is_part_of_log=True)
-        previous = text
-
-
-def _parse_dump(dump: Source, context: Context) -> ModuleOp:
-    if not _START_OF_MODULE.search(dump.text):
-        raise UnsupportedError(
-            "the dump is not a whole module; add --mlir-print-ir-module-scope --mlir-disable-threading"
-        )
+def read_dump(dump: Source, context: Context) -> ModuleOp:
+    """The verified module. Text that holds what we do not know is `UnsupportedError`: we cannot call it broken."""
     try:
         module = read_module(dump, context)
+        upstream.verify(module)
     except IRError as error:
-        # A log runs through dialects that we do not know.
-        raise UnsupportedError(*error.diagnostics) from None
-    upstream.verify(module)
+        names = set(_OP_NAME.findall(dump.text))
+        is_foreign = any(name.partition(".")[0] not in RUNNABLE_DIALECTS for name in names)
+        if (
+            is_foreign
+            or "not registered" in error.diagnostics[0].message
+            or not all(map(context.get_optional_op, names))
+        ):
+            raise UnsupportedError(*error.diagnostics) from None
+        raise
     return module

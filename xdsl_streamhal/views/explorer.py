@@ -19,11 +19,10 @@ from xdsl.ir import Operation
 from xdsl.printer import Printer
 
 from xdsl_streamhal.diagnostics import CallError, offset_of
-from xdsl_streamhal.interpreter.comparison import Tolerance
 from xdsl_streamhal.pipelines import ModuleSource, Pipeline, passes_of, to_source
 from xdsl_streamhal.sources import write_files
+from xdsl_streamhal.validation.comparison import Comparison
 from xdsl_streamhal.validation.report import StageResult, Status
-from xdsl_streamhal.validation.search import Comparison
 from xdsl_streamhal.validation.stages import Stage, pass_stages
 from xdsl_streamhal.views.listings import diagnostics_view, status_class
 from xdsl_streamhal.views.markup import asset, escape, highlighted
@@ -36,7 +35,9 @@ _STATUS_TEXT = {
     Status.DIFFERS: "results differ",
     Status.HAZARD: "has a hazard",
     Status.FAULT: "fails to run",
-    Status.INVALID: "the pass failed",
+    Status.SIGNATURE: "has another signature",
+    Status.INVALID: "does not verify",
+    Status.FAILED: "the pass failed",
 }
 
 
@@ -200,14 +201,14 @@ def explore(
     function: str | None = None,
     inputs: Sequence[Any] = (),
     seed: int = 0,
-    rtol: float = Tolerance.rtol,
-    atol: float = Tolerance.atol,
+    rtol: float | None = None,
+    atol: float | None = None,
     target: str | None = None,
     **options: Any,
 ) -> Exploration:
     """Applies the passes one by one and runs the program after each. The keywords are those of `validate`."""
     source = source if isinstance(source, ModuleOp) else to_source(source)
-    comparison = Comparison(function, inputs, seed, Tolerance(rtol, atol), options)
+    comparison = Comparison(function, inputs, seed, rtol, atol, options)
     snapshots: list[Snapshot] = []
     for stage in pass_stages(source, passes_of(pipeline)):
         snapshots.append(_snapshot(stage, comparison, target))
