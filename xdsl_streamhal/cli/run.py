@@ -60,7 +60,7 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
 def _outputs(args: argparse.Namespace, program: Program, name: str, inputs: list[Any]) -> list[Any]:
     if not args.dump_dispatches:
         return program.outputs(name, *inputs)
-    from xdsl_streamhal.validation.dispatch_dumps import dump_dispatches
+    from xdsl_streamhal.validation.dispatches import dump_dispatches
 
     dumps = dump_dispatches(program, name, inputs, args.dump_dispatches)
     print(

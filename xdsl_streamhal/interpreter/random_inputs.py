@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
-from xdsl.dialects.builtin import TensorType
+from xdsl.dialects.builtin import DictionaryAttr, StringAttr, TensorType
 from xdsl.ir import IRNode, Operation
 
 from xdsl_streamhal.diagnostics import CallError, error_at
-from xdsl_streamhal.interpreter.elements import Array, Element
+from xdsl_streamhal.interpreter.elements import Array, Element, element_named
 from xdsl_streamhal.interpreter.signatures import Port, Signature
 
 DYNAMIC_SIZE = 5
@@ -22,6 +23,8 @@ DYNAMIC_SIZE = 5
 
 _SMALL = range(1, 4)
 """Safe as divisors, and as indices into all but the shortest tables."""
+
+_DECLARED_INPUT = re.compile(r"%[^:]+: (?:tensor<((?:[\d?]+x)*)(\w+(?:<\w+>)?))?")
 
 _Shape = Sequence[int]
 
@@ -92,6 +95,21 @@ class Draw:
         return ":".join(parts).rstrip(":").removesuffix(":unit")
 
 
+def ports_to_make_up(signature: Signature, given: Sequence[Any]) -> list[Port]:
+    """IREE checks no argument that is unused or only handed back. Its declaration of the function has the type."""
+    reflection = signature.function.attributes.get("iree.reflection")
+    declaration = reflection.data.get("iree.abi.declaration") if isinstance(reflection, DictionaryAttr) else None
+    declared = (
+        _DECLARED_INPUT.findall(declaration.data.partition("->")[0]) if isinstance(declaration, StringAttr) else []
+    )
+    ports = list(signature.inputs)
+    for index, (port, (sizes, element)) in enumerate(zip(ports, declared, strict=False)):
+        if port.shape is None:
+            shape = tuple(None if size == "?" else int(size) for size in sizes.split("x")[:-1])
+            ports[index] = replace(port, shape=shape, element=element_named(element))
+    return ports[len(given) :]
+
+
 def dynamic_axes(port: Port) -> list[int]:
     """The dimensions whose size a draw chooses."""
     return [] if port.example_shape else [axis for axis, size in enumerate(port.shape or ()) if size is None]
@@ -131,12 +149,9 @@ def with_random_inputs(signature: Signature, given: Sequence[Any], draw: Draw) -
             return INTEGERS[name](random, shape, bits)
         return random.choice(small(), shape) if name == "small" else random.integers(0, int(name), shape)
 
-    for port in signature.inputs[len(given) :]:
+    for port in ports_to_make_up(signature, given):
         element = port.element
         if element is None or port.shape is None:
-            if not signature.function.regions[0].blocks[0].args[signature.arguments.index(port)].uses:
-                inputs.append(np.zeros(1, np.float32))
-                continue
             message = f"cannot make up {port.name} of @{signature.name}: nothing states its shape and type"
             raise CallError(error_at(signature.function, message))
         shape = port.example_shape or [next(sizes) if size is None else size for size in port.shape]

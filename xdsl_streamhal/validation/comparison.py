@@ -213,10 +213,10 @@ class Comparison:
         if [each.name for each in before] != [each.name for each in after]:
             return []
         for position, (old, new) in enumerate(zip(before, after, strict=True)):
-            for (_, expected), (store, actual) in zip(old.stores, new.stores, strict=False):
-                if found := difference(actual, expected, tolerance_for(expected, self.rtol, self.atol)):
+            for expected, store in zip((each.values for each in old.stores), new.stores, strict=False):
+                if found := difference(store.values, expected, tolerance_for(expected, self.rtol, self.atol)):
                     message = f"the first dispatch that differs is number {position}, @{new.name}"
-                    return [note_at(new.dispatch, message), note_at(store, f"in what it stores here, {found}")]
+                    return [note_at(new.dispatch, message), note_at(store.op, f"in what it stores here, {found}")]
         return []
 
     def _launches(self, module: ModuleOp, number: int) -> list[Launch]:
@@ -226,7 +226,12 @@ class Comparison:
             for call in (self.plan.calls[each] for each in self._history(module, number)):
                 launches.clear()
                 inputs = copy.deepcopy(call.inputs)
-                record_launches(program, call.function, inputs, lambda each: launches.append(replace(each, loads=[])))
+                record_launches(
+                    program,
+                    call.function,
+                    inputs,
+                    lambda each: launches.append(replace(each, loads=[], overwritten=[])),
+                )
         return launches
 
     @property

@@ -19,6 +19,7 @@ from xdsl_streamhal.interpreter.random_inputs import (
     DYNAMIC_SIZE,
     Draw,
     dynamic_axes,
+    ports_to_make_up,
     takes_integers,
     with_random_inputs,
 )
@@ -106,7 +107,7 @@ class _Inputs:
 
     def __init__(self, scout: _Scout, signature: Signature, given: Sequence[Any], seed: int) -> None:
         self.scout, self.signature, self.given = scout, signature, given
-        self.ports = signature.inputs[len(given) :]
+        self.ports = ports_to_make_up(signature, given)
         self.axes = [(index, axis) for index, port in enumerate(self.ports) for axis in dynamic_axes(port)]
         self.integer_ports = list(filter(takes_integers, self.ports))
         self.plain = Draw(seed)

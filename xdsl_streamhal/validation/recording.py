@@ -3,19 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from xdsl.interpreter import Interpreter, PythonValues
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from xdsl_streamhal.analysis.symbols import symbol_name
-from xdsl_streamhal.interpreter.elements import Array
+from xdsl_streamhal.interpreter.buffers import Buffer, Window
+from xdsl_streamhal.interpreter.elements import Array, Element
+from xdsl_streamhal.interpreter.launching import Dispatch
 from xdsl_streamhal.interpreter.machine import Machine, is_kernel
+from xdsl_streamhal.interpreter.shapes import window_slice
 from xdsl_streamhal.interpreter.snapshots import LOADS, STORES
 from xdsl_streamhal.program import Program
 from xdsl_streamhal.validation.observations import listening
+
+
+@dataclass(frozen=True)
+class Access:
+    op: Operation
+    values: Array
+    whole: Window
+    """The subspan or memref that the op names."""
+    window: Window
+    """The part of it that the op reaches."""
+
+    @property
+    def element(self) -> Element:
+        return self.window.element
 
 
 @dataclass
@@ -23,8 +40,11 @@ class Launch:
     dispatch: Operation
     kernel: Operation
     arguments: PythonValues
-    loads: list[tuple[Operation, Array]] = field(default_factory=list)
-    stores: list[tuple[Operation, Array]] = field(default_factory=list)
+    workload: PythonValues
+    loads: list[Access] = field(default_factory=list)
+    stores: list[Access] = field(default_factory=list)
+    overwritten: list[tuple[Window, Array]] = field(default_factory=list)
+    """What the stores replaced, in order."""
 
     @property
     def name(self) -> str:
@@ -36,24 +56,37 @@ class _Recorder(Interpreter.Listener):
         self.machine = machine
         self.finished = finished
         self.launch: Launch | None = None
+        self.workload: PythonValues = ()
+
+    def _access(self, op: Operation, memory: SSAValue, tensor: SSAValue, values: Any) -> Access:
+        whole = self.machine.value_of(memory)
+        is_sliced = "static_offsets" in op.properties
+        window = window_slice(self.machine, op, whole, tensor.type) if is_sliced else whole
+        return Access(op, np.array(values), whole, window)
 
     def will_interpret_op(self, op: Operation, args: PythonValues) -> None:
         function, block = op.parent_op(), op.parent
         if function is None or block is None:
             return
+        if isinstance(op, Dispatch):
+            self.workload = self.machine.values_of(op.workload)
         if self.launch is None and op.prev_op is None and is_kernel(function) and self.machine.call_stack:
-            self.launch = Launch(self.machine.call_stack[-1], function, self.machine.values_of(block.args))
+            self.launch = Launch(
+                self.machine.call_stack[-1], function, self.machine.values_of(block.args), self.workload
+            )
         if self.launch is None:
             return
         if op.name in STORES and not op.results:
-            self.launch.stores.append((op, np.array(args[0])))
+            self.launch.stores.append(store := self._access(op, op.operands[1], op.operands[0], args[0]))
+            unwatched = replace(store.window, buffer=Buffer(store.window.buffer.data))
+            self.launch.overwritten.append((unwatched, np.array(unwatched.read())))
         elif function is self.launch.kernel and op.name.endswith(".return"):
             self.finished(self.launch)
             self.launch = None
 
     def did_interpret_op(self, op: Operation, results: PythonValues) -> None:
         if self.launch is not None and op.name in LOADS:
-            self.launch.loads.append((op, np.array(results[0])))
+            self.launch.loads.append(self._access(op, op.operands[0], op.results[0], results[0]))
 
 
 def record_launches(
