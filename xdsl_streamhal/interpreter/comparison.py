@@ -13,8 +13,8 @@ from xdsl_streamhal.interpreter.elements import Array, as_signless, describe, el
 class Tolerance:
     """Floats agree if `|actual - expected| <= atol + rtol * |expected|`, or both are NaN. Integers must be equal."""
 
-    rtol: float = 1e-4
-    atol: float = 1e-5
+    rtol: float
+    atol: float
 
 
 @dataclass(frozen=True)

@@ -158,9 +158,9 @@ class Comparison:
             message = f"@{call.function} has {seen.result_count} results instead of {expected.result_count}"
             raise _Finding(Status.SIGNATURE, error_at(function, message))
         # Bufferization shows more than the reference does: the final contents of arguments that have become memrefs.
-        for name, wanted in expected.promised.items():
+        for name, wanted in expected.owed_by(seen).items():
             if (actual := seen.shown.get(name)) is None:
-                yield error_at(function, f"{name} of @{call.function} is missing")
+                yield error_at(function, f"@{call.function} no longer has {name}")
             elif (element := element_of_dtype(actual.dtype)) != element_of_dtype(wanted.dtype):
                 types = describe(actual.shape, element), describe(wanted.shape, element_of_dtype(wanted.dtype))
                 message = f"{name} of @{call.function} is {' instead of '.join(types)}"

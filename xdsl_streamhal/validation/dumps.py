@@ -102,7 +102,7 @@ def folder_stages(folder: str | os.PathLike[str]) -> Iterator[Stage]:
 
 
 def _tree_files(root: Path) -> list[Path]:
-    """A file's name counts the passes so far on its op and on each around it. Nested passes end first."""
+    """A file's name counts the passes so far on its op and on each around it."""
     counts = {
         path: [int(each) for each in match[1].split("_")[:-1]]
         for path in sorted(root.rglob("*"))
@@ -111,13 +111,13 @@ def _tree_files(root: Path) -> list[Path]:
     whole_module = cache(lambda path: read_source(path).text)
     samples: dict[tuple[Path, tuple[int, ...]], Path] = {}
 
-    def order(path: Path) -> list[tuple[int, float]]:
+    def order(path: Path) -> list[tuple[int, int]]:
         """Passes run on one op after the other, so ops with the same count are ordered as in the module."""
         numbers, key = counts[path], []
         for depth, folder in zip(range(len(numbers) - 1, 0, -1), path.parents, strict=False):
             sample = samples.setdefault((folder.parent, tuple(numbers[:depth])), path)
             key.append((numbers[depth - 1], _position(folder.name, whole_module(sample))))
-        return [*reversed(key), (numbers[-1], float("inf"))]
+        return [*reversed(key), (numbers[-1], -1)]
 
     return sorted(counts, key=order)
 

@@ -15,6 +15,7 @@ from xdsl.ir import Operation
 
 from xdsl_streamhal.interpreter.elements import Array
 from xdsl_streamhal.interpreter.faults import Fault
+from xdsl_streamhal.interpreter.host_arrays import donate
 from xdsl_streamhal.interpreter.random_inputs import Draw
 from xdsl_streamhal.interpreter.signatures import Kind
 from xdsl_streamhal.program import Program
@@ -35,21 +36,24 @@ class Observation:
     """Arrays under the names by which a report knows them."""
 
     result_count: int
-    results: dict[str, Array] = field(default_factory=dict)
-    """What the function returned, and how its `check` ops ended."""
-    arguments: dict[str, Array] = field(default_factory=dict)
-    """The final contents of the arguments that are memory."""
-    untouched: set[str] = field(default_factory=set)
-    """The buffers among them that kept their contents. IREE may come to use these as scratch space."""
-
-    @property
-    def promised(self) -> dict[str, Array]:
-        """What another form of the program must show too."""
-        return self.results | {name: each for name, each in self.arguments.items() if name not in self.untouched}
+    values: dict[str, Array] = field(default_factory=dict)
+    """The results, how the `check` ops ended, and the final contents of memrefs and of storage."""
+    overwritten: dict[str, Array] = field(default_factory=dict)
+    """What the program left in inputs that are values, as a caller who donates them sees it."""
 
     @property
     def shown(self) -> dict[str, Array]:
-        return self.results | self.arguments
+        return self.values | self.overwritten
+
+    def owed_by(self, other: Observation) -> dict[str, Array]:
+        """What another form of the program must show too.
+
+        IREE uses inputs as scratch space in some phases only, so such writes count where both forms make them, or
+        where they are all that the function does.
+        """
+        return self.values | {
+            name: each for name, each in self.overwritten.items() if name in other.shown or not self.values
+        }
 
 
 def has_state(module: ModuleOp) -> bool:
@@ -68,22 +72,26 @@ def _named(name: str, value: Any) -> Iterator[tuple[str, Array]]:
 
 def observe(program: Program, call: Call) -> Observation:
     signature, inputs = program.signature(call.function), copy.deepcopy(call.inputs)
+    passed = [
+        donate(each) if port.is_written and not port.is_storage else each
+        for port, each in zip(signature.inputs, inputs, strict=False)
+    ]
     checks = program.target.machine.check_results
     earlier_checks = len(checks)
-    outputs = iter(program.outputs(call.function, *inputs))
+    outputs = iter(program.outputs(call.function, *passed, *inputs[len(passed) :]))
     seen = Observation(sum(port.kind.is_data for port in signature.results))
     for index in range(seen.result_count):
-        seen.results.update(_named(f"output {index}", next(outputs)))
+        seen.values.update(_named(f"output {index}", next(outputs)))
     if len(checks) > earlier_checks:
-        seen.results["the number of failed checks"] = np.asarray(sum(map(bool, checks[earlier_checks:])))
+        seen.values["the number of failed checks"] = np.asarray(sum(map(bool, checks[earlier_checks:])))
     for index, (port, before, after) in enumerate(zip(signature.inputs, call.inputs, inputs, strict=True)):
-        name = f"argument {index} after the call"
+        name = f"written argument {index}"
         if port.kind is Kind.MEMORY:
-            seen.arguments[name] = np.asarray(next(outputs))
-        elif isinstance(after, np.ndarray):
-            seen.arguments[name] = after
-            if after.tobytes() == before.tobytes():
-                seen.untouched.add(name)
+            seen.values[name] = np.asarray(next(outputs))
+        elif isinstance(after, np.ndarray) and port.is_storage:
+            seen.values[name] = after
+        elif isinstance(after, np.ndarray) and port.is_written and after.tobytes() != before.tobytes():
+            seen.overwritten[name] = after
     return seen
 
 

@@ -241,7 +241,7 @@ class _Inputs:
     def _histories(self) -> dict[str, list[Array]]:
         histories = defaultdict(list)
         for trial in self.trials:
-            for name, values in trial.seen.promised.items():
+            for name, values in trial.seen.shown.items():
                 histories[name].append(values)
         return histories
 
@@ -252,11 +252,11 @@ class _Inputs:
         """The outputs whose finite values never changed, although the inputs did."""
         return [name for name, history in self._histories().items() if self.ports and _are_constant(history)]
 
-    def blind_spots(self) -> Iterator[str]:
+    def blind_spots(self, is_state_seen: bool) -> Iterator[str]:
         name, nan = self.signature.name, self.only_nan()
         yield from (f"{each} of @{name}, which was always NaN" for each in nan)
         if not (outputs := self._histories()):
-            yield f"@{name}, which gives nothing to compare"
+            yield from [f"@{name}, which gives nothing to compare"] * (not is_state_seen)
         elif not nan and set(self.constant()) == set(outputs):
             yield f"other results of @{name} than the one that every input gave"
 
@@ -326,5 +326,5 @@ def plan_calls(load: Callable[[], Program], function: str | None, given: Sequenc
     for trial in scout.kept:
         work = trial.meter.ops + trial.meter.elements
         plan.work[trial.call.function] = max(plan.work[trial.call.function], work)
-    plan.unchecked += [spot for each in functions for spot in each.blind_spots()]
+    plan.unchecked += [spot for each in functions for spot in each.blind_spots(scout.has_state and plan.shows_anything)]
     return plan

@@ -48,7 +48,7 @@ def _finite_median(values: Array) -> float:
 
 
 def _magnitudes(values: Array) -> Array:
-    return abs(values.astype(np.complex128 if values.dtype.kind == "c" else np.float64))
+    return np.abs(values.astype(np.complex128 if values.dtype.kind == "c" else np.float64))
 
 
 def typical_size(values: Array) -> float:

@@ -1,12 +1,14 @@
 """`validate` against passes that are wrong on purpose."""
 
+import re
 import shlex
 import subprocess
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
-from support.oracle import NATIVE, dump, needs_iree, run_in_iree
+from support.oracle import NATIVE, needs_iree, tool
 from support.programs import SAMPLES
 from support.streams import copy, dispatch, execute, line_of, program, wait
 from xdsl.dialects import arith
@@ -16,6 +18,7 @@ from xdsl.passes import ModulePass
 import xdsl_streamhal as sh
 from xdsl_streamhal.cli import main
 from xdsl_streamhal.dialects import stream
+from xdsl_streamhal.validation.search import stages_of
 
 FIRST = execute("%a", dispatch("negate", "ro x", "wo t"), copy("x", "t", 4, 0, 4))
 PROGRAM = program(FIRST + execute("%b", dispatch("subtract", "ro x", "ro t", "wo r"), awaits="%a") + wait("%b"))
@@ -138,20 +141,30 @@ def test_a_log_of_iree():
 
 
 @needs_iree
-@pytest.mark.parametrize("pipeline", ["", "stream-to-hal-inline"])
-@pytest.mark.parametrize("name", ["dynamic_transpose_slice", "update_keeps_original", "scatter_max"])
-def test_dumped_dispatches_give_their_outputs_in_iree(name, pipeline, tmp_path):
-    (source := tmp_path / "program.mlir").write_text(dump(SAMPLES[name].source))
-    words = []
-    for index, array in enumerate(SAMPLES[name].inputs()):
-        np.save(tmp_path / f"{index}.npy", array)
-        words.append(f"--input=@{tmp_path / f'{index}.npy'}")
-    assert main(["run", str(source), "-p", pipeline, *words, f"--dump-dispatches={tmp_path / 'dumps'}"]) == 0
-    folders = list((tmp_path / "dumps").iterdir())
-    assert len(folders) == source.read_text().count("stream.executable.export")
-    for folder in folders:
-        inputs, outputs = (
-            [np.load(path) for path in sorted(folder.glob(f"{role}*.npy"))] for role in ("input", "output")
-        )
-        for theirs, ours in zip(run_in_iree((folder / "main.mlir").read_text(), inputs), outputs, strict=True):
-            np.testing.assert_allclose(ours, theirs, rtol=1e-5)
+def test_the_folders_of_iree(tmp_path):
+    source = SAMPLES["gelu"].source
+    tree = ["--mlir-print-ir-after-all", "--mlir-print-ir-module-scope", "--mlir-disable-threading"]
+    flags = ["--compile-to=stream", *tree]
+    log = subprocess.run(["iree-compile", "-", *NATIVE, *flags], input=source, capture_output=True, text=True).stderr
+    tool("iree-compile", source, *NATIVE, *flags, f"--mlir-print-ir-tree-dir={tmp_path / 'tree'}")
+    tool("iree-compile", source, *NATIVE, f"--dump-compilation-phases-to={tmp_path / 'phases'}")
+    in_order = [Path(each.label).read_text().partition("\n")[0] for each in stages_of(tmp_path / "tree")]
+    assert in_order == re.findall(r"^// -----// IR Dump .*", log, re.MULTILINE)
+
+    assert sh.validate(tmp_path / "phases")
+    (stream,) = (tmp_path / "phases").glob("*.stream.mlir")
+    stream.write_text(stream.read_text().replace("math.tanh", "math.sin"))
+    assert sh.validate(tmp_path / "phases").culprit.label == str(stream)
+
+
+@needs_iree
+def test_a_log_with_elided_constants_says_so():
+    source = """func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+      %c = arith.constant dense<[1.0, 2.0, 3.0, 4.0]> : tensor<4xf32>
+      %r = arith.addf %x, %c : tensor<4xf32>
+      return %r : tensor<4xf32>
+    }"""
+    flags = ["--mlir-print-ir-after-all", "--mlir-print-ir-module-scope", "--mlir-disable-threading"]
+    command = ["iree-compile", "-", *NATIVE, "--compile-to=stream", "--mlir-elide-elementsattrs-if-larger=2", *flags]
+    report = sh.validate(subprocess.run(command, input=source, capture_output=True, text=True, check=True).stderr)
+    assert not report and "elided constants" in report.verdict

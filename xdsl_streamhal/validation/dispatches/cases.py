@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from xdsl_streamhal.diagnostics import StreamHalError
 from xdsl_streamhal.interpreter.elements import Array, Element, describe, element_named, element_of_dtype
@@ -39,11 +40,16 @@ class Case:
     outputs: Sequence[Array]
 
     def write(self, folder: Path) -> None:
-        flags, files = ["--function=main"], {folder / "main.mlir": lambda file: file.write(self.text.encode())}
+        flags = ["--function=main"]
+        files: dict[Path, Callable[[IO[bytes]], object]] = {
+            folder / "main.mlir": lambda file: file.write(self.text.encode())
+        }
         for role, flag, arrays in (("input", "input", self.inputs), ("output", "expected_output", self.outputs)):
             for index, array in enumerate(arrays):
                 element = element_of_dtype(array.dtype)
-                is_raw = element is not None and element.name in _IN_RAW_FILES
+                # The integers of an `.npy` file have a sign, so they never match a result's signless ones.
+                is_integer_result = role == "output" and array.dtype.kind == "i"
+                is_raw = is_integer_result or (element is not None and element.name in _IN_RAW_FILES)
                 name = f"{role}{index}.{'bin' if is_raw else 'npy'}"
                 flags.append(f"--{flag}={f'{describe(array.shape, element)}=' * is_raw}@{name}")
                 files[folder / name] = (

@@ -9,7 +9,7 @@ import itertools
 from dataclasses import dataclass, replace
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
+from xdsl.dialects.builtin import NoneAttr, SymbolRefAttr, TensorType
 
 from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.dialects import stream
@@ -115,7 +115,8 @@ def on_buffers(launch: Launch) -> Case:
     executable = (launch.kernel.parent_op() or launch.kernel).parent_op()
     if not isinstance(executable, stream.ExecutableOp):
         raise NotSelfContained("its bindings overlap, which only a program from before the lowering can say")
-    if any("encoding" in str(each.op.operand_types) for each in launch.loads + launch.stores):
+    tensors = [each.op.results[0] for each in launch.loads] + [each.op.operands[0] for each in launch.stores]
+    if any(isinstance(each.type, TensorType) and each.type.encoding != NoneAttr() for each in tensors):
         raise NotSelfContained("its bindings overlap and hold encoded tensors")
     allocations, lines, numbers = _allocations(launch), list[str](), set[int]()
 
@@ -162,7 +163,7 @@ def on_buffers(launch: Launch) -> Case:
     views = ", ".join(["!hal.buffer_view"] * len(outputs))
     arguments = ", ".join(f"%in{number}: !hal.buffer_view" for number in range(len(types)))
     text = [
-        str(ModuleOp([executable.clone()]).body.block.first_op),
+        str(executable),
         f"util.func public @main({arguments}) -> ({views}) attributes {{iree.abi.stub}} {{",
         *(f"%c{number} = arith.constant {number} : index" for number in sorted(numbers)),
         *lines,
