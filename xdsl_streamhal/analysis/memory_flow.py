@@ -165,7 +165,7 @@ class MemoryFlow:
         if name in _RENAMINGS:
             return None if getattr(op, "consume", None) else [*map(Step, op.results)]
         if part := _PARTS.get(name) or _COPIED_PARTS.get(name):
-            offset, length = getattr(op, part[0]), getattr(op, part[1]) if part[1] else None
+            offset, length = (None if field is None else getattr(op, field) for field in part)
             return [Step(each, offset, length, is_copy=name in _COPIED_PARTS) for each in op.results]
         if name in _COPIES:
             return [Step(op.target, op.source_offset, op.length, op.target_offset, True)] if index == 0 else None

@@ -13,7 +13,7 @@ import numpy as np
 
 from xdsl_streamhal.diagnostics import CallError, Diagnostic, Place
 from xdsl_streamhal.interpreter.elements import Array, Element, as_signless
-from xdsl_streamhal.interpreter.host_arrays import with_own_dtype
+from xdsl_streamhal.interpreter.host_arrays import for_caller, with_own_dtype
 from xdsl_streamhal.interpreter.notation import parse_type, parse_value
 
 IGNORED = ("(ignored)", "(null)")
@@ -99,7 +99,7 @@ class _Files:
                 raise ValueError(f"it has {start + size} bytes instead of {start + data.size}")
             if file.seekable():
                 self._raw_ends[text[1:]] = max(self._raw_ends.get(text[1:], 0), file.tell())
-        return element.decode(data, count).view(element.caller_dtype).reshape(shape)
+        return for_caller(element.decode(data, count), element).reshape(shape)
 
     def check_all_used(self) -> None:
         """Bytes that are left over mean another type or shape than the one that was named."""

@@ -23,7 +23,7 @@ from xdsl_streamhal.interpreter.callers_memory import (
     isolated_inputs,
 )
 from xdsl_streamhal.interpreter.elements import Array, as_signless, describe, element_of_dtype
-from xdsl_streamhal.interpreter.host_arrays import Donation, host_array
+from xdsl_streamhal.interpreter.host_arrays import Donation, for_caller, host_array
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.notation import exact_scalar
 from xdsl_streamhal.interpreter.signatures import Kind, Port, Signature, function_type, port_of_type
@@ -143,9 +143,10 @@ def _to_output(value: Any, port: Port, taken: set[Owner] | None) -> Any:
     if isinstance(value, Buffer):
         owner, array = value.owner, value.read_bytes() if taken is not None else value.lend()
     elif isinstance(value, Window):
-        owner, array = value.buffer.owner, value.read().view(value.element.caller_dtype)
+        owner, array = value.buffer.owner, for_caller(value.read(), value.element)
     else:
-        owned = np.array(value, order="C").view(port.element.caller_dtype if port.element else value.dtype)
+        owned = np.array(value, order="C")
+        owned = for_caller(owned, port.element) if port.element else owned
         return owned if port.kind is Kind.TENSOR else owned[()]
     if taken is None:
         return array

@@ -112,6 +112,11 @@ def _narrow_array(value: Any) -> Array | None:
     return with_own_dtype(element.decode(data, math.prod(shape)).reshape(shape), element)
 
 
+def for_caller(array: Array, element: Element) -> Array:
+    """Elements in the dtype that callers get. An unsigned one is not sign-extended there."""
+    return np.asarray(element.unsigned(array)) if element.caller_dtype != element.dtype else array
+
+
 def with_own_dtype(array: Array, element: Element) -> Array:
     """Integers that are packed in memory get the dtype that names their width."""
     if element.kind != "integer" or not element.is_packed:

@@ -13,6 +13,7 @@ import numpy as np
 
 from xdsl_streamhal.interpreter.buffers import MAX_ALLOCATION_BYTES, Window
 from xdsl_streamhal.interpreter.elements import Array, Element, describe, element_named, element_of_dtype
+from xdsl_streamhal.interpreter.host_arrays import for_caller
 
 MAX_PRINTED_ELEMENTS = 1024
 """As in `iree-run-module`."""
@@ -51,7 +52,7 @@ def _format_number(number: Any) -> str:
 
 
 def print_trace(key: str, windows: Sequence[Window], file: IO[str] | None) -> None:
-    arrays = [format_array(window.read().view(window.element.caller_dtype), window.element) for window in windows]
+    arrays = [format_array(for_caller(window.read(), window.element), window.element) for window in windows]
     print(f"=== {key} ===", *arrays, "", sep="\n", file=file or sys.stderr)
 
 
@@ -90,7 +91,7 @@ def parse_value(text: str) -> Array | int | float | complex:
     numbers = [_parse_number(word) for word in _words(contents, element)] or [0]
     if len(numbers) not in (1, math.prod(shape)):
         raise ValueError(f"{describe(shape, element)} needs 1 or {math.prod(shape)} values, but has {len(numbers)}")
-    values = np.array([exact_scalar(number, element) for number in numbers]).view(element.caller_dtype)
+    values = for_caller(np.array([exact_scalar(number, element) for number in numbers]), element)
     return np.full(shape, values[0]) if len(numbers) == 1 else values.reshape(shape)
 
 

@@ -87,6 +87,12 @@ def test_packed_elements_start_at_the_low_bits(tmp_path_factory, bits, data):
     assert read_values("--input", [f"{len(values)}xi{bits}=@{path}"])[0].astype(int).tolist() == values
 
 
+def test_unsigned_packed_elements(run):
+    Path("x.bin").write_bytes(b"\x8f")
+    flags = ["--input=2xui4=@x.bin", "--expected_output=2xui4=15 8", "--output=-"]
+    assert "2xui4=15 8\n" in run(identity("2xui4"), *flags)[1]
+
+
 @pytest.mark.parametrize("size", [7, 16])
 def test_a_raw_file_of_another_size(run, size):
     Path("x.bin").write_bytes(bytes(size))
