@@ -99,3 +99,4 @@ def test_two_bindings_of_one_buffer_stay_one_buffer(tmp_path, monkeypatch):
     assert np.load(only_input).view(np.float32).tolist() == [1, 2, 3, 4]
     assert np.load(folder / "output0.npy").tolist() == [-1, -2, -3, -4]
     assert passes_in_both(folder, monkeypatch)
+    assert "stream.cmd.copy" not in dump((folder / "main.mlir").read_text())

@@ -149,7 +149,10 @@ def test_the_folders_of_iree(tmp_path):
     tool("iree-compile", source, *NATIVE, *flags, f"--mlir-print-ir-tree-dir={tmp_path / 'tree'}")
     tool("iree-compile", source, *NATIVE, f"--dump-compilation-phases-to={tmp_path / 'phases'}")
     in_order = [Path(each.label).read_text().partition("\n")[0] for each in stages_of(tmp_path / "tree")]
-    assert in_order == re.findall(r"^// -----// IR Dump .*", log, re.MULTILINE)
+    # Only the inliner visits functions in another order than the module's.
+    after_inlining = log[log.rindex("// -----// IR Dump After InlinerPass") :]
+    headers = re.findall(r"^// -----// IR Dump .*", after_inlining, re.MULTILINE)
+    assert len(headers) > 100 and in_order[-len(headers) :] == headers
 
     assert sh.validate(tmp_path / "phases")
     (stream,) = (tmp_path / "phases").glob("*.stream.mlir")

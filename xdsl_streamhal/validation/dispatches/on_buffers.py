@@ -6,10 +6,12 @@ Tensors are values, so a function on them cannot say that a store reaches what a
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from xdsl.dialects.builtin import NoneAttr, SymbolRefAttr, TensorType
+from xdsl.ir import BlockArgument
 
 from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.dialects import stream
@@ -110,6 +112,71 @@ def _final_contents(whole: Window) -> Array:
     return data.view(whole.element.dtype).reshape(whole.shape) if is_typed else data.view(np.int8)
 
 
+class _HostCode:
+    """The body of `@main`, as text. It is in the async phase, the latest that `iree-compile` takes as its input."""
+
+    def __init__(self, launch: Launch) -> None:
+        self.launch, self.allocations = launch, _allocations(launch)
+        self.lines: list[str] = []
+        self.numbers: set[int] = set()
+
+    def index(self, number: int) -> str:
+        self.numbers.add(int(number))
+        return f"%c{number}"
+
+    def resource(self, size: int) -> str:
+        return f"!stream.resource<external>{{{self.index(size)}}}"
+
+    def operand(self, parameter: BlockArgument) -> tuple[str, str]:
+        """Each binding imports its allocation anew, behind a barrier, or else IREE would copy it to keep it a value."""
+        name, value = f"%a{parameter.index}", self.launch.arguments[parameter.index]
+        if not isinstance(value, Buffer):
+            self.lines.append(f"{name} = arith.constant {constant_for(parameter, value).value}")
+            return name, str(parameter.type)
+        number, offset, length = _locate(self.allocations, value)
+        size = len(self.allocations[number])
+        self.lines += [
+            f"{name}_view = util.optimization_barrier %in{number} : !hal.buffer_view",
+            f"{name} = stream.tensor.import consume {name}_view : !hal.buffer_view"
+            f" -> tensor<{size}xi8> in {self.resource(size)}",
+        ]
+        extent = f"{self.index(offset)} to {self.index(offset + length)} for {self.index(length)}"
+        return f"{name}[{extent}]", self.resource(size)
+
+    def dispatch(self, entry: SymbolRefAttr, written: Sequence[int]) -> None:
+        operands = [self.operand(each) for each in self.launch.kernel.regions[0].block.args]
+        names, types = (", ".join(each) for each in zip(*operands, strict=True))
+        workload = f"[{', '.join(map(self.index, self.launch.workload))}]" * bool(self.launch.workload)
+        results = ", ".join(f"%a{each}{operands[each][1].partition('>')[2]}" for each in written)
+        self.lines.append(
+            f"%r:{len(written)} = stream.async.dispatch {entry}{workload}({names}) : ({types}) -> ({results})"
+        )
+
+    def export(self, name: str, result: int, whole: Window, contents: Array) -> None:
+        number, offset, length = _locate(self.allocations, whole)
+        source, part = self.resource(len(self.allocations[number])), self.resource(length)
+        tensor = f"tensor<{describe(contents.shape, element_of_dtype(contents.dtype))}>"
+        self.lines += [
+            f"{name}_part = stream.async.slice %r#{result}[{self.index(offset)} to {self.index(offset + length)}]"
+            f" : {source} -> {part}",
+            f"{name} = stream.tensor.export {name}_part : {tensor} in {part} -> !hal.buffer_view",
+        ]
+
+    def function(self, results: Sequence[str]) -> str:
+        arguments = ", ".join(f"%in{number}: !hal.buffer_view" for number in range(len(self.allocations)))
+        views = ", ".join(["!hal.buffer_view"] * len(results))
+        head = f"util.func public @main({arguments}) -> ({views}) attributes {{iree.abi.stub}} {{"
+        constants = (f"%c{number} = arith.constant {number} : index" for number in sorted(self.numbers))
+        return "\n".join([head, *constants, *self.lines, f"util.return {', '.join(results)} : {views} }}"])
+
+
+def _binding_of(store: Access) -> int:
+    subspan = store.op.operands[1].owner
+    if not isinstance(subspan, stream.BindingSubspanOp) or not isinstance(subspan.binding, BlockArgument):
+        raise NotSelfContained("it does not store straight to a binding")
+    return subspan.binding.index
+
+
 def on_buffers(launch: Launch) -> Case:
     """`@main` takes the bytes of each allocation, and returns each tensor that the kernel stores to."""
     executable = (launch.kernel.parent_op() or launch.kernel).parent_op()
@@ -118,55 +185,13 @@ def on_buffers(launch: Launch) -> Case:
     tensors = [each.op.results[0] for each in launch.loads] + [each.op.operands[0] for each in launch.stores]
     if any(isinstance(each.type, TensorType) and each.type.encoding != NoneAttr() for each in tensors):
         raise NotSelfContained("its bindings overlap and hold encoded tensors")
-    allocations, lines, numbers = _allocations(launch), list[str](), set[int]()
-
-    def index(number: int) -> str:
-        numbers.add(int(number))
-        return f"%c{number}"
-
-    def resource(size: int) -> str:
-        return f"!stream.resource<external>{{{index(size)}}}"
-
-    types = [resource(len(each)) for each in allocations]
-    for number, each in enumerate(allocations):
-        tensor = f"tensor<{len(each)}xi8>"
-        lines.append(f"%m{number} = stream.tensor.import %in{number} : !hal.buffer_view -> {tensor} in {types[number]}")
-    parameters = zip(launch.kernel.regions[0].block.args, launch.arguments, strict=True)
-    uniforms = [constant_for(each, value) for each, value in parameters if not isinstance(value, Buffer)]
-    lines += [f"%u{number} = arith.constant {each.value}" for number, each in enumerate(uniforms)]
-    operands = ", ".join(f"%u{number}" for number in range(len(uniforms)))
-    operands = f"({operands} : {', '.join(str(each.result.type) for each in uniforms)})" if uniforms else ""
-    workload = f"[{', '.join(map(index, launch.workload))}]" if launch.workload else ""
-    ranges = []
-    for binding, (number, offset, length) in zip(_bindings(launch), placement(launch), strict=True):
-        is_written = any(_Span.of(binding).overlaps(_Span.of(each.window)) for each in launch.stores)
-        ranges.append(
-            f"{'rw' if is_written else 'ro'} %b{number}[{index(offset)} for {index(length)}] : {types[number]}"
-        )
-    export = next(
-        op for op in executable.walk() if isinstance(op, stream.ExecutableExportOp) and op.function() is launch.kernel
-    )
-    entry = SymbolRefAttr(symbol_name(executable), [symbol_name(export)])
-    captures = ", ".join(f"%m{number} as %b{number}: {type_}" for number, type_ in enumerate(types))
-    lines.append(f"%done = stream.cmd.execute with({captures}) {{")
-    lines.append(f"stream.cmd.dispatch {entry}{workload}{operands} {{ {', '.join(ranges)} }} }} => !stream.timepoint")
-    awaited = ", ".join(f"%m{number}" for number in range(len(types)))
-    lines.append(f"%r:{len(types)} = stream.timepoint.await %done => {awaited} : {', '.join(types)}")
-    stored = list({(_Span.of(each.whole), each.element): each.whole for each in launch.stores}.values())
-    outputs = list(map(_final_contents, stored))
-    for result, (whole, array) in enumerate(zip(stored, outputs, strict=True)):
-        number, offset, length = _locate(allocations, whole)
-        tensor, part = f"tensor<{describe(array.shape, element_of_dtype(array.dtype))}>", resource(length)
-        lines.append(f"%p{result} = stream.resource.subview %r#{number}[{index(offset)}] : {types[number]} -> {part}")
-        lines.append(f"%out{result} = stream.tensor.export %p{result} : {tensor} in {part} -> !hal.buffer_view")
-
-    views = ", ".join(["!hal.buffer_view"] * len(outputs))
-    arguments = ", ".join(f"%in{number}: !hal.buffer_view" for number in range(len(types)))
-    text = [
-        str(executable),
-        f"util.func public @main({arguments}) -> ({views}) attributes {{iree.abi.stub}} {{",
-        *(f"%c{number} = arith.constant {number} : index" for number in sorted(numbers)),
-        *lines,
-        f"util.return {', '.join(f'%out{result}' for result in range(len(outputs)))} : {views} }}",
-    ]
-    return Case(printed(parse("\n".join(text))), _initial_contents(launch, allocations), outputs)
+    exports = (op for op in executable.walk() if isinstance(op, stream.ExecutableExportOp))
+    export = next(op for op in exports if op.function() is launch.kernel)
+    stores = list({each.op.operands[1]: each for each in launch.stores}.values())
+    host, written = _HostCode(launch), sorted(set(map(_binding_of, stores)))
+    host.dispatch(SymbolRefAttr(symbol_name(executable), [symbol_name(export)]), written)
+    outputs = {f"%out{number}": _final_contents(each.whole) for number, each in enumerate(stores)}
+    for (name, contents), store in zip(outputs.items(), stores, strict=True):
+        host.export(name, written.index(_binding_of(store)), store.whole, contents)
+    text = printed(parse(f"{executable!s}\n{host.function(list(outputs))}"))
+    return Case(text, _initial_contents(launch, host.allocations), list(outputs.values()))
