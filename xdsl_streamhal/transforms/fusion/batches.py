@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 
 from xdsl.dialects import tensor
-from xdsl.dialects.builtin import FloatAttr
-from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, Region, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, OpResult, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from xdsl_streamhal.analysis.pointwise import cast_of, steps_of
@@ -89,7 +87,7 @@ class _Recipe:
                     continue
                 numbers.update({each: len(numbers) + each.index for each in op.results})
                 self.ops.append(op)
-                entries = {name: _exactly(each) for name, each in (op.properties | op.attributes).items()}
+                entries = op.properties | op.attributes
                 self.key.append((op.name, [numbers[each] for each in op.operands], op.result_types, entries))
         self.key.append(numbers[result])
 
@@ -114,11 +112,6 @@ def _as_input(value: SSAValue, region: fusion.RegionOp) -> Input | None:
         return Input(source, read)
     is_step = argument.has_one_use() and not is_scalar(source.type)
     return Input(source, Read((*read.steps, cast), read.broadcast)) if is_step else None
-
-
-def _exactly(attribute: Attribute) -> Hashable:
-    """Zeros of either sign are equal as numbers."""
-    return (attribute.type, attribute.value.data.hex()) if isinstance(attribute, FloatAttr) else attribute
 
 
 @dataclass

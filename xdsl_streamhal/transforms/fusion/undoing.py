@@ -53,7 +53,8 @@ def _emit_input(builder: Builder, input: fusion.Input, shape: Shape) -> SSAValue
 
 def _emit_constant(builder: Builder, op: arith.ConstantOp, type: TensorType[Any]) -> SSAValue:
     number: Attribute = op.value
-    if not isinstance(number, IntegerAttr | FloatAttr):
+    # Packing a NaN would lose its payload.
+    if not isinstance(number, IntegerAttr | FloatAttr) or number.value.data != number.value.data:
         scalar = builder.insert(retyped(op, [], op.result_types)).results[0]
         return builder.insert(tensor.SplatOp(scalar, [], type)).result
     return builder.insert(arith.ConstantOp(DenseIntOrFPElementsAttr.from_list(type, [number.value.data]))).result
