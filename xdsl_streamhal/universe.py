@@ -92,9 +92,9 @@ def _names_our_dialect(text: bytes) -> bool:
     return any(found[1] for found in re.finditer(pattern.encode(), text))
 
 
-def _get_input_stream(tool: CommandLineTool) -> tuple[IO[bytes], str]:
+def _get_input_stream(self: CommandLineTool) -> tuple[IO[bytes], str]:
     """Stock xDSL misreads some constants, so the mends cannot wait until the parser meets the first op of ours."""
-    stream, extension = _stock_get_input_stream(tool)
+    stream, extension = _stock_get_input_stream(self)
     with stream:
         text = stream.read()
     if _names_our_dialect(text):

@@ -135,14 +135,16 @@ def _from_python(function: Callable[[float], float]) -> Rule:
 
 
 def _on_sign(function: Callable[..., Value], on_bits: Callable[..., Value]) -> Rule:
-    """A NaN keeps its payload, which a 16-bit float would lose on its way through `f32`."""
+    """A NaN keeps its payload, which a narrow float would lose on its way through `f32`."""
     on_floats = _float(function)
 
     def rule(op: Operation, *operands: Value) -> Value:
         element = _result(op)
-        if element.bits != 16:
+        # These have no sign, or no negative zero.
+        if element.bits >= 32 or element.name.endswith(("FNU", "FNUZ")):
             return on_floats(op, *operands)
-        return element.from_bits(on_bits(*map(element.unsigned, operands)))
+        sign = 1 << element.bits - 1
+        return element.from_bits(on_bits(sign, *map(element.unsigned, operands)))
 
     return rule
 
@@ -308,7 +310,7 @@ RULES: dict[str, Rule] = {
     "arith.mulf": _float(np.multiply),
     "arith.divf": _float(np.divide),
     "arith.remf": _float(np.fmod),
-    "arith.negf": _on_sign(np.negative, lambda bits: bits ^ 0x8000),
+    "arith.negf": _on_sign(np.negative, lambda sign, bits: bits ^ sign),
     "arith.minimumf": _extremum(np.minimum, prefers_negative_zero=True),
     "arith.maximumf": _extremum(np.maximum, prefers_negative_zero=False),
     "arith.minnumf": _extremum(np.fmin, prefers_negative_zero=True),
@@ -337,7 +339,7 @@ RULES: dict[str, Rule] = {
     "arith.scaling_extf": lambda op, value, scale: to_float(widened(value) * _scale_factor(scale), _result(op)),
     "arith.scaling_truncf": lambda op, value, scale: _truncate_float(op, widened(value) / _scale_factor(scale)),
     **{f"math.{name}": _float(function) for name, function in _TRANSCENDENTAL.items()},
-    "math.absf": _on_sign(np.abs, lambda bits: bits & 0x7FFF),
+    "math.absf": _on_sign(np.abs, lambda sign, bits: bits & sign - 1),
     "math.acos": _float(np.arccos),
     "math.acosh": _float(np.arccosh),
     "math.asin": _float(np.arcsin),
@@ -348,7 +350,7 @@ RULES: dict[str, Rule] = {
     "math.cbrt": _float(np.cbrt),
     "math.ceil": _float(np.ceil),
     "math.clampf": _float(lambda value, low, high: np.maximum(np.minimum(value, high), low)),
-    "math.copysign": _on_sign(np.copysign, lambda bits, sign: bits & 0x7FFF | sign & 0x8000),
+    "math.copysign": _on_sign(np.copysign, lambda sign, bits, other: bits & sign - 1 | other & sign),
     "math.cosh": _float(np.cosh),
     "math.erf": _from_python(math.erf),
     "math.erfc": _from_python(math.erfc),

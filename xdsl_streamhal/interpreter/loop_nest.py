@@ -160,6 +160,8 @@ def accumulations_in(body: Block, input_count: int) -> list[_Accumulation] | Non
         is_accumulated = combiner is yielded.owner and yielded.has_one_use()
         if not combiner or not is_accumulated or combiner.name not in elementwise.REORDERABLE:
             return None
+        if "roundingmode" in combiner.properties and not elementwise.honours_rounding_mode(combiner):
+            return None
         found.append(_Accumulation(combiner, combiner.operands[combiner.operands[0] is argument]))
     return found
 

@@ -104,6 +104,17 @@ def test_every_nan_is_printed_as_it_was_read():
     assert as_iree_sees([printed(read(text)) for text in texts]) == as_iree_sees(texts)
 
 
+@pytest.mark.parametrize("element", ["f8E5M2", "f8E4M3", "f8E4M3FN"])
+def test_negation_changes_only_the_sign_bit(element):
+    main = sh.load(f"""func.func @main(%bits: tensor<256xi8>) -> tensor<256xi8> {{
+      %x = arith.bitcast %bits : tensor<256xi8> to tensor<256x{element}>
+      %y = arith.negf %x : tensor<256x{element}>
+      %r = arith.bitcast %y : tensor<256x{element}> to tensor<256xi8>
+      return %r : tensor<256xi8>
+    }}""").main
+    assert bits(main(np.arange(256).astype(np.int8))) == [each ^ 0x80 for each in range(256)]
+
+
 def test_a_complex_constant_keeps_its_nan():
     main = sh.load("""func.func @main() -> i64 {
       %c = complex.constant [0x7FA00001 : f32, 0xFFFFFFFF : f32] : complex<f32>

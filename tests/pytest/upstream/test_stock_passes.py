@@ -88,6 +88,28 @@ def test_a_rounding_mode_survives(pipeline):
     assert sh.printed(sh.transform(source, pipeline)).count("upward") == 3
 
 
+def test_a_reduction_does_not_ignore_its_rounding_mode():
+    main = sh.load("""func.func @main(%x: tensor<2xf32>, %start: tensor<f32>) -> tensor<f32> {
+      %r = linalg.reduce ins(%x : tensor<2xf32>) outs(%start : tensor<f32>) dimensions = [0] (%a: f32, %b: f32) {
+        %sum = arith.addf %a, %b upward : f32
+        linalg.yield %sum : f32
+      }
+      return %r : tensor<f32>
+    }""").main
+    with pytest.raises(sh.StreamHalError, match="rounding mode"):
+        main(np.float32([1, 1e-30]), np.zeros((), np.float32))
+
+
+@pytest.mark.parametrize(("element", "x"), [("i1", np.array([True, False])), ("complex<f32>", np.complex64([1, 2j]))])
+def test_linalg_add_on_booleans_and_complex_numbers(element, x):
+    type = f"tensor<2x{element}>"
+    source = f"""func.func @main(%x: {type}) -> {type} {{
+      %r = linalg.add ins(%x, %x : {type}, {type}) outs(%x : {type}) -> {type}
+      return %r : {type}
+    }}"""
+    np.testing.assert_array_equal(sh.load(sh.printed(sh.parse(source))).main(x), x + x)
+
+
 def test_a_region_that_says_no_inline_stays():
     source = """func.func @main(%x: f32) -> f32 {
       %r = scf.execute_region -> f32 no_inline { scf.yield %x : f32 }

@@ -1,11 +1,11 @@
 """`linalg.elementwise`, and the ops of older releases that it replaces, such as `linalg.tanh`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr
+from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, ComplexType, i1
 from xdsl.dialects.linalg import ops
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.irdl import irdl_op_definition, prop_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -14,9 +14,10 @@ from xdsl.utils.exceptions import VerifyException
 from xdsl_streamhal.upstream.linalg.attributes import ElementwiseKindAttr
 from xdsl_streamhal.upstream.linalg.generic import check_results
 from xdsl_streamhal.upstream.linalg.named import TableOperation
-from xdsl_streamhal.upstream.linalg.scalars import ARITY
+from xdsl_streamhal.upstream.linalg.scalars import ARITY, Body
 from xdsl_streamhal.upstream.linalg.table import NamedOp, elementwise
-from xdsl_streamhal.upstream.patching import older_spelling, stricter_check
+from xdsl_streamhal.upstream.patching import classmethod_of, generic_when, older_spelling, stricter_check
+from xdsl_streamhal.upstream.syntax import element_type_of
 
 
 @irdl_op_definition
@@ -57,6 +58,26 @@ def _add_older_spelling(function: str) -> None:
 # xDSL's passes match its own classes for `add`, `mul` and a few more, so those ops keep their names.
 _KEPT = (ops.AddOp, ops.SubOp, ops.MulOp, ops.MaxOp, ops.MinOp, ops.ExpOp, ops.LogOp, ops.SqrtOp, ops.SelectOp)
 stricter_check(ElementwiseOp, *_KEPT)(check_results)
+
+
+def _mend_body(op_type: Any, function: str) -> None:
+    """xDSL adds booleans modulo two where MLIR takes their `or`, and has no body for complex numbers."""
+    stock_body = op_type.get_hidden_region
+
+    @classmethod_of(op_type)
+    def get_hidden_region(cls: type, inputs: Sequence[SSAValue], outputs: Sequence[SSAValue]) -> Region:
+        if outputs and is_special(outputs[0].type):
+            return Body([*inputs, *outputs]).finish(elementwise(function, 2).compute)
+        return stock_body(inputs, outputs)
+
+    def is_special(type: Attribute) -> bool:
+        return isinstance(element := element_type_of(type), ComplexType) or (element == i1 and function == "add")
+
+    generic_when(lambda op: any(map(is_special, op.operand_types)), op_type)
+
+
+for _op_type, _function in ((ops.AddOp, "add"), (ops.SubOp, "sub"), (ops.MulOp, "mul")):
+    _mend_body(_op_type, _function)
 
 for _function in (
     *("abs", "ceil", "floor", "negf", "reciprocal", "round", "rsqrt", "square", "tanh", "erf"),
