@@ -91,7 +91,8 @@ def read_dump(dump: Source, context: Context) -> ModuleOp:
         module = read_module(dump, context)
         upstream.verify(module)
     except IRError as error:
-        names = set(_OP_NAME.findall(dump.text))
+        # The keys of resources, such as `torch_tensor_4_torch.float32`, look like ops.
+        names = set(_OP_NAME.findall(dump.text.partition("{-#")[0]))
         is_foreign = any(name.partition(".")[0] not in RUNNABLE_DIALECTS for name in names)
         if (
             is_foreign

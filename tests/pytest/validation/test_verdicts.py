@@ -224,6 +224,12 @@ def test_broken_stages_fail_in_files_and_in_logs(old, new, status):
     assert sh.validate(dumps).culprit.status == sh.validate(log).culprit.status == status
 
 
+def test_the_name_of_a_resource_is_no_unknown_op():
+    weights = '{-#\ndialect_resources: { builtin: {\n  torch_tensor_1_torch.float32: "0x0400000000000000"\n} }\n#-}'
+    texts = [each + weights for each in (SHIFTED_LOG, SHIFTED_LOG.replace("subf", "subi"))]
+    assert sh.validate(texts).culprit.status == "invalid"
+
+
 def test_unknown_ops_are_skipped_and_blamed_as_a_range(tmp_path):
     texts = {"a": SHIFTED_LOG, "b": SHIFTED_LOG.replace("math.log", "toy.log"), "c": SHIFTED_LOG.replace("log", "exp")}
     for name, text in texts.items():
