@@ -24,6 +24,7 @@ from xdsl_streamhal.interpreter.random_inputs import (
     with_random_inputs,
 )
 from xdsl_streamhal.interpreter.signatures import Signature
+from xdsl_streamhal.interpreter.state import has_variables
 from xdsl_streamhal.program import Program
 from xdsl_streamhal.validation.observations import Call, Meter, Observation, has_state, listening, observe
 
@@ -211,7 +212,7 @@ class _Inputs:
 
     def vary(self, floats: str, integers: str) -> None:
         """Adds a call. While the reference faults, the draw falls back step by step towards the plain one."""
-        if not self.ports and len(self.trials) > 1:
+        if not self.ports and len(self.trials) > 1 and not has_variables(self.scout.program.module):
             return
         ports = range(len(self.integer_ports))
         safe = tuple(self._index_ranges.get(each, "near") for each in ports)

@@ -177,6 +177,19 @@ def test_state_that_a_later_call_sees(options):
     assert sh.validate([text, text], **options).verdict == "no difference: 2 stages agree"
 
 
+def test_state_that_goes_wrong_only_after_a_few_calls():
+    counter = "util.global private mutable @count = 0 : i32\n" + function(
+        "",
+        "i32",
+        "%r = util.global.load @count : i32",
+        "%one = arith.constant 1 : i32",
+        "%next = arith.addi %r, %one : i32",
+        "util.global.store %next, @count : i32",
+        "RETURN",
+    )
+    assert differ(counter, "addi", "ori")
+
+
 FILL = """
 util.func public @main(%storage: TYPE) {
   %c0 = arith.constant 0 : index
