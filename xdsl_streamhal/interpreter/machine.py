@@ -68,6 +68,9 @@ class Machine(Interpreter):
     longest_ordered_reduction = 0
     """Reductions of up to this many steps go in the order of their loops, even where another order is allowed."""
 
+    undefined_element = 0
+    """What new tensors and memrefs hold before the program has written to them."""
+
     def __init__(
         self,
         module: ModuleOp,
@@ -164,6 +167,9 @@ class Machine(Interpreter):
 
     def new_window(self, element: Element, shape: Sequence[int]) -> Window:
         return Window.dense(self.allocate(element.byte_length(math.prod(shape))), element, shape)
+
+    def undefined(self, element: Element, shape: Sequence[int]) -> Array:
+        return np.broadcast_to(element.scalar(self.undefined_element), shape)
 
     # Fences
 

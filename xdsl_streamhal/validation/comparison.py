@@ -27,6 +27,7 @@ from xdsl_streamhal.interpreter.elements import Array, describe, element_of_dtyp
 from xdsl_streamhal.interpreter.random_inputs import Draw
 from xdsl_streamhal.program import Program, program_of
 from xdsl_streamhal.targets import target_named
+from xdsl_streamhal.targets.base import Target
 from xdsl_streamhal.validation.observations import Call, Meter, Observation, has_state, listening, observe
 from xdsl_streamhal.validation.planning import Plan, plan_calls
 from xdsl_streamhal.validation.recording import Launch, record_launches
@@ -39,6 +40,8 @@ _LEAST_OPS = 200_000
 """A stage may take this many ops, and the above for each op and element of the reference, before it is endless."""
 _NOTABLE_SHARE = 0.25
 """Where rounding excuses a change of this share of the values, the verdict says so."""
+_UNDEFINED = 3
+"""What new memory holds. Zeros would hide a lost fill."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,7 @@ class Comparison:
     _expected: list[Observation] = field(default_factory=list, init=False)
     _has_state: bool = field(default=False, init=False)
     _reruns: dict[tuple[Rounding, int], Observation | None] = field(default_factory=dict, init=False)
+    _undefined: dict[tuple[ModuleOp, int], dict[str, Array]] = field(default_factory=dict, init=False)
 
     def judge(self, stage: Stage, targets: Sequence[str | None] = (None,)) -> Iterator[StageResult]:
         """Raises `CallError` if the first stage that could run does not take the call that was asked for."""
@@ -107,15 +111,44 @@ class Comparison:
         self.last_equal = run
         return status, ()
 
+    def _load(self, module: ModuleOp, target: str | type[Target], **options: Any) -> Program:
+        program = program_of(module, target, **self.options | options)
+        program.target.machine.undefined_element = _UNDEFINED
+        return program
+
     def _load_quietly(self, module: ModuleOp, rounding: Rounding | None = None) -> Program:
         target = target_named(_interpreter_for(module))
-        options = self.options | {"trace_output": io.StringIO()}
-        return program_of(module, rounding.target(target) if rounding else target, **options)
+        return self._load(module, rounding.target(target) if rounding else target, trace_output=io.StringIO())
+
+    def _undefined_in(self, module: ModuleOp, number: int, name: str) -> Array:
+        """Which elements of an output depend on memory that was never written."""
+        if (module, number) not in self._undefined:
+            zeroed = self._load_quietly(module)
+            zeroed.target.machine.undefined_element = 0
+            one, other = (self._replay(each, number) for each in (zeroed, self._load_quietly(module)))
+            self._undefined[module, number] = {
+                key: distance(each, other[key]) > 0
+                for key, each in one.items()
+                if key in other and each.shape == other[key].shape
+            }
+        return self._undefined[module, number].get(name, np.asarray(False))
+
+    def _replay(self, program: Program, number: int) -> dict[str, Array]:
+        """What a call shows on a program that has just been loaded. Nothing, if it faults."""
+        try:
+            *_, seen = (self._observe(program, self.plan.calls[each]) for each in self._history(program.module, number))
+        except ExecutionError:
+            return {}
+        return seen.shown
+
+    def _note_gap(self, number: int, name: str, where: str) -> None:
+        gap = f"{name} of @{self.plan.calls[number].function} {where}"
+        self.plan.unchecked += [gap] * (gap not in self.plan.unchecked)
 
     def _adopt(self, run: Run) -> Status:
         self.plan = Plan()
         self.plan = plan_calls(lambda: self._load_quietly(run.module), self.function, self.inputs, self.seed)
-        program, self._expected = program_of(run.module, run.target, **self.options), []
+        program, self._expected = self._load(run.module, run.target), []
         for number, call in enumerate(self.plan.calls):
             self.latest_call = number
             self._expected.append(observe(program, call))
@@ -125,7 +158,7 @@ class Comparison:
         return Status.REFERENCE
 
     def _compare(self, run: Run) -> Status:
-        program, obstacle = program_of(run.module, run.target, **self.options), None
+        program, obstacle = self._load(run.module, run.target), None
         for number, call in enumerate(self.plan.calls):
             self.latest_call = number
             try:
@@ -167,6 +200,8 @@ class Comparison:
                 raise _Finding(Status.SIGNATURE, error_at(function, message))
             elif found := self._beyond_rounding(number, name, actual, wanted):
                 yield error_at(function, f"{name} of @{call.function}: {found}", *self._where(number))
+                if self._undefined_in(program.module, number, name).any():
+                    yield note_at(None, f"it depends on memory that was never written: {_UNDEFINED} here, 0 in `run`")
 
     def _where(self, number: int) -> Iterator[Diagnostic]:
         if self.needs_earlier_calls:
@@ -178,16 +213,21 @@ class Comparison:
             return None
         tolerance, reruns = tolerance_for(expected, self.rtol, self.atol), []
         found = difference(actual, expected, tolerance)
-        if found is None or self.atol is not None or actual.shape != expected.shape:
+        if found is None or actual.shape != expected.shape:
+            return found
+        assert self.reference is not None
+        if (undefined := self._undefined_in(self.reference.module, number, name)).any():
+            self._note_gap(number, name, "where it depends on memory that was never written")
+            actual = np.where(undefined, expected, actual)
+            found = difference(actual, expected, tolerance)
+        if found is None or self.atol is not None:
             return found
         for rounding in ROUNDINGS:
             if (rerun := self._rerun(rounding, number)) and name in rerun.shown:
                 reruns.append(rerun.shown[name])
                 if (found := difference(actual, expected, tolerance, slack_for(expected, reruns))) is None:
                     if np.median(distance(actual, expected)) > _NOTABLE_SHARE * typical_size(expected):
-                        function = self.plan.calls[number].function
-                        gap = f"{name} of @{function} for some inputs, where rounding alone changes it widely"
-                        self.plan.unchecked += [gap] * (gap not in self.plan.unchecked)
+                        self._note_gap(number, name, "for some inputs, where rounding alone changes it widely")
                     break
         return found
 

@@ -212,6 +212,39 @@ def test_written_arguments(type_):
     assert sh.validate(text, "stream-to-hal-inline")
 
 
+@pytest.mark.parametrize(("type_", "zero"), [("f32", "0.0"), ("i32", "0"), ("i1", "0"), ("bf16", "0.0")])
+def test_a_lost_fill_differs_and_a_new_one_does_not(type_, zero):
+    long, short = f"tensor<10x{type_}>", f"tensor<8x{type_}>"
+    filled, empty = (
+        function(
+            f"%x: {short}",
+            long,
+            f"%e = {start} : {long}",
+            f"%r = tensor.insert_slice %x into %e[0][8][1] : {short} into {long}",
+            "RETURN",
+        )
+        for start in (f"arith.constant dense<{zero}>", "tensor.empty()")
+    )
+    lost, added = sh.validate([filled, empty]), sh.validate([empty, filled])
+    assert lost.culprit.status == "differs" and "never written" in repr(lost)
+    assert added and "never written" in added.verdict
+    assert differ(empty, "%e[0]", "%e[1]")
+
+
+def test_a_lost_store_of_zero_differs():
+    text = function(
+        "%x: f32",
+        "f32",
+        "%m = memref.alloc() : memref<f32>",
+        "%zero = arith.constant 0.0 : f32",
+        "memref.store %zero, %m[] : memref<f32>",
+        "%old = memref.load %m[] : memref<f32>",
+        "%r = arith.addf %old, %x : f32",
+        "RETURN",
+    )
+    assert differ(text, "memref.store", "// memref.store")
+
+
 def test_the_verdict_says_what_went_unchecked():
     nan = with_constant("f32", "0x7FC00000", "%r = arith.addf %x, %c")
     assert not sh.validate([nan, nan]) and "NaN" in sh.validate([nan, nan]).verdict

@@ -10,7 +10,7 @@ from xdsl.interpreter import InterpreterFunctions
 from xdsl.ir import Attribute
 
 from xdsl_streamhal.analysis.slices import static_shape
-from xdsl_streamhal.interpreter.buffers import Window, row_major_strides
+from xdsl_streamhal.interpreter.buffers import Buffer, Window, row_major_strides
 from xdsl_streamhal.interpreter.constants import value_of_attribute
 from xdsl_streamhal.interpreter.elements import Value, element_of
 from xdsl_streamhal.interpreter.faults import Fault
@@ -50,7 +50,11 @@ def _reshaped(window: Window, shape: list[int]) -> Window:
 @meanings
 class MemRefs(InterpreterFunctions):
     def allocate(self, machine: Machine, op: memref.AllocOp | memref.AllocaOp) -> Results:
-        return (machine.new_window(element_of(op.memref.type), shape_of(machine, op.memref.type, op.dynamic_sizes)),)
+        window = machine.new_window(element_of(op.memref.type), shape_of(machine, op.memref.type, op.dynamic_sizes))
+        if machine.undefined_element:
+            # Not a write of the program's, so a target that watches memory must not see it.
+            replace(window, buffer=Buffer(window.buffer.data)).write(machine.undefined(window.element, window.shape))
+        return (window,)
 
     def deallocate(self, machine: Machine, op: memref.DeallocOp) -> None:
         machine.deallocate(machine.value_of(op.memref).buffer)
@@ -129,7 +133,7 @@ class MemRefs(InterpreterFunctions):
     def allocate_tensor(self, machine: Machine, op: bufferization.AllocTensorOp) -> Results:
         if op.copy:
             return (machine.value_of(op.copy),)
-        return (np.zeros(shape_of(machine, op.tensor.type, op.dynamic_sizes), element_of(op.tensor.type).dtype),)
+        return (machine.undefined(element_of(op.tensor.type), shape_of(machine, op.tensor.type, op.dynamic_sizes)),)
 
     def materialize(self, machine: Machine, op: bufferization.MaterializeInDestinationOp) -> Results | None:
         source, destination = machine.value_of(op.source), machine.value_of(op.dest)

@@ -42,7 +42,7 @@ def _generate(machine: Machine, body: Region, shape: Sequence[int], dtype: np.dt
 class Tensors(InterpreterFunctions):
     def empty(self, machine: Machine, op: tensor.EmptyOp | ub.PoisonOp) -> Results:
         type_ = op.results[0].type
-        return (np.broadcast_to(np.zeros((), element_of(type_).dtype), shape_of(machine, type_, op.operands))[()],)
+        return (machine.undefined(element_of(type_), shape_of(machine, type_, op.operands))[()],)
 
     def splat(self, machine: Machine, op: tensor.SplatOp) -> Results:
         return (np.broadcast_to(machine.value_of(op.input), shape_of(machine, op.result.type, op.dynamicSizes)),)
