@@ -70,7 +70,7 @@ INTEGERS: dict[str, Callable[[Generator, _Shape, int], Array]] = {
 
 @dataclass(frozen=True)
 class Draw:
-    """How to make up one set of inputs. As text it is `SEED[:FLOATS[:INTEGERS,…[:SIZE,…]]]`."""
+    """How to make up one set of inputs. As text it is `SEED[:FLOATS[:INTEGERS,…[:SIZE,…[:THRESHOLD,…]]]]`."""
 
     seed: int = 0
     floats: str = "unit"
@@ -78,20 +78,29 @@ class Draw:
     """The range of each integer input, in turn."""
     sizes: tuple[int, ...] = ()
     """The size of each dynamic dimension, in turn."""
+    thresholds: tuple[int | float, ...] = ()
+    """Most integers are moved to or beside one of the integers here, and most floats to or around one of the floats."""
 
     @staticmethod
     def parse(text: str) -> Draw:
         """Raises ValueError for anything else."""
-        seed, floats, integers, sizes = text.split(":") + [""] * (3 - text.count(":"))
+        seed, floats, integers, sizes, thresholds = text.split(":") + [""] * (4 - text.count(":"))
         ranges = tuple(filter(None, integers.split(",")))
         draw = Draw(int(seed), floats or "unit", ranges, tuple(map(int, filter(None, sizes.split(",")))))
+        numbers = [
+            int(each) if each.lstrip("-").isdecimal() else float(each) for each in filter(None, thresholds.split(","))
+        ]
+        draw = replace(draw, thresholds=tuple(numbers))
         is_range = (each in (*INTEGERS, "small") or 0 < int(each) < 1 << 63 for each in ranges)
+        if not all(-(1 << 63) <= each < 1 << 63 for each in numbers):
+            raise ValueError(text)
         if min(0, draw.seed, *draw.sizes) < 0 or draw.floats not in FLOATS or not all(is_range):
             raise ValueError(text)
         return draw
 
     def __str__(self) -> str:
-        parts = [str(self.seed), self.floats, ",".join(self.integers), ",".join(map(str, self.sizes))]
+        lists = (",".join(map(str, each)) for each in (self.integers, self.sizes, self.thresholds))
+        parts = [str(self.seed), self.floats, *lists]
         return ":".join(parts).rstrip(":").removesuffix(":unit")
 
 
@@ -138,6 +147,18 @@ def _finite(values: Array, element: Element) -> Array:
         return np.where(np.isfinite(held), held, np.ones((), element.dtype))
 
 
+def _at_thresholds(values: Array, element: Element, draw: Draw, random: Generator) -> Array:
+    is_integer, shape = element.kind == "integer", np.shape(values)
+    thresholds = [each for each in draw.thresholds if isinstance(each, int) == is_integer]
+    if not thresholds or element.name in ("i1", "index"):
+        return values
+    chosen = random.choice(thresholds, shape)
+    around = (
+        chosen + random.choice((-1, 0, 0, 1), shape) if is_integer else chosen * random.choice((0.75, 1, 1.5, 4), shape)
+    )
+    return np.where(random.random(shape) < 0.75, around, values)
+
+
 def with_random_inputs(signature: Signature, given: Sequence[Any], draw: Draw) -> list[Any]:
     """The given inputs, and then random ones for the remaining arguments."""
     random, inputs = np.random.default_rng(draw.seed), list(given)
@@ -157,9 +178,9 @@ def with_random_inputs(signature: Signature, given: Sequence[Any], draw: Draw) -
         shape = port.example_shape or [next(sizes) if size is None else size for size in port.shape]
         if element.kind == "integer":
             values = integers(next(ranges) if takes_integers(port) else "2", shape, element.bits)
-            inputs.append(np.asarray(element.wrap(np.asarray(values))))
+            inputs.append(np.asarray(element.wrap(np.asarray(_at_thresholds(values, element, draw, random)))))
         else:
-            values = FLOATS[draw.floats](random, shape)
+            values = _at_thresholds(FLOATS[draw.floats](random, shape), element, draw, random)
             imaginary = 1j * FLOATS[draw.floats](random, shape) if element.kind == "complex" else 0
             inputs.append(_finite(values + imaginary, element))
     return inputs

@@ -27,6 +27,7 @@ from xdsl_streamhal.interpreter.signatures import Signature
 from xdsl_streamhal.interpreter.state import has_variables
 from xdsl_streamhal.program import Program
 from xdsl_streamhal.validation.observations import Call, Meter, Observation, has_state, listening, observe
+from xdsl_streamhal.validation.thresholds import thresholds_of
 
 _VARIATIONS = (
     ("unit", "whole"),
@@ -232,6 +233,12 @@ class _Inputs:
                 self.trials.append(self.scout.keep(trial))
                 return
 
+    def meet(self, thresholds: tuple[int | float, ...]) -> None:
+        """Adds calls with inputs at the thresholds, as far as the reference accepts them."""
+        for _ in range(self.variations // 2 if self.ports and thresholds else 0):
+            if trial := self._attempt(replace(self.plain, seed=next(self._seeds), thresholds=thresholds)):
+                self.trials.append(self.scout.keep(trial))
+
     @property
     def variations(self) -> int:
         """How many draws this function gets after its first."""
@@ -319,6 +326,9 @@ def plan_calls(load: Callable[[], Program], function: str | None, given: Sequenc
         for each in functions:
             if turn < each.variations:
                 each.vary(*variation)
+    thresholds = thresholds_of(program.module)
+    for each in functions:
+        each.meet(thresholds)
     for variation, each in itertools.product(_LAST_RESORTS, functions):
         if each.constant():
             each.vary(*variation)

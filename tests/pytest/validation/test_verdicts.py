@@ -1,6 +1,7 @@
 """`validate` tells apart programs that differ, and only those."""
 
 import shlex
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -29,6 +30,7 @@ def differ(text, old, new, **options):
 
 
 SHIFTED_LOG = with_constant("f32", "2.0", "%d = arith.subf %x, %c", "%r = math.log %d")
+TOKEN_TEST = function("%x: i32", "i1", "%c = arith.constant 50256 : i32", "%r = arith.cmpi eq, %x, %c : i32", "RETURN")
 LOOKUP = function(
     "%t: tensor<100xf32>, %i: tensor<16xi32>",
     "tensor<16xf32>",
@@ -66,6 +68,10 @@ PRODUCT = function(
         (with_constant("i32", "3", "%r = arith.divsi %x, %c"), "divsi", "divui"),
         (with_constant("i32", "3", "%r = arith.divsi %c, %x"), "divsi", "floordivsi"),
         (with_constant("i64", "1099511627776", "%r = arith.minsi %x, %c"), "1099511627776", "1099511627777"),
+        (with_constant("f32", "1000.0", "%r = arith.minimumf %x, %c"), "1000.0", "2000.0"),
+        (with_constant("f16", "-5000.0", "%r = arith.maximumf %x, %c"), "5000.0", "6000.0"),
+        (TOKEN_TEST, "50256", "50257"),
+        (TOKEN_TEST.replace("cmpi eq", "cmpi sge"), "sge", "sgt"),
         (LOOKUP, "999", "64"),
         (PRODUCT, "constant 0", "constant 1"),
     ],
@@ -314,8 +320,9 @@ def test_a_draw_survives_being_printed():
     for _ in range(200):
         ranges = tuple(map(str, random.choice([*INTEGERS, "small", "17"], random.integers(3))))
         draw = Draw(int(random.integers(99)), str(random.choice([*FLOATS])), ranges, (3, 0)[: random.integers(3)])
-        assert Draw.parse(str(draw)) == draw
-    for text in ("", "-1", "0:huge", "0:unit:0", "0:unit::-2", "0:unit:::"):
+        draw = replace(draw, thresholds=(-7, 1e-05, 6.0)[: random.integers(4)])
+        assert repr(Draw.parse(str(draw))) == repr(draw)
+    for text in ("", "-1", "0:huge", "0:unit:0", "0:unit::-2", "0:unit::::", "0:unit:::nan"):
         with pytest.raises(ValueError):
             Draw.parse(text)
 
