@@ -58,7 +58,8 @@ class Observation:
 
 def has_state(module: ModuleOp) -> bool:
     """Whether one call can leave something behind for the next."""
-    return any(op.name.endswith(".global") and op.properties["type"].name != "hal.device" for op in module.ops)
+    types = (op.properties.get("type") for op in module.ops if op.name.endswith(".global"))
+    return any(each is not None and each.name != "hal.device" for each in types)
 
 
 def _named(name: str, value: Any) -> Iterator[tuple[str, Array]]:

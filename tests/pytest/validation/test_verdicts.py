@@ -196,6 +196,11 @@ def test_state_that_goes_wrong_only_after_a_few_calls():
     assert differ(counter, "addi", "ori")
 
 
+def test_a_global_of_another_dialect():
+    facts = 'addr_space = 0 : i32, global_type = i32, linkage = #llvm.linkage<"internal">, sym_name = "g"'
+    assert differ(f'"llvm.mlir.global"() <{{{facts}}}> ({{}}) : () -> ()\n{SHIFTED_LOG}', "math.log", "math.sqrt")
+
+
 FILL = """
 util.func public @main(%storage: TYPE) {
   %c0 = arith.constant 0 : index
