@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 from xdsl.dialects.builtin import DictionaryAttr, StringAttr
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
-from xdsl_streamhal.analysis.memory_flow import entry_arguments
-from xdsl_streamhal.dialects import stream, util
+from xdsl_streamhal.analysis.memory_flow import MemoryFlow, entry_arguments
+from xdsl_streamhal.dialects import hal, hal_inline, stream, util
 
 OUTPUT_ATTRIBUTE = "iree.abi.output"
 """On an argument, the number of the result that is stored in it."""
@@ -56,12 +56,25 @@ def _is_reflected_output(argument: BlockArgument) -> bool:
     if not isinstance(declaration, StringAttr):
         return False
     inputs = re.split(r"(?:\(|, )%", declaration.data.partition(") -> (")[0])[1:]
-    return argument.index < len(inputs) and f"{OUTPUT_ATTRIBUTE} = " in inputs[argument.index]
+    declared = inputs[argument.index] if argument.index < len(inputs) else ""
+    # IREE asserts the type of every view that it imports as a tensor, but not of one that it only aliases.
+    is_imported = is_asserted(argument) or any(
+        isinstance(op, stream.TensorImportOp) for op in users_through_calls(argument)
+    )
+    return f"{OUTPUT_ATTRIBUTE} = " in declared or (": !hal.buffer_view" in declared and not is_imported)
 
 
-def holds_constant(variable: Operation) -> bool:
+def is_asserted(view: SSAValue) -> bool:
+    return any(
+        isinstance(op, hal.BufferViewAssertOp | hal_inline.BufferViewAssertOp) for op in users_through_calls(view)
+    )
+
+
+def holds_constant(variable: Operation, flow: MemoryFlow) -> bool:
     if not isinstance(variable, util.GlobalOp):
         return False
-    is_constant = isinstance(variable.type, stream.ResourceType) and variable.type.lifetime is stream.Lifetime.CONSTANT
-    is_literal = variable.initial_value is not None and not variable.is_mutable
-    return is_constant or is_literal or CONSTANT_ATTRIBUTE in variable.attributes
+    if isinstance(variable.type, stream.ResourceType):
+        is_declared = variable.type.lifetime is stream.Lifetime.CONSTANT
+        return is_declared or (variable.initial_value is not None and not variable.is_mutable)
+    is_literal = variable.initial_value is not None or variable.sym_name.data in flow.globals_of_constants
+    return (is_literal and not variable.is_mutable) or CONSTANT_ATTRIBUTE in variable.attributes

@@ -12,7 +12,7 @@ from xdsl.ir import Operation, SSAValue, Use
 
 from xdsl_streamhal.analysis.kernels import TARGET_ATTRIBUTE
 from xdsl_streamhal.analysis.symbols import symbol_name
-from xdsl_streamhal.dialects import stream
+from xdsl_streamhal.dialects import stream, util
 from xdsl_streamhal.upstream.core.symbols import find_symbol
 
 
@@ -84,6 +84,7 @@ _VALUE_OPS = {
 }
 """Resources are values to these: they leave their operands as they are."""
 _REGIONS = {"stream.cmd.execute", "stream.async.execute", "stream.async.concurrent"}
+_CONSTANTS = ("util.buffer.constant", "io_parameters.load")
 _CALLS = ("util.call", "func.call")
 _DISPATCHES = (stream.CmdDispatchOp, stream.AsyncDispatchOp, stream.TensorDispatchOp)
 
@@ -152,6 +153,19 @@ class MemoryFlow:
                         seen.add(onward)
                         pending.append(onward)
         return Fate(False, is_kept)
+
+    @cached_property
+    def globals_of_constants(self) -> set[str]:
+        """The globals that are given the very memory of a literal or of a loaded parameter."""
+        values = [each for op in host_ops(self._module) if op.name in _CONSTANTS for each in op.results]
+        seen, names = set(values), set[str]()
+        for use in (use for value in values for use in value.uses):
+            if isinstance(use.operation, util.GlobalStoreOp):
+                names.add(use.operation.global_.string_value())
+            onward = {step.value for step in self.steps(use, None) or () if not step.is_copy} - seen
+            seen |= onward
+            values += onward
+        return names
 
     def steps(self, use: Use, call: Operation | None) -> list[Step] | None:
         """Where a use leads, within `call` if that is known. None if it may write, or nothing is known of the op."""

@@ -74,7 +74,7 @@ def initialize(machine: Machine) -> None:
 
 
 def is_constant_global(machine: Machine, name: str) -> bool:
-    return holds_constant(machine.symbols_in(machine.module)[name])
+    return holds_constant(machine.symbols_in(machine.module)[name], machine.memory_flow)
 
 
 def load_global(machine: Machine, name: str, result: SSAValue) -> Any:

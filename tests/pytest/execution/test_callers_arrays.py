@@ -6,7 +6,7 @@ import tracemalloc
 import ml_dtypes
 import numpy as np
 import pytest
-from support.oracle import dump, needs_iree
+from support.oracle import dump, needs_iree, tool
 from support.streams import NEGATE, X, copy, dispatch, execute, fill, program, wait
 
 import xdsl_streamhal as sh
@@ -172,6 +172,37 @@ def test_a_write_to_a_constant_does_not_reach_the_next_call(kind, pipeline, mode
     assert [main(ramp()).tolist() for _ in CALLS] == [[-1, -2, -3, -4]] * len(CALLS)
 
 
+@pytest.mark.parametrize("mode", ["auto", "always"])
+@pytest.mark.parametrize(
+    ("stored", "expected"),
+    [
+        ("util.buffer.subspan %k[%c0] : !util.buffer{%c4} -> !util.buffer{%c4}", [8, 8, 8, 8]),
+        ("util.buffer.slice %k[%c0] : !util.buffer{%c4} -> !util.buffer{%c4}", [8, 9, 10, 11]),
+    ],
+    ids=["constant", "state"],
+)
+def test_a_lowered_global_is_a_constant_if_it_holds_a_literals_own_memory(stored, expected, mode, monkeypatch):
+    monkeypatch.setenv("STREAMHAL_NATIVE", mode)
+    sizes = "%c0 = arith.constant 0 : index\n%c4 = arith.constant 4 : index"
+    main = sh.load(f"""util.global private @g : !util.buffer
+    util.initializer {{
+      {sizes}
+      %k = util.buffer.constant : !util.buffer = dense<7> : tensor<1xi32>
+      %g = {stored}
+      util.global.store %g, @g : !util.buffer
+      util.return
+    }}
+    util.func public @main(%step: i32) -> i32 {{
+      {sizes}
+      %g = util.global.load @g : !util.buffer
+      %old = util.buffer.load %g[%c0 for %c4] : !util.buffer{{%c4}} -> i32
+      %new = arith.addi %old, %step : i32
+      util.buffer.store %new, %g[%c0 for %c4] : i32 -> !util.buffer{{%c4}}
+      util.return %new : i32
+    }}""").main
+    assert [main(1) for _ in CALLS] == expected
+
+
 @pytest.mark.parametrize("wrong", [np.float64([1, 2]), np.int32([1, 2]), ramp(3), ramp(2)[None]])
 def test_lowering_keeps_the_check_of_an_import(loaded, wrong):
     with pytest.raises(sh.CallError, match="expected 2xf32, but got"):
@@ -220,6 +251,23 @@ def test_irees_matmul_leaves_its_accumulator(phase):
     main, a = sh.load(dump(source, phase)).main, ramp().reshape(2, 2)
     for _ in CALLS:
         assert main(a, a).tolist() == [[8, 12], [18, 26]]
+
+
+@needs_iree
+def test_an_aliased_view_is_storage_after_irees_own_lowering():
+    source = """func.func @main(%v: !hal.buffer_view, %s: !hal.buffer_view) -> !hal.buffer_view {
+      %x = hal.tensor.import %v : !hal.buffer_view -> tensor<4xf32>
+      %r = arith.mulf %x, %x : tensor<4xf32>
+      %stored = hal.tensor.alias %r : tensor<4xf32> to %s : !hal.buffer_view
+      %view = hal.tensor.export %stored : tensor<4xf32> -> !hal.buffer_view
+      util.return %view : !hal.buffer_view
+    }""".replace("func.func", "util.func public")
+    flags = ("--iree-hal-target-device=local", "--iree-hal-local-target-device-backends=vmvx-inline")
+    lowered = tool("iree-compile", source, *flags, "--iree-execution-model=inline-static", "--compile-to=hal")
+    main = sh.load(lowered.decode()).main
+    for _ in CALLS:
+        storage = ramp()
+        assert main(ramp(), storage).tolist() == storage.tolist() == [1, 4, 9, 16]
 
 
 class Exporter:

@@ -27,7 +27,7 @@ from xdsl_streamhal.transforms.building import INDEX, constant
 def keep_declarations(module: ModuleOp) -> None:
     _mark_written_constants(module)
     imports = [op for op in host_ops(module) if isinstance(op, stream.TensorImportOp)]
-    unchecked = [op for op in imports if not _is_asserted(op.source)]
+    unchecked = [op for op in imports if not boundary.is_asserted(op.source)]
     for op in module.ops:
         is_function = isinstance(op, util.FuncOp | func.FuncOp)
         if is_function and op.get_attr_or_prop("sym_visibility") != StringAttr("private") and op.regions[0].blocks:
@@ -42,7 +42,7 @@ def keep_declarations(module: ModuleOp) -> None:
 def _mark_written_constants(module: ModuleOp) -> None:
     flow = MemoryFlow(module)
     constants = {
-        op.sym_name.data: op for op in module.ops if isinstance(op, util.GlobalOp) and boundary.holds_constant(op)
+        op.sym_name.data: op for op in module.ops if isinstance(op, util.GlobalOp) and boundary.holds_constant(op, flow)
     }
     for op in host_ops(module):
         is_use = isinstance(op, util.GlobalLoadOp | util.GlobalAddressOp)
@@ -61,7 +61,7 @@ def _describe(argument: BlockArgument) -> dict[str, Attribute]:
         return attributes
     if isinstance(argument.type, hal.BufferType | util.BufferType):
         attributes[boundary.TENSOR_ATTRIBUTE] = imported.result_encoding
-    elif is_view and not _is_asserted(argument):
+    elif is_view and not boundary.is_asserted(argument):
         _assert_type(argument, imported, imported.result_encoding)
     return attributes
 
@@ -87,11 +87,6 @@ def _assert_length(imported: stream.TensorImportOp) -> None:
     ops += [length, is_enough, cf.AssertOp(is_enough, f"the buffer is too small for {imported.result_encoding}")]
     for op in ops:
         Builder(InsertPoint.before(imported)).insert(op).location = imported.location
-
-
-def _is_asserted(view: SSAValue) -> bool:
-    users = boundary.users_through_calls(view)
-    return any(isinstance(op, hal.BufferViewAssertOp | hal_inline.BufferViewAssertOp) for op in users)
 
 
 def _assert_type(view: BlockArgument, imported: stream.TensorImportOp, tensor: TensorType) -> None:
