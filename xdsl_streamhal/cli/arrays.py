@@ -13,7 +13,7 @@ import numpy as np
 
 from xdsl_streamhal.diagnostics import CallError, Diagnostic, Place
 from xdsl_streamhal.interpreter.elements import Array, Element, as_signless
-from xdsl_streamhal.interpreter.host_arrays import for_caller, with_own_dtype
+from xdsl_streamhal.interpreter.host_arrays import Null, for_caller, with_own_dtype
 from xdsl_streamhal.interpreter.notation import parse_type, parse_value
 
 IGNORED = ("(ignored)", "(null)")
@@ -26,7 +26,7 @@ def read_values(flag: str, texts: Sequence[str], may_ignore: bool = False) -> li
         files = _Files(stack)
         for text in map(str.strip, texts):
             try:
-                values += [None] if may_ignore and text in IGNORED else _values(text, files)
+                values += [None if may_ignore else Null.NULL] if text in IGNORED else _values(text, files)
             except ValueError as error:
                 advice = "; a file is given as @FILE" if text.endswith(".npy") else ""
                 raise CallError(f"bad value for {flag}: {error}{advice}") from None
@@ -64,7 +64,8 @@ class _Files:
 
     @contextlib.contextmanager
     def _reading(self, text: str) -> Iterator[BufferedReader]:
-        path = text[1:]
+        if not (path := text[1:]):
+            raise ValueError(f"'{text}' is not followed by the name of a file")
         try:
             if path not in self._open:
                 self._open[path] = self._stack.enter_context(open(path, "rb"))  # noqa: SIM115

@@ -10,7 +10,7 @@ from xdsl.interpreter import PythonValues
 
 from xdsl_streamhal.interpreter.buffers import Buffer, BufferView, Window
 from xdsl_streamhal.interpreter.elements import Array, Element, element_of_dtype
-from xdsl_streamhal.interpreter.host_arrays import Donation, host_array
+from xdsl_streamhal.interpreter.host_arrays import Donation, Null, host_array
 from xdsl_streamhal.interpreter.signatures import Kind, Port, Signature
 
 
@@ -21,15 +21,25 @@ class Donated(np.ndarray):
 def write_back(signature: Signature, inputs: Sequence[Any], checked: Sequence[Any]) -> None:
     """Fills the caller's storage where the program has worked on a copy in the layout that it needs."""
     for port, value, array in zip(signature.inputs, inputs, checked, strict=True):
-        if port.is_storage and port.is_written and not isinstance(value, Donation):
-            storage = host_array(value)
-            if storage.flags.writeable and not np.may_share_memory(storage, array):
-                is_raw = storage.dtype.type is np.void
-                np.copyto(storage, array.view(storage.dtype) if is_raw else array, casting="unsafe")
+        storage = _storage(value, port)
+        if storage is not None and storage.flags.writeable and not np.may_share_memory(storage, array):
+            is_raw = storage.dtype.type is np.void
+            np.copyto(storage, array.view(storage.dtype) if is_raw else array, casting="unsafe")
+
+
+def check_writable(value: Any, port: Port) -> None:
+    """For a function without results, which would work on a copy for nothing."""
+    if (storage := _storage(value, port)) is not None and not storage.flags.writeable:
+        raise ValueError("the function gives its output by writing to this array, which is read-only")
+
+
+def _storage(value: Any, port: Port) -> Array | None:
+    is_output = port.is_storage and port.is_written and not isinstance(value, Donation | Null)
+    return host_array(value) if is_output else None
 
 
 def arrays_in(inputs: Sequence[Any]) -> list[Array]:
-    return [array for each in inputs for array in (each if isinstance(each, list) else [each])]
+    return [array for each in inputs for array in (each if isinstance(each, list) else [each]) if array is not None]
 
 
 def isolated_inputs(ports: Sequence[Port], inputs: Sequence[Any]) -> list[Any]:
@@ -37,10 +47,12 @@ def isolated_inputs(ports: Sequence[Port], inputs: Sequence[Any]) -> list[Any]:
     in_place = [
         (place, array)
         for place, (port, array) in enumerate(zip(ports, inputs, strict=True))
-        if port.is_written and (port.is_storage or isinstance(array, Donated))
+        if array is not None and port.is_written and (port.is_storage or isinstance(array, Donated))
     ]
 
     def isolated(place: int, value: Any) -> Any:
+        if value is None:
+            return None
         if isinstance(value, list):
             return [isolated(place, item) for item in value]
         is_reached = any(other != place and np.may_share_memory(value, array) for other, array in in_place)

@@ -18,12 +18,13 @@ from xdsl_streamhal.interpreter.buffers import Buffer, BufferView, Device, Fence
 from xdsl_streamhal.interpreter.callers_memory import (
     Donated,
     arrays_in,
+    check_writable,
     complete_storage,
     element_in_memory,
     isolated_inputs,
 )
 from xdsl_streamhal.interpreter.elements import Array, as_signless, describe, element_of_dtype
-from xdsl_streamhal.interpreter.host_arrays import Donation, for_caller, host_array
+from xdsl_streamhal.interpreter.host_arrays import Donation, Null, for_caller, host_array
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.notation import exact_scalar
 from xdsl_streamhal.interpreter.signatures import Kind, Port, Signature, function_type, port_of_type
@@ -78,6 +79,8 @@ def checked_inputs(signature: Signature, inputs: Sequence[Any]) -> list[Any]:
     for port, value in zip(ports, inputs, strict=True):
         try:
             checked.append(_checked(value, port))
+            if not signature.outputs:
+                check_writable(value, port)
         except (ValueError, TypeError, BufferError, RuntimeError) as error:
             raise CallError(error_at(port.origin, f"{port.name} of @{signature.name}: {error}")) from None
     return checked
@@ -86,6 +89,10 @@ def checked_inputs(signature: Signature, inputs: Sequence[Any]) -> list[Any]:
 def _checked(value: Any, port: Port) -> Any:
     is_donated = isinstance(value, Donation)
     value = value.array if is_donated else value
+    if value is Null.NULL:
+        if port.kind in (Kind.TENSOR, Kind.MEMORY) or port.stored_result is not None:
+            raise ValueError(f"expected {port}, but got {value.value}")
+        return checked_input(0, port) if port.kind is Kind.SCALAR else None
     if port.kind is Kind.LIST:
         return [_checked(item, Port(port.name, Kind.VIEW)) for item in value]
     array = checked_input(value, port)
@@ -95,6 +102,8 @@ def _checked(value: Any, port: Port) -> Any:
 
 
 def _to_argument(machine: Machine, array: Any, port: Port) -> Any:
+    if array is None:
+        return None
     if port.kind is Kind.LIST:
         kinds = (Kind.VIEW if item.ndim else Kind.SCALAR for item in array)
         ports = (Port(port.name, kind, is_written=port.is_written) for kind in kinds)
@@ -177,7 +186,7 @@ def invoke(machine: Machine, signature: Signature, inputs: Sequence[Any]) -> lis
         machine.output_elements = [each.element if isinstance(each, BufferView) else None for each in values]
         given = (value for port, value in ports[len(results) :] if port.kind.is_data)
         for port, array, argument in zip(signature.inputs, inputs, given, strict=True):
-            if port.is_storage and port.is_written:
+            if port.is_storage and port.is_written and array is not None:
                 complete_storage(port, array, argument, results, signature)
         return outputs
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import math
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,12 @@ class Donation:
     """An input that the program may overwrite and keep."""
 
     array: Any
+
+
+class Null(Enum):
+    """`--input=(null)`: a null reference, or zero for a scalar."""
+
+    NULL = "(null)"
 
 
 def donate(array: Any) -> Donation:

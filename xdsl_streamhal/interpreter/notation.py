@@ -20,6 +20,7 @@ MAX_PRINTED_ELEMENTS = 1024
 
 _ALIASES = {"bool": "i1", "cf64": "complex<f32>", "cf128": "complex<f64>"}
 _TYPED = re.compile(r"((?:\d{1,19}\s*x\s*)*)(\S+)")
+_OCTAL = re.compile(r"[+-]?0+[1-7][0-7]+")
 _DECIMAL_COMMA = re.compile(r"\d,\d")
 
 
@@ -88,11 +89,33 @@ def parse_value(text: str) -> Array | int | float | complex:
     if not equals and _element_in(_TYPED.fullmatch(described)) is None:
         return _parse_number(described)
     shape, element = parse_type(described)
-    numbers = [_parse_number(word) for word in _words(contents, element)] or [0]
+    words = _words(contents, element)
+    if (decoded := _hexadecimal_elements(words, shape, element)) is not None:
+        return for_caller(decoded, element).reshape(shape)
+    if element.kind == "integer" and (octal := next(filter(_OCTAL.fullmatch, words), None)):
+        raise ValueError(f"'{octal[:40]}' is octal to IREE's tools; write it without the leading zero")
+    numbers = [_parse_number(word) for word in words] or [0]
     if len(numbers) not in (1, math.prod(shape)):
         raise ValueError(f"{describe(shape, element)} needs 1 or {math.prod(shape)} values, but has {len(numbers)}")
     values = for_caller(np.array([exact_scalar(number, element) for number in numbers]), element)
     return np.full(shape, values[0]) if len(numbers) == 1 else values.reshape(shape)
+
+
+def _hexadecimal_elements(words: Sequence[str], shape: tuple[int, ...], element: Element) -> Array | None:
+    """IREE's tools take memory for packed and complex elements: a word for each byte or number, or one for all."""
+    count, word_bytes = math.prod(shape), element.byte_length(1)
+    word_count = element.byte_length(count) // word_bytes
+    is_memory = element.kind == "complex" or element.is_packed
+    are_bytes = all(re.fullmatch(rf"[0-9A-Fa-f]{{{2 * word_bytes}}}", word) for word in words)
+    if not (words and is_memory and are_bytes and len(words) in (1, word_count)):
+        return None
+    word = words[0]
+    if len(words) == 1 and element.kind == "integer" and word.isdecimal() and 10 <= int(word) < 1 << element.bits:
+        if count == 1:
+            return None
+        raise ValueError(f"'{word}' is a hexadecimal byte to IREE's tools; write {int(word):#x} for the number")
+    data = np.frombuffer(bytes.fromhex("".join(words)), np.uint8)
+    return element.decode(np.tile(data, word_count // len(words)), count)
 
 
 def _words(text: str, element: Element) -> list[str]:
@@ -109,10 +132,10 @@ def _parse_number(word: str) -> int | float | complex:
         return int(word.lower() == "true")
     if word == "-0":
         return -0.0
-    for parse in (int, float, complex, lambda digits: int(digits, 0)):
+    for parse in (int, float, complex, float.fromhex if "p" in word.lower() else lambda digits: int(digits, 0)):
         try:
             return parse(word)
-        except ValueError:
+        except (ValueError, OverflowError):
             continue
     raise ValueError(f"'{word[:40]}' is not a number")
 

@@ -58,6 +58,11 @@ def test_several_arrays_share_an_npy_file(run):
     assert status == 2 and "y.npy: error: cannot read the array: it has no further array" in message
 
 
+def test_a_file_without_a_name(run):
+    status, message = run(identity("1xf32"), "--input=@")
+    assert status == 2 and "--input: '@' is not followed by the name of a file" in message
+
+
 def test_an_empty_file_expects_nothing_and_is_refused(run):
     Path("none.npy").touch()
     assert run(identity("1xf32"), "--input=1xf32", "--expected_output=*none.npy")[0] == 2
@@ -85,6 +90,52 @@ def test_packed_elements_start_at_the_low_bits(tmp_path_factory, bits, data):
         packed.to_bytes(-(-len(values) * bits // 8), "little")
     )
     assert read_values("--input", [f"{len(values)}xi{bits}=@{path}"])[0].astype(int).tolist() == values
+
+
+@needs_iree
+@pytest.mark.parametrize(
+    ("type_", "value"),
+    [
+        ("4xi4", "4xi4=21 F3"),
+        ("4xi4", "4xi4=12 10"),
+        ("4xi4", "4xi4=01"),
+        ("2x4xi2", "2x4xi2=[1b][e4]"),
+        ("4xf4E2M1FN", "4xf4E2M1FN=21 7F"),
+        ("2xcomplex<f32>", "2xcf64=0000803F00000040"),
+        ("2xf32", "2xf32=0x1.8p3 -0x1p-2"),
+    ],
+)
+def test_hexadecimal_text_is_irees(run, type_, value):
+    assert run_in_iree(identity(type_), f"--input={value}", "--output=@iree.bin") == 0
+    assert run(identity(type_), f"--input={value}", "--output=@ours.bin")[0] == 0
+    assert Path("ours.bin").read_bytes() == Path("iree.bin").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"), [("2xui4=10 11", [10, 11]), ("1xui4=12", [12]), ("2xui4=0xc", [12, 12]), ("2xi8=07", [7, 7])]
+)
+def test_numbers_that_are_not_memory(text, expected):
+    assert read_values("--input", [text])[0].astype(int).tolist() == expected
+
+
+@pytest.mark.parametrize(("type_", "text", "cause"), [("4xui4", "12", "write 0xc"), ("1xi32", "010", "is octal")])
+def test_a_number_that_iree_reads_otherwise_is_refused(run, type_, text, cause):
+    status, message = run(identity(type_), f"--input={type_}={text}")
+    assert status == 2 and cause in message
+
+
+@pytest.mark.parametrize("mode", ["never", "always"])
+def test_null_inputs(run, mode, monkeypatch):
+    monkeypatch.setenv("STREAMHAL_NATIVE", mode)
+    source = """util.func public @main(%b: !hal.buffer, %x: f32) -> (i1, f32) {
+      %null = util.null : !hal.buffer
+      %is_null = util.cmp.eq %b, %null : !hal.buffer
+      util.return %is_null, %x : i1, f32
+    }"""
+    assert run(source, "--input=(null)", "--input=(null)", "--expected_output=1", "--expected_output=0")[0] == 0
+    assert run(source, "--input=&1xi8", "--input=(ignored)", "--expected_output=0", "--expected_output=0")[0] == 0
+    status, message = run(identity("1xf32"), "--input=(null)")
+    assert status == 2 and "expected 1xf32, but got (null)" in message
 
 
 def test_unsigned_packed_elements(run):

@@ -87,6 +87,18 @@ def test_storage_is_written_whatever_its_layout(loaded, layout):
         assert not np.shares_memory(storage, result)
 
 
+def test_read_only_storage_is_refused_if_the_output_would_be_lost(loaded):
+    text, storage = update("consume"), np.broadcast_to(ramp(), 4)
+    without_result = text.replace(") -> !hal.buffer_view", ")").replace("return %4 : !hal.buffer_view", "return")
+    main, in_place = loaded(text).main, loaded(without_result).main
+    for _ in CALLS:
+        assert main(storage, np.float32([8, 9])).tolist() == [9, 8, 3, 4]
+        in_place(ramp(), np.float32([8, 9]))
+        with pytest.raises(sh.CallError, match="read-only"):
+            in_place(storage, np.float32([8, 9]))
+    assert storage.tolist() == [1, 2, 3, 4]
+
+
 def test_a_donated_array_is_not_copied(loaded):
     main = loaded(update()).main
     for _ in CALLS:
