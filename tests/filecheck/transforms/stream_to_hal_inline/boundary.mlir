@@ -10,6 +10,9 @@ util.func public @buffers(%buffer: !hal.buffer, %n: index) -> !hal.buffer {
 
 // CHECK-LABEL: @views
 util.func public @views(%view: !hal.buffer_view, %n: index, %rows: index) -> !hal.buffer_view {
+  // CHECK-NEXT: %[[ROWS:.+]] = hal_inline.buffer_view.dim<%view : !hal.buffer_view>[0]
+  // CHECK:      hal_inline.buffer_view.assert<%view : !hal.buffer_view> message("argument 0") shape([%[[ROWS]], %c3]) type(%c553648160_i32)
+  // CHECK:      cf.assert %{{.+}}, "the buffer is too small for tensor<?x3xf32>"
   // CHECK-NEXT: %[[BUFFER:.+]] = hal_inline.buffer_view.buffer<%view : !hal.buffer_view>
   %r = stream.tensor.import %view : !hal.buffer_view -> tensor<?x3xf32>{%rows} in !stream.resource<external>{%n}
   // CHECK:      %[[F32:.+]] = arith.constant 553648160 : i32
