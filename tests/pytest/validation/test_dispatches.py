@@ -56,6 +56,22 @@ def test_every_element_type_reaches_iree_run_module(type_, tmp_path, monkeypatch
     ).returncode
 
 
+@needs_iree
+@pytest.mark.parametrize("rows", ["5", "?"])
+def test_dispatches_on_tiled_data(rows, tmp_path, monkeypatch, capsys):
+    a, b, c = f"tensor<{rows}x7xf32>", "tensor<7x3xf32>", f"tensor<{rows}x3xf32>"
+    source = f"""func.func @main(%a: {a}, %b: {b}, %c: {c}) -> {c} {{
+      %r = linalg.matmul ins(%a, %b : {a}, {b}) outs(%c : {c}) -> {c}
+      return %r : {c}
+    }}"""
+    text = tool("iree-compile", source, *NATIVE, "--iree-opt-data-tiling", "--compile-to=stream").decode()
+    assert "iree_encoding" in text
+    folders = dumped(text, tmp_path)
+    assert any("matmul" in each.name for each in folders) == (rows != "?")
+    assert ("dynamic sizes" in capsys.readouterr().err) == (rows == "?")
+    assert all(passes_in_both(each, monkeypatch) for each in folders)
+
+
 ALIASED = """
 stream.executable private @shift {
   stream.executable.export public @shift workgroups() -> (index, index, index) {

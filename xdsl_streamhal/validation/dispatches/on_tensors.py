@@ -6,13 +6,27 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from xdsl.dialects import arith, func, tensor
-from xdsl.dialects.builtin import AnyFloat, FloatAttr, IndexType, IntegerAttr, IntegerType, ModuleOp, TensorType, f32
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    AnyFloat,
+    FloatAttr,
+    IndexType,
+    IntegerAttr,
+    IntegerType,
+    ModuleOp,
+    NoneAttr,
+    TensorType,
+    f32,
+)
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.utils.type import get_element_type_or_self
 
 from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.dialects import util
+from xdsl_streamhal.dialects.iree_encoding import SetEncodingOp, UnsetEncodingOp
 from xdsl_streamhal.interpreter.elements import element_of
 from xdsl_streamhal.pipelines import printed
+from xdsl_streamhal.upstream.syntax import shape_of
 from xdsl_streamhal.validation.dispatches.cases import Case, NotSelfContained, carried, carrier
 from xdsl_streamhal.validation.recording import Access, Launch
 
@@ -30,6 +44,10 @@ def on_tensors(launch: Launch, lookup: Callable[[Operation, Any], Operation]) ->
     for load in launch.loads:
         values[load.op.results[0]] = _argument(block, load)
     results = [store.op.operands[0] for store in launch.stores]
+    if any(map(_is_encoded, (*values, *results))) and any(
+        DYNAMIC_INDEX in shape_of(each.type) for each in (*values, *results)
+    ):
+        raise NotSelfContained("its bindings do not say from which dynamic sizes its tensors were encoded")
     needed = _needed_values(body.block, results, set(values))
     for argument, value in zip(body.block.args, launch.arguments, strict=True):
         if argument in needed:
@@ -46,6 +64,11 @@ def on_tensors(launch: Launch, lookup: Callable[[Operation, Any], Operation]) ->
     main = func.FuncOp("main", (block.arg_types, returned.operand_types), Region(block))
     inputs, outputs = ([carried(each.values, each.element) for each in side] for side in (launch.loads, launch.stores))
     return Case(printed(ModuleOp([*_helpers(launch.kernel, lookup), main])), inputs, outputs)
+
+
+def _is_encoded(value: SSAValue) -> bool:
+    """A public function cannot take or give such a tensor."""
+    return isinstance(value.type, TensorType) and value.type.encoding != NoneAttr()
 
 
 def _carrier_type(type_: Attribute) -> Attribute:
@@ -79,13 +102,20 @@ def _argument(block: Block, load: Access) -> SSAValue:
     assert isinstance(loaded, TensorType)
     static = TensorType(loaded.element_type, load.values.shape)
     value = _converted(block, block.insert_arg(_carrier_type(static), len(block.args)), static)
-    if static != loaded:
+    if _is_encoded(load.op.results[0]):
+        block.add_op(encoded := SetEncodingOp.build(operands=[value, []], result_types=[loaded]))
+        value = encoded.result
+    elif static != loaded:
         block.add_op(cast := tensor.CastOp(value, loaded))
         value = cast.dest
     return value
 
 
 def _result(block: Block, value: SSAValue) -> SSAValue:
+    if _is_encoded(value):
+        plain = TensorType(get_element_type_or_self(value.type), shape_of(value.type))
+        block.add_op(decoded := UnsetEncodingOp.build(operands=[value, [], []], result_types=[plain]))
+        value = decoded.result
     return _converted(block, value, _carrier_type(value.type))
 
 
