@@ -73,6 +73,18 @@ def test_booleans_that_older_releases_pack():
     assert dense_bytes(value_of(module_with(f'dense<"0x{packed}"> : tensor<10xi1>'))) == bits.tobytes()
 
 
+@pytest.mark.parametrize(("type", "nan"), [("f32", 0x7FA00001), ("f64", 0xFFF0000000000001)])
+def test_arrays_of_floats_keep_their_bits(type, nan):
+    values = np.array([np.inf, -np.inf, 123456792.0, -0.0, -1.5], FLOATS[type])
+    bits = np.append(values.view(f"u{values.itemsize}"), np.array(nan, f"u{values.itemsize}"))
+    text = module_with(f"array<{type}: {', '.join(map(hex, bits))}>")
+    ours = printed(read(text))
+    assert value_of(text).data.data == value_of(ours).data.data == bits.tobytes()
+    # Stock xDSL reads no bits in an array, so only the NaN may be printed so.
+    assert ours.count("0x") == 1
+    assert as_iree_sees([ours]) == as_iree_sees([text])
+
+
 def test_splats():
     splat = value_of(module_with("dense<-0.0> : tensor<3xf32>"))
     assert splat_bytes(splat) == np.float32(-0.0).tobytes()

@@ -1,4 +1,4 @@
-"""`dense<…>` attributes, read and printed bit for bit: hex floats, signed zeros, narrow integers and large blobs."""
+"""`dense<…>` and `array<…>`, read and printed bit for bit: hex floats, signed zeros, narrow integers, large blobs."""
 
 import binascii
 import math
@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import (
     AnyFloat,
     BytesAttr,
     ComplexType,
+    DenseArrayBase,
     DenseIntOrFPElementsAttr,
     IndexType,
     IntegerType,
@@ -200,9 +201,53 @@ def _print_element(printer: Printer, data: bytes, element_type: Any) -> None:
     (value,) = element_type.unpack(data, 1)
     if isinstance(value, int):
         printer.print_int(value, element_type)
+    elif math.isnan(value):
+        printer.print_string(f"0x{data[::-1].hex()}")
     elif math.isinf(value):
         printer.print_string("-1.0e+999" if value < 0 else "1.0e+999")
     else:
         Printer(text := StringIO()).print_float(value, element_type)
         # xDSL falls back to the bits for a whole number of many digits, and then misreads them here.
         printer.print_string(f"{value:.16e}" if text.getvalue().startswith("0x") else text.getvalue())
+
+
+_stock_parse_array = AttrParser._parse_builtin_densearray_attr
+_stock_print_array = DenseArrayBase.print_builtin
+
+
+@method_of(AttrParser)
+def _parse_builtin_densearray_attr(self: AttrParser) -> DenseArrayBase | None:
+    start = self.pos
+    self.parse_punctuation("<", " in dense array")
+    element_type = self.parse_optional_type()
+    if not isinstance(element_type, AnyFloat) or not self.parse_optional_punctuation(":"):
+        self._resume_from(start)
+        return _stock_parse_array(self)
+
+    def parse_element() -> bytes:
+        sign = self.parse_optional_punctuation("-") or ""
+        token = self._current_token
+        if not sign and token.text.startswith("0x"):
+            self.parse_integer()
+        else:
+            self.parse_float()
+        try:
+            return _encode_float(sign + token.text, element_type)
+        except ValueError as error:
+            self.raise_error(str(error), token.span)
+
+    elements = self.parse_comma_separated_list(self.Delimiter.NONE, parse_element)
+    self.parse_punctuation(">", " in dense array")
+    return DenseArrayBase(element_type, BytesAttr(b"".join(elements)))
+
+
+@method_of(DenseArrayBase)
+def print_builtin(self: DenseArrayBase[Any], printer: Printer) -> None:
+    data, size = self.data.data, self.elt_type.compile_time_size
+    if not data or not isinstance(self.elt_type, AnyFloat):
+        _stock_print_array(self, printer)
+        return
+    with printer.delimited(f"array<{self.elt_type}: ", ">"):
+        printer.print_list(
+            range(0, len(data), size), lambda at: _print_element(printer, data[at : at + size], self.elt_type)
+        )
