@@ -88,3 +88,12 @@ def test_online_attention_is_irees():
         sh.load(source).main(*attention_inputs()), run_in_iree(source, attention_inputs()), strict=True
     ):
         np.testing.assert_allclose(got, wanted, atol=1e-4)
+
+
+@needs_iree
+def test_a_boolean_mask_hides_no_nan():
+    source = online_attention("").replace("tensor<2x4x16xf32>", "tensor<2x4x16xi8>")
+    inputs = attention_inputs()
+    inputs[3] = (inputs[3] > 0).astype(np.int8)
+    inputs[1][0, 5], inputs[3][0, :, 5] = np.nan, 0
+    np.testing.assert_allclose(sh.load(source).main(*inputs)[0], run_in_iree(source, inputs)[0], atol=1e-4)

@@ -75,6 +75,7 @@ memref.alloca() alignment = 8 : memref<f32>
 "memref.load"(%m, %n) <{alignment = 4 : i64, nontemporal = true, invariant = true}> : (memref<4xf32>, index) -> f32
 "memref.store"(%f, %m, %n) <{alignment = 4 : i64, nontemporal = true}> : (f32, memref<4xf32>, index) -> ()
 memref.copy %m, %m : memref<4xf32> to memref<4xf32>
+vector.print %f : f32
 memref.cast %m : memref<4xf32> to memref<?xf32>
 memref.rank %m : memref<4xf32>
 memref.memory_space_cast %m : memref<4xf32> to memref<4xf32, 1>

@@ -26,8 +26,10 @@ def _loops(indexing_map: AffineMap) -> set[int]:
 
 
 def _masked(scores: Array, mask: Array) -> Array:
-    is_boolean = mask.dtype.kind in "bi"
-    return np.where(mask & 1 == 1, scores, -np.inf) if is_boolean else scores + widened(mask)
+    """Booleans are added too, as 0 and -inf, so they hide no NaN."""
+    if mask.dtype.kind in "bi":
+        mask = np.where(mask & 1 == 1, np.float32(0), np.float32(-np.inf))
+    return scores + widened(mask)
 
 
 def _weights(scores: Array, keys: Sequence[int], is_masked: bool) -> Array:

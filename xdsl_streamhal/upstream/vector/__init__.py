@@ -2,7 +2,7 @@
 
 from xdsl.dialects import vector
 
-from xdsl_streamhal.upstream.patching import extend
+from xdsl_streamhal.upstream.patching import always, amend, extend, generic_when
 from xdsl_streamhal.upstream.vector.masking import ConstantMaskOp, MaskOp, YieldOp, mask_around
 from xdsl_streamhal.upstream.vector.memory import GatherOp, ScatterOp
 from xdsl_streamhal.upstream.vector.reductions import ContractOp, IteratorTypeAttr, MultiReductionOp
@@ -72,3 +72,5 @@ extend(
     TransposeOp,
     YieldOp,
 )
+amend(vector.PrintOp, syntax="$source `:` type($source) attr-dict")
+generic_when(always, vector.PrintOp)
