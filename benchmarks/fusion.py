@@ -20,8 +20,8 @@ import cv2
 import numpy as np
 
 import xdsl_streamhal as sh
-from xdsl_streamhal.codegen.llvm.processor import thread_count
-from xdsl_streamhal.codegen.runtime.library import the_runtime
+from xdsl_streamhal.codegen.cpu.llvm.processor import thread_count
+from xdsl_streamhal.codegen.cpu.runtime.library import the_runtime
 from xdsl_streamhal.pipelines import new_context, passes_of
 
 EXAMPLE = runpy.run_path(str(Path(__file__).parents[1] / "examples/fusion/preprocessing.py"))

@@ -7,11 +7,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from xdsl_streamhal.codegen.llvm.builder import Function, Module
-from xdsl_streamhal.codegen.llvm.values import F32, I32, I64, PTR, Value
-from xdsl_streamhal.codegen.runtime.abi import ENTRY, Status
-from xdsl_streamhal.codegen.runtime.library import the_runtime
-from xdsl_streamhal.codegen.runtime.threads import run_job
+from xdsl_streamhal.codegen.cpu.llvm.builder import Function, Module
+from xdsl_streamhal.codegen.cpu.llvm.values import F32, I32, I64, PTR, Value
+from xdsl_streamhal.codegen.cpu.runtime.abi import ENTRY, Status
+from xdsl_streamhal.codegen.cpu.runtime.library import the_runtime
+from xdsl_streamhal.codegen.cpu.runtime.threads import run_job
 
 _ITEMS = 256
 _CHAINS, _ROUNDS = 12, 2_000

@@ -1,4 +1,4 @@
-"""Derives the coefficients in `xdsl_streamhal/codegen/emit/vector_math.py`, and prints them.
+"""Derives the coefficients in `xdsl_streamhal/codegen/cpu/emit/vector_math.py`, and prints them.
 
 Each fit minimises the largest relative error by Lawson's method: least squares, with the weights of the worst points
 raised round after round.

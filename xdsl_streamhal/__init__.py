@@ -10,6 +10,7 @@ from xdsl_streamhal import jupyter
 
 if TYPE_CHECKING:
     from xdsl_streamhal.analysis.legality import Illegal, Legality, Phase
+    from xdsl_streamhal.data.host_arrays import donate
     from xdsl_streamhal.diagnostics import (
         CallError,
         Diagnostic,
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
         StreamHalError,
         UnsupportedError,
     )
-    from xdsl_streamhal.interpreter.host_arrays import donate
     from xdsl_streamhal.pipelines import parse, printed, transform
     from xdsl_streamhal.program import Program, load
     from xdsl_streamhal.transforms.verify_phases import VerifyPhasePass

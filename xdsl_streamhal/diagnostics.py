@@ -164,3 +164,12 @@ class CallError(StreamHalError):
     """The call is wrong: an unknown function, pass or target, or inputs that do not fit."""
 
     exit_status = 2
+
+
+class Fault(Exception):
+    """An error that has no place yet. Whoever is at work on an op reports it at that op's line."""
+
+    def __init__(self, message: str, *notes: Diagnostic) -> None:
+        super().__init__(message)
+        self.message = message
+        self.notes = notes

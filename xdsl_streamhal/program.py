@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects.builtin import ModuleOp
 
+from xdsl_streamhal.data.draws import Draw
 from xdsl_streamhal.diagnostics import CallError, Diagnostic, ExecutionError, error_at
-from xdsl_streamhal.interpreter.random_inputs import Draw, with_random_inputs
+from xdsl_streamhal.interpreter.random_inputs import with_random_inputs
 from xdsl_streamhal.interpreter.signatures import Signature
 from xdsl_streamhal.pipelines import ModuleSource, Pipeline, did_you_mean, transform
 from xdsl_streamhal.targets import target_named

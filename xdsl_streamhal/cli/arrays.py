@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from xdsl_streamhal.data.elements import Array, Element, as_signless
+from xdsl_streamhal.data.host_arrays import Null, for_caller, with_own_dtype
+from xdsl_streamhal.data.notation import parse_type, parse_value
 from xdsl_streamhal.diagnostics import CallError, Diagnostic, Place
-from xdsl_streamhal.interpreter.elements import Array, Element, as_signless
-from xdsl_streamhal.interpreter.host_arrays import Null, for_caller, with_own_dtype
-from xdsl_streamhal.interpreter.notation import parse_type, parse_value
 
 IGNORED = ("(ignored)", "(null)")
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from xdsl_streamhal.data.comparison import Tolerance, difference
+from xdsl_streamhal.data.elements import Array, element_of_dtype
 from xdsl_streamhal.diagnostics import Diagnostic, error_at
 from xdsl_streamhal.interpreter.calling import checked_input
-from xdsl_streamhal.interpreter.comparison import Tolerance, difference
-from xdsl_streamhal.interpreter.elements import Array, element_of_dtype
 from xdsl_streamhal.interpreter.signatures import Kind, Port, Signature
 
 _THRESHOLDS = {"f16": 1e-3, "bf16": 1e-2, "f32": 1e-4, "f64": 1e-4}

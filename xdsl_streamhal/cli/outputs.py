@@ -10,9 +10,9 @@ from typing import IO, Any
 
 import numpy as np
 
+from xdsl_streamhal.data.elements import Element, as_signless, element_named
+from xdsl_streamhal.data.notation import array_writer, format_array
 from xdsl_streamhal.diagnostics import CallError, error_at
-from xdsl_streamhal.interpreter.elements import Element, as_signless, element_named
-from xdsl_streamhal.interpreter.notation import array_writer, format_array
 from xdsl_streamhal.interpreter.signatures import Kind, Port, Signature
 
 Writer = Callable[[IO[bytes]], object]

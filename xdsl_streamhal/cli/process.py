@@ -15,7 +15,7 @@ from functools import cache, cached_property, partial
 from types import SimpleNamespace
 from typing import Any
 
-from xdsl_streamhal import codegen
+from xdsl_streamhal.codegen.cpu import Process
 
 _OBJECTS_PER_COLLECTION = 400_000
 """More than all imports make. Those objects stay anyway, so looking through them for garbage is wasted."""
@@ -28,7 +28,7 @@ def tune() -> None:
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")
     # xDSL asks this on import, and the stock function starts another program to find out.
     platform.architecture = lambda *_, **__: (f"{sys.maxsize.bit_length() + 1}bit", "")
-    codegen.Process.is_short_lived = True
+    Process.is_short_lived = True
     if sys.version_info < (3, 13):
         _defer_dataclass_methods()
 

@@ -13,9 +13,10 @@ from xdsl_streamhal.cli import expected_outputs, flags
 from xdsl_streamhal.cli.arrays import read_values
 from xdsl_streamhal.cli.outputs import check_destinations, file_writers, printed
 from xdsl_streamhal.cli.statistics import statistics_lines
+from xdsl_streamhal.data.draws import Draw
+from xdsl_streamhal.data.notation import MAX_PRINTED_ELEMENTS
 from xdsl_streamhal.diagnostics import CallError, ExecutionError, error_at
-from xdsl_streamhal.interpreter.notation import MAX_PRINTED_ELEMENTS
-from xdsl_streamhal.interpreter.random_inputs import Draw, with_random_inputs
+from xdsl_streamhal.interpreter.random_inputs import with_random_inputs
 from xdsl_streamhal.interpreter.signatures import Port, Signature
 from xdsl_streamhal.program import Program
 from xdsl_streamhal.sources import write_files

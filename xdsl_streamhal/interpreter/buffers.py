@@ -7,33 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
+from xdsl_streamhal.data.allocation import row_major_strides
+from xdsl_streamhal.data.element_codes import DENSE_ROW_MAJOR, code_of, element_of_code
+from xdsl_streamhal.data.elements import Array, Element, Value, strided_view
+from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.interpreter import faults
-from xdsl_streamhal.interpreter.element_codes import DENSE_ROW_MAJOR, code_of, element_of_code
-from xdsl_streamhal.interpreter.elements import Array, Element, Value, strided_view
-
-ALIGNMENT = 64
-MAX_ALLOCATION_BYTES = 1 << 40
-"""Larger requests are refused at once; the system may refuse smaller ones."""
-
-
-def aligned_bytes(size: int) -> Array:
-    """Zeroed, aligned memory. The system provides the pages when they are first touched."""
-    if not 0 <= size <= MAX_ALLOCATION_BYTES:
-        raise faults.cannot_allocate(size)
-    try:
-        padded = np.zeros(size + ALIGNMENT - 1, np.uint8)
-    except MemoryError:
-        raise faults.cannot_allocate(size) from None
-    start = -padded.ctypes.data % ALIGNMENT
-    return padded[start : start + size]
-
-
-def aligned_copy(data: Array) -> Array:
-    copy = aligned_bytes(data.size)
-    copy[:] = data
-    return copy
 
 
 @dataclass(eq=False, slots=True)
@@ -87,7 +65,7 @@ class Buffer:
 
     def fill(self, pattern: Array) -> None:
         if len(self) % pattern.size:
-            raise faults.Fault(f"cannot fill {len(self)} bytes with a pattern of {pattern.size} bytes")
+            raise Fault(f"cannot fill {len(self)} bytes with a pattern of {pattern.size} bytes")
         word = f"u{pattern.size}" if pattern.size in (1, 2, 4, 8) else f"V{pattern.size}"
         self._writable().view(word)[:] = pattern.view(word)
 
@@ -117,13 +95,9 @@ class Buffer:
         return self.data
 
 
-def row_major_strides(shape: Sequence[int]) -> tuple[int, ...]:
-    return tuple(math.prod(shape[dimension + 1 :]) for dimension in range(len(shape)))
-
-
 def check_slice(shape: Sequence[int], offsets: Sequence[int], sizes: Sequence[int], steps: Sequence[int]) -> None:
     if any(size < 0 for size in sizes):
-        raise faults.Fault(f"negative size in slice {list(sizes)}")
+        raise Fault(f"negative size in slice {list(sizes)}")
     if 0 in sizes:
         return
     for dimension, (extent, offset, size, step) in enumerate(zip(shape, offsets, sizes, steps, strict=True)):
@@ -146,7 +120,7 @@ class Window:
     def dense(buffer: Buffer, element: Element, shape: Sequence[int], byte_offset: int = 0) -> Window:
         """Row-major elements from an offset on. They need lie within the buffer only once they are accessed."""
         if any(size < 0 for size in shape):
-            raise faults.Fault(f"negative size in shape {list(shape)}")
+            raise Fault(f"negative size in shape {list(shape)}")
         if byte_offset:
             if not 0 <= byte_offset <= len(buffer):
                 raise faults.out_of_bounds(byte_offset, element.byte_length(math.prod(shape)), len(buffer))
@@ -216,7 +190,7 @@ class BufferView:
     @property
     def element(self) -> Element:
         if (element := element_of_code(self.element_type)) is None:
-            raise faults.Fault(f"unknown element type code 0x{self.element_type & 0xFFFFFFFF:08x}")
+            raise Fault(f"unknown element type code 0x{self.element_type & 0xFFFFFFFF:08x}")
         return element
 
     @property

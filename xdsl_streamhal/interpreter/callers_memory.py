@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from xdsl.interpreter import PythonValues
 
+from xdsl_streamhal.data.elements import Array, Element, element_of_dtype
+from xdsl_streamhal.data.host_arrays import Donation, Null, host_array
 from xdsl_streamhal.interpreter.buffers import Buffer, BufferView, Window
-from xdsl_streamhal.interpreter.elements import Array, Element, element_of_dtype
-from xdsl_streamhal.interpreter.host_arrays import Donation, Null, host_array
 from xdsl_streamhal.interpreter.signatures import Kind, Port, Signature
 
 

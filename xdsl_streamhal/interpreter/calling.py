@@ -12,9 +12,12 @@ from xdsl.interpreter import PythonValues
 from xdsl.ir import Operation
 
 from xdsl_streamhal.analysis.symbols import symbol_name
-from xdsl_streamhal.diagnostics import CallError, error_at
-from xdsl_streamhal.interpreter import faults
-from xdsl_streamhal.interpreter.buffers import Buffer, BufferView, Device, Fence, Owner, Window, aligned_copy
+from xdsl_streamhal.data.allocation import aligned_copy
+from xdsl_streamhal.data.elements import Array, as_signless, describe, element_of_dtype
+from xdsl_streamhal.data.host_arrays import Donation, Null, for_caller, host_array
+from xdsl_streamhal.data.notation import exact_scalar
+from xdsl_streamhal.diagnostics import CallError, Fault, error_at
+from xdsl_streamhal.interpreter.buffers import Buffer, BufferView, Device, Fence, Owner, Window
 from xdsl_streamhal.interpreter.callers_memory import (
     Donated,
     arrays_in,
@@ -23,10 +26,7 @@ from xdsl_streamhal.interpreter.callers_memory import (
     element_in_memory,
     isolated_inputs,
 )
-from xdsl_streamhal.interpreter.elements import Array, as_signless, describe, element_of_dtype
-from xdsl_streamhal.interpreter.host_arrays import Donation, Null, for_caller, host_array
 from xdsl_streamhal.interpreter.machine import Machine
-from xdsl_streamhal.interpreter.notation import exact_scalar
 from xdsl_streamhal.interpreter.signatures import Kind, Port, Signature, function_type, port_of_type
 from xdsl_streamhal.interpreter.state import detach_from_caller
 
@@ -146,7 +146,7 @@ def _to_output(value: Any, port: Port, taken: set[Owner] | None) -> Any:
     if isinstance(value, list):
         return [_to_output(item, Port(port.name, Kind.VIEW), taken) for item in value]
     if value is None:
-        raise faults.Fault(f"{port.name} is null")
+        raise Fault(f"{port.name} is null")
     if isinstance(value, BufferView):
         value = value.window
     if isinstance(value, Buffer):
@@ -215,16 +215,16 @@ def external(
         try:
             returned = python_function(*given)
         except Exception as error:
-            raise faults.Fault(f"external function @{name} raised {type(error).__name__}: {error}") from error
+            raise Fault(f"external function @{name} raised {type(error).__name__}: {error}") from error
         for fence in to_signal:
             machine.signal(fence)
         values = () if returned is None else returned if isinstance(returned, tuple) else (returned,)
         if len(values) != len(results):
-            raise faults.Fault(f"external function @{name} returned {len(values)} values instead of {len(results)}")
+            raise Fault(f"external function @{name} returned {len(values)} values instead of {len(results)}")
         try:
             owned = [np.array(checked_input(value, port)) for port, value in zip(results, values, strict=True)]
         except ValueError as error:
-            raise faults.Fault(f"a result of external function @{name}: {error}") from None
+            raise Fault(f"a result of external function @{name}: {error}") from None
         return tuple(
             _to_argument(
                 machine,

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 
 from xdsl.ir import Operation
 
-from xdsl_streamhal.diagnostics import note_at
+from xdsl_streamhal.diagnostics import Fault, note_at
 from xdsl_streamhal.dialects import stream
 from xdsl_streamhal.interpreter.buffers import Buffer, Device
-from xdsl_streamhal.interpreter.faults import Fault
 from xdsl_streamhal.interpreter.machine import Machine
 
 SINGLE_DEVICE_CHANNEL = Device("channel")

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from xdsl.interpreter import PythonValues
 from xdsl.ir import SSAValue
 
+from xdsl_streamhal.data.elements import Array, Value
 from xdsl_streamhal.interpreter.buffers import Window
-from xdsl_streamhal.interpreter.elements import Array, Value
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.snapshots import store
 

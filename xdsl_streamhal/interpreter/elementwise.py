@@ -14,8 +14,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from xdsl.ir import Operation
 
-from xdsl_streamhal.interpreter.elements import Element, Value, element_named, element_of
-from xdsl_streamhal.interpreter.rounding import SCALE_TYPE, fused_multiply_add, to_float, widened
+from xdsl_streamhal.data.elements import Element, Value, element_named, element_of
+from xdsl_streamhal.data.rounding import SCALE_TYPE, fused_multiply_add, to_float, widened
 
 Rule: TypeAlias = Callable[..., Any]
 """`rule(op, *operands)` gives the op's result, or a tuple if it has several."""

@@ -1,15 +1,6 @@
 """Errors of a running program, before they have a place."""
 
-from xdsl_streamhal.diagnostics import Diagnostic
-
-
-class Fault(Exception):
-    """The op that is running cannot go on. The machine turns this into an `ExecutionError` at the op's line."""
-
-    def __init__(self, message: str, *notes: Diagnostic) -> None:
-        super().__init__(message)
-        self.message = message
-        self.notes = notes
+from xdsl_streamhal.diagnostics import Fault
 
 
 def cause_of(error: Exception) -> BaseException | None:
@@ -35,7 +26,3 @@ def division_by_zero() -> Fault:
 
 def read_only_write() -> Fault:
     return Fault("write to read-only memory")
-
-
-def cannot_allocate(size: int) -> Fault:
-    return Fault(f"cannot allocate {size} bytes")

@@ -12,9 +12,9 @@ from xdsl.dialects.builtin import SymbolRefAttr
 from xdsl.ir import Operation
 
 from xdsl_streamhal.analysis import kernels
+from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.dialects import stream
 from xdsl_streamhal.interpreter.buffers import Buffer
-from xdsl_streamhal.interpreter.faults import Fault
 from xdsl_streamhal.interpreter.machine import Machine, Workgroup
 
 Dispatch = stream.CmdDispatchOp | stream.AsyncDispatchOp | stream.TensorDispatchOp

@@ -13,13 +13,14 @@ from xdsl.dialects.builtin import ShapedType
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 
+from xdsl_streamhal.analysis.affine_maps import evaluate_expression, linear_form
 from xdsl_streamhal.analysis.structured import Structured
+from xdsl_streamhal.data.elements import Array, Value, strided_view
+from xdsl_streamhal.data.rounding import widened
+from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.interpreter import elementwise
-from xdsl_streamhal.interpreter.affine_maps import evaluate_expression, linear_form
-from xdsl_streamhal.interpreter.elements import Array, Value, strided_view
-from xdsl_streamhal.interpreter.faults import Fault, index_out_of_bounds
+from xdsl_streamhal.interpreter.faults import index_out_of_bounds
 from xdsl_streamhal.interpreter.machine import Machine
-from xdsl_streamhal.interpreter.rounding import widened
 
 _BLOCK_ELEMENTS = 1 << 17
 """How many points the body runs on at once: its temporaries then stay in the cache."""

@@ -16,13 +16,14 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp, StringAttr, SymbolRef
 from xdsl.interpreter import Interpreter, InterpreterFunctions, OpImplResult, PythonValues, Successor
 from xdsl.ir import Operation, Region, SSAValue
 
-from xdsl_streamhal.analysis.memory_flow import MemoryFlow
+from xdsl_streamhal.analysis.resources.memory_flow import MemoryFlow
+from xdsl_streamhal.analysis.resources.typed_views import typed_views
 from xdsl_streamhal.analysis.symbols import KERNEL_ATTRIBUTE, symbol_name
-from xdsl_streamhal.analysis.typed_views import typed_views
-from xdsl_streamhal.diagnostics import Diagnostic, ExecutionError, StreamHalError, error_at, note_at
+from xdsl_streamhal.data.allocation import aligned_bytes
+from xdsl_streamhal.data.elements import Array, Element
+from xdsl_streamhal.diagnostics import Diagnostic, ExecutionError, Fault, StreamHalError, error_at, note_at
 from xdsl_streamhal.interpreter import faults
-from xdsl_streamhal.interpreter.buffers import Buffer, Fence, Owner, Window, aligned_bytes
-from xdsl_streamhal.interpreter.elements import Array, Element
+from xdsl_streamhal.interpreter.buffers import Buffer, Fence, Owner, Window
 from xdsl_streamhal.interpreter.parameters import Parameters
 from xdsl_streamhal.interpreter.registry import find_implementation
 from xdsl_streamhal.upstream.core.symbols import find_symbol
@@ -128,7 +129,7 @@ class Machine(Interpreter):
         """The op that `symbol` names, as seen from `user`."""
         found = find_symbol(user, symbol.data if isinstance(symbol, StringAttr) else symbol)
         if found is None:
-            raise faults.Fault(f"unknown symbol {symbol}")
+            raise Fault(f"unknown symbol {symbol}")
         return found
 
     def symbols_in(self, table: Operation) -> dict[str, Operation]:
@@ -182,13 +183,13 @@ class Machine(Interpreter):
     def wait_for(self, fence: Fence | None) -> int:
         """The status of a fence once it is reached. All work so far has run, so nothing else could signal it."""
         if fence is not None and not fence.reached:
-            raise faults.Fault("deadlock: this waits for a fence that nothing has signalled")
+            raise Fault("deadlock: this waits for a fence that nothing has signalled")
         return fence.failure if fence else 0
 
     def require(self, fence: Fence | None) -> None:
         """Waits for a fence on which later work depends."""
         if status := self.wait_for(fence):
-            raise faults.Fault(f"this waits for a fence that failed with status {status}")
+            raise Fault(f"this waits for a fence that failed with status {status}")
 
     def finish_call(self, synchronizers: Sequence[Any]) -> None:
         """Waits, as the caller does before it reads the results, for the fences that were passed or returned."""
@@ -247,7 +248,7 @@ class Machine(Interpreter):
         """Runs one op."""
         implementation = self._implementations.get(op.name) or self.implementation_of(op)
         if implementation is None:
-            raise faults.Fault(f"cannot run '{op.name}'")
+            raise Fault(f"cannot run '{op.name}'")
         if not self.listeners:
             return implementation(self, op, args)
         for listener in self.listeners:
@@ -339,7 +340,7 @@ class Machine(Interpreter):
     def call_from(self, caller: Operation, function: Operation, args: PythonValues) -> PythonValues:
         """A call or a launch by the op `caller`, which errors within it will mention."""
         if len(self.call_stack) >= MAX_CALL_DEPTH:
-            raise faults.Fault(f"calls are nested more than {MAX_CALL_DEPTH} deep")
+            raise Fault(f"calls are nested more than {MAX_CALL_DEPTH} deep")
         self.call_stack.append(caller)
         start = time.perf_counter()
         try:
@@ -354,7 +355,7 @@ class Machine(Interpreter):
     def _call_external(self, function: Operation, args: PythonValues) -> PythonValues:
         name = symbol_name(function)
         if name not in self.externals:
-            raise faults.Fault(f"external function @{name} was not supplied")
+            raise Fault(f"external function @{name} was not supplied")
         return self.externals[name](function, args)
 
     @contextmanager
@@ -379,7 +380,7 @@ class Machine(Interpreter):
         """What went wrong in an op, as an error at its line with a note at each call that led there."""
         name = op.name if op else "module"
         notes: tuple[Diagnostic, ...] = ()
-        if isinstance(error, faults.Fault):
+        if isinstance(error, Fault):
             message, notes = error.message, error.notes
         elif isinstance(error, MemoryError):
             message = f"cannot allocate the memory that '{name}' needs"

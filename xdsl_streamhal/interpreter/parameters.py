@@ -8,13 +8,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from xdsl_streamhal.analysis.typed_views import TypedView
-from xdsl_streamhal.diagnostics import CallError, note_at
-from xdsl_streamhal.interpreter.archives import Entry, read_archive
-from xdsl_streamhal.interpreter.buffers import aligned_copy
-from xdsl_streamhal.interpreter.elements import Array, Element, as_signless, element_named, element_of_dtype
-from xdsl_streamhal.interpreter.faults import Fault
-from xdsl_streamhal.interpreter.host_arrays import host_array
+from xdsl_streamhal.analysis.resources.typed_views import TypedView
+from xdsl_streamhal.data.allocation import aligned_copy
+from xdsl_streamhal.data.archives import Entry, read_archive
+from xdsl_streamhal.data.elements import Array, Element, as_signless, element_named, element_of_dtype
+from xdsl_streamhal.data.host_arrays import host_array
+from xdsl_streamhal.diagnostics import CallError, Fault, note_at
 
 Archive: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 """A file, or arrays by key."""

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from xdsl_streamhal.analysis.stencil_domains import Box
-from xdsl_streamhal.interpreter.elements import Array
-from xdsl_streamhal.interpreter.faults import Fault
+from xdsl_streamhal.analysis.stencil.domains import Box
+from xdsl_streamhal.data.elements import Array
+from xdsl_streamhal.diagnostics import Fault
 
 
 @dataclass(eq=False)

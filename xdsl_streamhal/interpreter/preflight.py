@@ -10,11 +10,10 @@ from xdsl.ir import Attribute, Operation
 from xdsl_streamhal.analysis.kernels import TARGET_ATTRIBUTE
 from xdsl_streamhal.analysis.other_phases import advice_on_phase
 from xdsl_streamhal.analysis.symbols import symbol_name
-from xdsl_streamhal.diagnostics import Diagnostic, UnsupportedError, error_at, note_at
+from xdsl_streamhal.data.constants import missing_data
+from xdsl_streamhal.data.elements import element_of
+from xdsl_streamhal.diagnostics import Diagnostic, Fault, UnsupportedError, error_at, note_at
 from xdsl_streamhal.dialects import util
-from xdsl_streamhal.interpreter.constants import missing_data
-from xdsl_streamhal.interpreter.elements import element_of
-from xdsl_streamhal.interpreter.faults import Fault
 from xdsl_streamhal.interpreter.launching import Dispatch, kernel_of
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.upstream.constants import dense_bytes

@@ -11,9 +11,10 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Attribute, SSAValue
 
 from xdsl_streamhal.analysis.slices import kept_dimensions, static_shape
+from xdsl_streamhal.data.elements import Array, describe
+from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.interpreter.buffers import Window, check_slice
-from xdsl_streamhal.interpreter.elements import Array, describe
-from xdsl_streamhal.interpreter.faults import Fault, index_out_of_bounds
+from xdsl_streamhal.interpreter.faults import index_out_of_bounds
 from xdsl_streamhal.interpreter.machine import Machine
 
 

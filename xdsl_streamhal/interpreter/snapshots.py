@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from xdsl.ir import Operation
 
+from xdsl_streamhal.data.elements import Array, Value
 from xdsl_streamhal.interpreter.buffers import Window
-from xdsl_streamhal.interpreter.elements import Array, Value
 from xdsl_streamhal.interpreter.machine import Machine, is_kernel
 from xdsl_streamhal.interpreter.shapes import check_fits
 

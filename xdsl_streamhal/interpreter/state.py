@@ -10,12 +10,12 @@ import numpy as np
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, DenseResourceAttr, FloatAttr, IntegerAttr, TensorType
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from xdsl_streamhal.analysis.boundary import holds_constant
+from xdsl_streamhal.analysis.resources.boundary import holds_constant
 from xdsl_streamhal.analysis.symbols import symbol_name
+from xdsl_streamhal.data.constants import value_of_attribute
+from xdsl_streamhal.data.elements import Array, element_of, is_numeric
 from xdsl_streamhal.dialects import flow, hal, stream, util
 from xdsl_streamhal.interpreter.buffers import Buffer, BufferView, Device
-from xdsl_streamhal.interpreter.constants import value_of_attribute
-from xdsl_streamhal.interpreter.elements import Array, element_of, is_numeric
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.transfers import buffer_of_attribute, protected
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_streamhal.analysis.ownership import is_sole_owner
+from xdsl_streamhal.analysis.resources.ownership import is_sole_owner
 from xdsl_streamhal.dialects import stream
 from xdsl_streamhal.interpreter.buffers import Buffer
 from xdsl_streamhal.interpreter.machine import Machine

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from xdsl.dialects.builtin import IntegerAttr, ShapedType, StringAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from xdsl_streamhal.analysis.typed_views import TypedView, view_of_type
+from xdsl_streamhal.analysis.resources.typed_views import TypedView, view_of_type
+from xdsl_streamhal.data.allocation import aligned_copy
+from xdsl_streamhal.data.constants import bytes_of_attribute
+from xdsl_streamhal.data.elements import Array, Value, element_of
 from xdsl_streamhal.dialects import flow, stream
-from xdsl_streamhal.interpreter.buffers import Buffer, Owner, Window, aligned_copy
-from xdsl_streamhal.interpreter.constants import bytes_of_attribute
-from xdsl_streamhal.interpreter.elements import Array, Value, element_of
+from xdsl_streamhal.interpreter.buffers import Buffer, Owner, Window
 from xdsl_streamhal.interpreter.machine import Machine
 
 

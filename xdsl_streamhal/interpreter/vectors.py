@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Attribute, Block, SSAValue
 
-from xdsl_streamhal.analysis.combining import combining_op, neutral_element
-from xdsl_streamhal.interpreter.elements import Array, Value, element_of
+from xdsl_streamhal.analysis.gpu.combining import combining_op, neutral_element
+from xdsl_streamhal.data.elements import Array, Value, element_of
 from xdsl_streamhal.interpreter.elementwise import RULES
 from xdsl_streamhal.upstream.syntax import element_type_of, shape_of
 

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 from xdsl.ir import Operation
 
-from xdsl_streamhal.analysis.symbols import symbol_name
-from xdsl_streamhal.analysis.workgroups import (
+from xdsl_streamhal.analysis.gpu.workgroups import (
     TRANSLATION_INFO,
     WorkgroupShape,
     declared_sizes,
     three_sizes,
     workgroup_of,
 )
+from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.diagnostics import CallError, UnsupportedError, error_at
 from xdsl_streamhal.targets.base import Options
 

@@ -11,6 +11,9 @@ from typing import Any
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
+from xdsl_streamhal.data.comparison import Difference, difference, distance
+from xdsl_streamhal.data.draws import Draw
+from xdsl_streamhal.data.elements import Array, describe, element_of_dtype
 from xdsl_streamhal.diagnostics import (
     CallError,
     Diagnostic,
@@ -22,9 +25,6 @@ from xdsl_streamhal.diagnostics import (
     error_at,
     note_at,
 )
-from xdsl_streamhal.interpreter.comparison import Difference, difference, distance
-from xdsl_streamhal.interpreter.elements import Array, describe, element_of_dtype
-from xdsl_streamhal.interpreter.random_inputs import Draw
 from xdsl_streamhal.program import Program, program_of
 from xdsl_streamhal.targets import target_named
 from xdsl_streamhal.targets.base import Target

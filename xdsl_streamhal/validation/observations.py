@@ -13,10 +13,10 @@ from xdsl.dialects.builtin import IndexType, ModuleOp
 from xdsl.interpreter import Interpreter, PythonValues
 from xdsl.ir import Operation
 
-from xdsl_streamhal.interpreter.elements import Array
-from xdsl_streamhal.interpreter.faults import Fault
-from xdsl_streamhal.interpreter.host_arrays import donate
-from xdsl_streamhal.interpreter.random_inputs import Draw
+from xdsl_streamhal.data.draws import Draw
+from xdsl_streamhal.data.elements import Array
+from xdsl_streamhal.data.host_arrays import donate
+from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.interpreter.signatures import Kind
 from xdsl_streamhal.program import Program
 

@@ -13,16 +13,10 @@ from typing import Any
 import numpy as np
 from xdsl.dialects.builtin import ShapedType
 
+from xdsl_streamhal.data.draws import DYNAMIC_SIZE, Draw
+from xdsl_streamhal.data.elements import Array
 from xdsl_streamhal.diagnostics import CallError, ExecutionError, HazardError, StreamHalError, UnsupportedError
-from xdsl_streamhal.interpreter.elements import Array
-from xdsl_streamhal.interpreter.random_inputs import (
-    DYNAMIC_SIZE,
-    Draw,
-    dynamic_axes,
-    ports_to_make_up,
-    takes_integers,
-    with_random_inputs,
-)
+from xdsl_streamhal.interpreter.random_inputs import dynamic_axes, ports_to_make_up, takes_integers, with_random_inputs
 from xdsl_streamhal.interpreter.signatures import Signature
 from xdsl_streamhal.interpreter.state import has_variables
 from xdsl_streamhal.program import Program

@@ -18,9 +18,9 @@ from xdsl.interpreter import OpImplResult, PythonValues
 from xdsl.ir import Operation, SSAValue
 
 from xdsl_streamhal.analysis.structured import structured_form
+from xdsl_streamhal.data.comparison import Tolerance, distance
+from xdsl_streamhal.data.elements import Array, element_of_dtype
 from xdsl_streamhal.interpreter.buffers import Window
-from xdsl_streamhal.interpreter.comparison import Tolerance, distance
-from xdsl_streamhal.interpreter.elements import Array, element_of_dtype
 from xdsl_streamhal.interpreter.loop_nest import loop_extents
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.targets.base import Target

@@ -9,7 +9,7 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, IndexType, IntegerAttr, ModuleOp
 from xdsl.utils.type import get_element_type_or_self
 
-from xdsl_streamhal.interpreter.constants import value_of_attribute
+from xdsl_streamhal.data.constants import value_of_attribute
 
 _COMPARISONS = ("arith.cmp", "arith.min", "arith.max", "math.clampf")
 _MOST_THRESHOLDS = 8

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from xdsl.parser import Parser
 from xdsl.utils.exceptions import ParseError, VerifyException
 
+from xdsl_streamhal.analysis.gpu.workgroups import anchored_functions
 from xdsl_streamhal.analysis.layouts import infer_layouts
-from xdsl_streamhal.analysis.workgroups import anchored_functions
 from xdsl_streamhal.diagnostics import CallError, IRError, error_at, lines_of
 from xdsl_streamhal.dialects.vector_ext import Layout, NestedLayoutAttr, ToLayoutOp
 from xdsl_streamhal.pipelines import ModuleSource, new_context, parse

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from support.dispatches import Dispatch, load
 
-from xdsl_streamhal.codegen import compiler
+from xdsl_streamhal.codegen.cpu import compiler
 from xdsl_streamhal.diagnostics import CallError, ExecutionError
 from xdsl_streamhal.interpreter import loop_nest
 
@@ -210,7 +210,7 @@ def test_a_child_that_is_forked_while_another_thread_loads_the_compiler():
         import signal, threading
         main(x)
         threading.Thread(target=main, args=[x]).start()
-        while "xdsl_streamhal.codegen.compiler" not in sys.modules:
+        while "xdsl_streamhal.codegen.cpu.compiler" not in sys.modules:
             time.sleep(0.001)
         if not (child := os.fork()):
             signal.alarm(60)
@@ -265,7 +265,7 @@ ONES = "np.ones(2_000_000, np.float32)"
 def test_ctrl_c_stops_native_code(text, argument):
     body = f"""
         import signal
-        from xdsl_streamhal.codegen.runtime.library import the_runtime
+        from xdsl_streamhal.codegen.cpu.runtime.library import the_runtime
         signal.signal(signal.SIGINT, signal.default_int_handler)
         invoke = the_runtime().invoke
         def announced(*arguments):

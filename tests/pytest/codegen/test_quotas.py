@@ -4,8 +4,8 @@ from unittest import mock
 
 import pytest
 
-from xdsl_streamhal.codegen.llvm import processor
-from xdsl_streamhal.codegen.llvm.quotas import core_quotas
+from xdsl_streamhal.codegen.cpu.llvm import processor
+from xdsl_streamhal.codegen.cpu.llvm.quotas import core_quotas
 
 DISK = "22 1 8:1 / / rw,relatime shared:1 - ext4 /dev/sda1 rw\n"
 VERSION_2 = DISK + "30 22 0:26 / /sys/fs/cgroup rw,nosuid shared:4 - cgroup2 cgroup2 rw,nsdelegate"

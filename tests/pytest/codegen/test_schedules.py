@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from support.dispatches import DTYPES, VECTORS, Dispatch, load
 
-from xdsl_streamhal.codegen.emit.launch import emit_kernel
-from xdsl_streamhal.codegen.frontend.kernels import read_kernel
-from xdsl_streamhal.codegen.llvm import engine
-from xdsl_streamhal.codegen.llvm.processor import Processor
-from xdsl_streamhal.codegen.runtime.library import runtime_module
+from xdsl_streamhal.codegen.cpu.emit.launch import emit_kernel
+from xdsl_streamhal.codegen.cpu.frontend.kernels import read_kernel
+from xdsl_streamhal.codegen.cpu.llvm import engine
+from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
+from xdsl_streamhal.codegen.cpu.runtime.library import runtime_module
 
 AVX512 = Processor.describe("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx512f")
 AVX2 = Processor.describe("x86_64-unknown-linux-gnu", "haswell", "+avx")

@@ -10,7 +10,7 @@ import pytest
 
 import xdsl_streamhal as sh
 from xdsl_streamhal.cli import main
-from xdsl_streamhal.interpreter.buffers import aligned_bytes
+from xdsl_streamhal.data.allocation import aligned_bytes
 
 SAXPY, SOFTMAX, RESULTS = map(Path, sys.argv[1:])
 PASS = "gpu-vector-distribute"

@@ -12,7 +12,7 @@ import pytest
 
 import xdsl_streamhal as sh
 from xdsl_streamhal.codegen.cuda import translation_unit
-from xdsl_streamhal.interpreter.buffers import aligned_bytes
+from xdsl_streamhal.data.allocation import aligned_bytes
 from xdsl_streamhal.interpreter.calling import checked_inputs
 from xdsl_streamhal.interpreter.signatures import Kind
 

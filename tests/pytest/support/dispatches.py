@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 
 import xdsl_streamhal as sh
-from xdsl_streamhal.codegen.runtime.library import the_runtime
+from xdsl_streamhal.codegen.cpu.runtime.library import the_runtime
 from xdsl_streamhal.interpreter.machine import Machine, is_kernel
 
 DTYPES = {

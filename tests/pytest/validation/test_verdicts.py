@@ -9,7 +9,7 @@ from xdsl.passes import ModulePass
 
 import xdsl_streamhal as sh
 from xdsl_streamhal.cli import main
-from xdsl_streamhal.interpreter.random_inputs import FLOATS, INTEGERS, Draw
+from xdsl_streamhal.data.draws import FLOATS, INTEGERS, Draw
 
 
 def function(arguments, result, *lines, name="main"):

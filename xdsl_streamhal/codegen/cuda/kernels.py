@@ -12,17 +12,22 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, ModuleOp, NoneAttr,
 from xdsl.ir import BlockArgument, Operation
 from xdsl.utils.target import Target
 
-from xdsl_streamhal.analysis.memory_roots import is_only_read
+from xdsl_streamhal.analysis.gpu.workgroups import (
+    TRANSLATION_INFO,
+    WorkgroupShape,
+    thread_dependent_values,
+    workgroup_of,
+)
+from xdsl_streamhal.analysis.resources.memory_roots import is_only_read
 from xdsl_streamhal.analysis.symbols import symbol_name
-from xdsl_streamhal.analysis.workgroups import TRANSLATION_INFO, WorkgroupShape, thread_dependent_values, workgroup_of
 from xdsl_streamhal.codegen.cuda import control_ops, memory_ops, memref_ops  # noqa: F401 (they register their rules)
 from xdsl_streamhal.codegen.cuda.gpu_ops import WARP_SIZE, thread_number
 from xdsl_streamhal.codegen.cuda.numbers import number_of
 from xdsl_streamhal.codegen.cuda.source import Names, Refusal, helpers_for
 from xdsl_streamhal.codegen.cuda.values import Index, Memory, entries, registers
 from xdsl_streamhal.codegen.cuda.writer import Writer
+from xdsl_streamhal.data.allocation import row_major_strides
 from xdsl_streamhal.diagnostics import UnsupportedError, error_at
-from xdsl_streamhal.interpreter.buffers import row_major_strides
 from xdsl_streamhal.upstream.gpu import is_workgroup_memory
 from xdsl_streamhal.upstream.syntax import shape_of
 

@@ -18,15 +18,15 @@ from xdsl.ir.affine import (
     AffineSymExpr,
 )
 
-from xdsl_streamhal.analysis.combining import combining_op
+from xdsl_streamhal.analysis.gpu.combining import combining_op
 from xdsl_streamhal.codegen.cuda.arithmetic import Expression, expressions_of
 from xdsl_streamhal.codegen.cuda.numbers import INDEX, Number, number_of
 from xdsl_streamhal.codegen.cuda.source import Refusal, operand
 from xdsl_streamhal.codegen.cuda.values import Index, Registers, as_integer, registers
 from xdsl_streamhal.codegen.cuda.writer import Writer, rule
-from xdsl_streamhal.interpreter.constants import value_of_attribute
-from xdsl_streamhal.interpreter.elements import element_of
-from xdsl_streamhal.interpreter.faults import Fault
+from xdsl_streamhal.data.constants import value_of_attribute
+from xdsl_streamhal.data.elements import element_of
+from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.upstream.affine import MaxOp
 from xdsl_streamhal.upstream.affine_indices import DelinearizeIndexOp, LinearizeIndexOp, inner_basis
 from xdsl_streamhal.upstream.syntax import element_type_of, shape_of

@@ -11,7 +11,7 @@ import numpy as np
 from xdsl.dialects import vector
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_streamhal.analysis.combining import neutral_element
+from xdsl_streamhal.analysis.gpu.combining import neutral_element
 from xdsl_streamhal.codegen.cuda.numbers import BOOL, INDEX, number_of
 from xdsl_streamhal.codegen.cuda.scalar_ops import combiner, literal
 from xdsl_streamhal.codegen.cuda.source import Refusal

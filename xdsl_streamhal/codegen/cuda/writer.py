@@ -9,8 +9,8 @@ from typing import Any, TypeVar, get_args, get_type_hints
 import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 
+from xdsl_streamhal.analysis.gpu.workgroups import WorkgroupShape
 from xdsl_streamhal.analysis.layouts import is_elementwise
-from xdsl_streamhal.analysis.workgroups import WorkgroupShape
 from xdsl_streamhal.codegen.cuda.arithmetic import CALLED_NAMES
 from xdsl_streamhal.codegen.cuda.numbers import Number, number_of
 from xdsl_streamhal.codegen.cuda.source import Body, Names, Refusal

@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import AffineMapAttr
 from xdsl.interpreter import OpImplResult, PythonValues
 from xdsl.ir import Operation
 
-from xdsl_streamhal.interpreter.affine_maps import evaluate_map
+from xdsl_streamhal.analysis.affine_maps import evaluate_map
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.upstream.interpretation import Implementation
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from xdsl.interpreter import InterpreterFunctions
 
-from xdsl_streamhal.interpreter.faults import Fault
+from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings
 from xdsl_streamhal.upstream.affine_indices import DelinearizeIndexOp, LinearizeIndexOp, inner_basis

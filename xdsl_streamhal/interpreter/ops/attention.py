@@ -8,14 +8,14 @@ from xdsl.dialects.builtin import IntegerAttr
 from xdsl.interpreter import InterpreterFunctions
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 
+from xdsl_streamhal.data.elements import Array, element_of
+from xdsl_streamhal.data.rounding import widened
+from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.dialects import iree_linalg_ext as ext
 from xdsl_streamhal.interpreter.destinations import contents, deliver
-from xdsl_streamhal.interpreter.elements import Array, element_of
-from xdsl_streamhal.interpreter.faults import Fault
 from xdsl_streamhal.interpreter.loop_nest import loop_extents, loop_view, sum_of_products
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings
-from xdsl_streamhal.interpreter.rounding import widened
 from xdsl_streamhal.upstream.interpretation import implementations
 
 

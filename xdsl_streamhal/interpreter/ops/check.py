@@ -6,12 +6,12 @@ import numpy as np
 from xdsl.interpreter import InterpreterFunctions
 from xdsl.ir import Operation, SSAValue
 
+from xdsl_streamhal.data.comparison import Tolerance, difference
+from xdsl_streamhal.data.constants import value_of_attribute
+from xdsl_streamhal.data.elements import Array
 from xdsl_streamhal.diagnostics import error_at
 from xdsl_streamhal.dialects import check
 from xdsl_streamhal.interpreter.buffers import BufferView
-from xdsl_streamhal.interpreter.comparison import Tolerance, difference
-from xdsl_streamhal.interpreter.constants import value_of_attribute
-from xdsl_streamhal.interpreter.elements import Array
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import meanings
 from xdsl_streamhal.upstream.interpretation import implementations

@@ -6,9 +6,9 @@ from xdsl.dialects import builtin, cf, func
 from xdsl.interpreter import InterpreterFunctions, ReturnedValues, Successor
 from xdsl.ir import Attribute, SSAValue
 
+from xdsl_streamhal.data.elements import element_of, is_numeric
+from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.interpreter.buffers import BufferView
-from xdsl_streamhal.interpreter.elements import element_of, is_numeric
-from xdsl_streamhal.interpreter.faults import Fault
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings
 from xdsl_streamhal.interpreter.transfers import imported_tensor

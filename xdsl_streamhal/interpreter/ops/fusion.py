@@ -4,16 +4,16 @@ import numpy as np
 from xdsl.interpreter import InterpreterFunctions, ReturnedValues
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 
-from xdsl_streamhal.analysis.resampling import linear_taps, nearest_tap
+from xdsl_streamhal.analysis.fusion.resampling import linear_taps, nearest_tap
 from xdsl_streamhal.analysis.structured import Structured
+from xdsl_streamhal.data.elements import Array, element_of
+from xdsl_streamhal.data.rounding import widened
+from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.dialects import fusion
 from xdsl_streamhal.dialects.fusion.steps import NEAREST, Cast, Crop, Form, Resize, Transpose, with_sources
 from xdsl_streamhal.interpreter import elementwise, loop_nest
-from xdsl_streamhal.interpreter.elements import Array, element_of
-from xdsl_streamhal.interpreter.faults import Fault
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings
-from xdsl_streamhal.interpreter.rounding import widened
 from xdsl_streamhal.upstream.interpretation import implementations
 
 

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from xdsl.interpreter import InterpreterFunctions
 
+from xdsl_streamhal.data import element_codes
+from xdsl_streamhal.data.constants import value_of_attribute
+from xdsl_streamhal.data.elements import describe, element_of
+from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.dialects import hal, hal_inline
-from xdsl_streamhal.interpreter import element_codes
 from xdsl_streamhal.interpreter.buffers import BufferView, Device, Fence
-from xdsl_streamhal.interpreter.constants import value_of_attribute
-from xdsl_streamhal.interpreter.elements import describe, element_of
-from xdsl_streamhal.interpreter.faults import Fault
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings
-from xdsl_streamhal.interpreter.notation import print_trace
 from xdsl_streamhal.interpreter.shapes import dimension_size
+from xdsl_streamhal.interpreter.tracing import print_trace
 from xdsl_streamhal.interpreter.transfers import load_scalar, store_scalar
 from xdsl_streamhal.upstream.interpretation import implementations
 

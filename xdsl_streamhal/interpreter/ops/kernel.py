@@ -3,11 +3,11 @@
 import numpy as np
 from xdsl.interpreter import InterpreterFunctions, ReturnedValues
 
+from xdsl_streamhal.data.elements import element_of
+from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.dialects import iree_encoding, stream, util
 from xdsl_streamhal.dialects import iree_tensor_ext as ext
 from xdsl_streamhal.interpreter.buffers import Window
-from xdsl_streamhal.interpreter.elements import element_of
-from xdsl_streamhal.interpreter.faults import Fault
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings
 from xdsl_streamhal.interpreter.shapes import shape_of, window_slice

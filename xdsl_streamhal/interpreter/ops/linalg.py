@@ -8,13 +8,13 @@ from xdsl.interpreter import InterpreterFunctions, OpImplResult, PythonValues, R
 from xdsl.ir import Operation
 
 from xdsl_streamhal.analysis.structured import structured_form
+from xdsl_streamhal.data.elements import Array
+from xdsl_streamhal.data.rounding import widened
+from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.interpreter import loop_nest
 from xdsl_streamhal.interpreter.destinations import contents, deliver
-from xdsl_streamhal.interpreter.elements import Array
-from xdsl_streamhal.interpreter.faults import Fault
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings
-from xdsl_streamhal.interpreter.rounding import widened
 from xdsl_streamhal.interpreter.shapes import check_fits
 from xdsl_streamhal.upstream import linalg as more_linalg
 from xdsl_streamhal.upstream.interpretation import implementations

@@ -7,11 +7,11 @@ import numpy as np
 from xdsl.interpreter import InterpreterFunctions, ReturnedValues
 from xdsl.ir import Region
 
+from xdsl_streamhal.data.elements import Array
+from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.dialects import iree_linalg_ext as ext
 from xdsl_streamhal.interpreter import elementwise
 from xdsl_streamhal.interpreter.destinations import contents, deliver
-from xdsl_streamhal.interpreter.elements import Array
-from xdsl_streamhal.interpreter.faults import Fault
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings
 from xdsl_streamhal.interpreter.shapes import checked_indices

@@ -10,10 +10,11 @@ from xdsl.interpreter import InterpreterFunctions
 from xdsl.ir import Attribute
 
 from xdsl_streamhal.analysis.slices import static_shape
-from xdsl_streamhal.interpreter.buffers import Buffer, Window, row_major_strides
-from xdsl_streamhal.interpreter.constants import value_of_attribute
-from xdsl_streamhal.interpreter.elements import Value, element_of
-from xdsl_streamhal.interpreter.faults import Fault
+from xdsl_streamhal.data.allocation import row_major_strides
+from xdsl_streamhal.data.constants import value_of_attribute
+from xdsl_streamhal.data.elements import Value, element_of
+from xdsl_streamhal.diagnostics import Fault
+from xdsl_streamhal.interpreter.buffers import Buffer, Window
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings
 from xdsl_streamhal.interpreter.shapes import (

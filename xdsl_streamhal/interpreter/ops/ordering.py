@@ -7,10 +7,10 @@ from xdsl.dialects import tensor
 from xdsl.interpreter import InterpreterFunctions
 from xdsl.ir import Region, SSAValue
 
+from xdsl_streamhal.data.elements import Array, element_of
+from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.dialects import iree_linalg_ext as ext
 from xdsl_streamhal.interpreter.destinations import contents, deliver
-from xdsl_streamhal.interpreter.elements import Array, element_of
-from xdsl_streamhal.interpreter.faults import Fault
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings
 from xdsl_streamhal.upstream.interpretation import implementations

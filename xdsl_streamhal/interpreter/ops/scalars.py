@@ -8,10 +8,11 @@ from xdsl.dialects.builtin import ArrayAttr, FloatAttr, MemRefType
 from xdsl.interpreter import InterpreterFunctions, OpImplResult, PythonValues
 from xdsl.ir import Operation
 
+from xdsl_streamhal.data.constants import value_of_attribute
+from xdsl_streamhal.data.elements import element_of
+from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.interpreter import elementwise, faults
 from xdsl_streamhal.interpreter.buffers import Window
-from xdsl_streamhal.interpreter.constants import value_of_attribute
-from xdsl_streamhal.interpreter.elements import element_of
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings
 from xdsl_streamhal.upstream.interpretation import Implementation, implementations
@@ -40,9 +41,9 @@ def _apply_rule(machine: Machine, op: Operation, args: PythonValues) -> OpImplRe
     if op.name in elementwise.DIVISIONS and machine.any_active(args[1] == 0):
         raise faults.division_by_zero()
     if isinstance(args[-1], np.ndarray) and _has_unequal_shapes(op, args):
-        raise faults.Fault(f"shapes do not match: {' and '.join(str(list(np.shape(arg))) for arg in args)}")
+        raise Fault(f"shapes do not match: {' and '.join(str(list(np.shape(arg))) for arg in args)}")
     if "roundingmode" in op.properties and not elementwise.honours_rounding_mode(op):
-        raise faults.Fault(f"cannot run '{op.name}' with another rounding mode than to_nearest_even")
+        raise Fault(f"cannot run '{op.name}' with another rounding mode than to_nearest_even")
     result = elementwise.RULES[op.name](op, *args)
     return OpImplResult(result if len(op.results) > 1 else (result,), None)
 

@@ -10,8 +10,8 @@ from xdsl.dialects.builtin import IndexType
 from xdsl.interpreter import InterpreterFunctions, ReturnedValues
 from xdsl.ir import Region
 
-from xdsl_streamhal.interpreter.elements import element_of
-from xdsl_streamhal.interpreter.faults import Fault
+from xdsl_streamhal.data.elements import element_of
+from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings
 from xdsl_streamhal.upstream.interpretation import implementations

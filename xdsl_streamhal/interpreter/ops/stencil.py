@@ -12,10 +12,10 @@ from xdsl.interpreter import InterpreterFunctions, ReturnedValues
 from xdsl.ir import Operation, SSAValue
 
 from xdsl_streamhal.analysis.slices import static_shape
-from xdsl_streamhal.analysis.stencil_domains import Box, Domains, access_dimensions, combined_parts, enclosing_function
+from xdsl_streamhal.analysis.stencil.domains import Box, Domains, access_dimensions, combined_parts, enclosing_function
+from xdsl_streamhal.data.elements import Array, element_of
+from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.interpreter.buffers import Window
-from xdsl_streamhal.interpreter.elements import Array, element_of
-from xdsl_streamhal.interpreter.faults import Fault
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings
 from xdsl_streamhal.interpreter.points import Neighbourhood, Points

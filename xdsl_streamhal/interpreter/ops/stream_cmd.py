@@ -5,16 +5,17 @@ from typing import Any
 import numpy as np
 from xdsl.interpreter import InterpreterFunctions, ReturnedValues
 
+from xdsl_streamhal.data.allocation import ALIGNMENT
+from xdsl_streamhal.data.elements import element_of
 from xdsl_streamhal.dialects import hal, stream
 from xdsl_streamhal.dialects.stream.traits import Access
-from xdsl_streamhal.interpreter.buffers import ALIGNMENT, Buffer, BufferView, Device, Fence, Window
+from xdsl_streamhal.interpreter.buffers import Buffer, BufferView, Device, Fence, Window
 from xdsl_streamhal.interpreter.collectives import SINGLE_DEVICE_CHANNEL, check_single_device, run_collective
-from xdsl_streamhal.interpreter.elements import element_of
 from xdsl_streamhal.interpreter.launching import launch
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings
-from xdsl_streamhal.interpreter.notation import print_trace
 from xdsl_streamhal.interpreter.shapes import shape_of, split_dynamic_sizes
+from xdsl_streamhal.interpreter.tracing import print_trace
 from xdsl_streamhal.interpreter.transfers import (
     buffer_of_attribute,
     fill,

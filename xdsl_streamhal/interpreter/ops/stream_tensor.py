@@ -7,9 +7,9 @@ import numpy as np
 from xdsl.interpreter import InterpreterFunctions
 from xdsl.ir import Attribute, SSAValue
 
+from xdsl_streamhal.data.elements import element_of
 from xdsl_streamhal.dialects import stream
 from xdsl_streamhal.interpreter.buffers import Buffer, Window
-from xdsl_streamhal.interpreter.elements import element_of
 from xdsl_streamhal.interpreter.launching import launch
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings

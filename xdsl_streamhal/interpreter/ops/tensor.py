@@ -9,8 +9,8 @@ from xdsl.interpreter import InterpreterFunctions, ReturnedValues
 from xdsl.ir import Region
 
 from xdsl_streamhal.analysis.slices import static_shape
-from xdsl_streamhal.interpreter.elements import Array, element_of
-from xdsl_streamhal.interpreter.faults import Fault
+from xdsl_streamhal.data.elements import Array, element_of
+from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.interpreter.loop_nest import broadcasts
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings

@@ -8,11 +8,13 @@ import numpy as np
 from xdsl.interpreter import InterpreterFunctions, ReturnedValues
 from xdsl.ir import Attribute
 
+from xdsl_streamhal.data.allocation import MAX_ALLOCATION_BYTES, cannot_allocate
+from xdsl_streamhal.data.constants import value_of_attribute
+from xdsl_streamhal.data.elements import element_of, is_numeric
+from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.dialects import util
-from xdsl_streamhal.interpreter.buffers import MAX_ALLOCATION_BYTES, Buffer
-from xdsl_streamhal.interpreter.constants import value_of_attribute
-from xdsl_streamhal.interpreter.elements import element_of, is_numeric
-from xdsl_streamhal.interpreter.faults import Fault, cannot_allocate, division_by_zero, index_out_of_bounds
+from xdsl_streamhal.interpreter.buffers import Buffer
+from xdsl_streamhal.interpreter.faults import division_by_zero, index_out_of_bounds
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings
 from xdsl_streamhal.interpreter.state import default_value, load_global, store_global

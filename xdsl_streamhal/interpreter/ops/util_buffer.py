@@ -3,9 +3,9 @@
 import numpy as np
 from xdsl.interpreter import InterpreterFunctions
 
+from xdsl_streamhal.data.elements import element_of
 from xdsl_streamhal.dialects import util
 from xdsl_streamhal.interpreter.buffers import Window
-from xdsl_streamhal.interpreter.elements import element_of
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings
 from xdsl_streamhal.interpreter.transfers import constant_buffer, fill, load_scalar, store_scalar

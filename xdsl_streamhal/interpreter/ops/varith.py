@@ -6,7 +6,7 @@ import numpy as np
 from xdsl.dialects import varith
 from xdsl.interpreter import InterpreterFunctions
 
-from xdsl_streamhal.interpreter.elements import element_of
+from xdsl_streamhal.data.elements import element_of
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings
 from xdsl_streamhal.upstream.interpretation import Implementation, implementations

@@ -8,13 +8,13 @@ from xdsl.dialects import vector
 from xdsl.interpreter import InterpreterFunctions, ReturnedValues
 from xdsl.ir import Operation, SSAValue
 
+from xdsl_streamhal.data.elements import Array, Value, element_of
+from xdsl_streamhal.data.rounding import to_float
+from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.dialects import vector_ext
-from xdsl_streamhal.interpreter.elements import Array, Value, element_of
 from xdsl_streamhal.interpreter.elementwise import RULES
-from xdsl_streamhal.interpreter.faults import Fault
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings
-from xdsl_streamhal.interpreter.rounding import to_float
 from xdsl_streamhal.interpreter.shapes import checked_indices
 from xdsl_streamhal.interpreter.vectors import along, as_vector, combiner, leading, neutral, placed, rank_of, reduced
 from xdsl_streamhal.upstream import vector as more_vector

@@ -8,9 +8,10 @@ from xdsl.dialects import vector
 from xdsl.interpreter import InterpreterFunctions
 from xdsl.ir import Operation, SSAValue
 
+from xdsl_streamhal.data.elements import Array, Value, element_of
+from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.interpreter.buffers import Window
-from xdsl_streamhal.interpreter.elements import Array, Value, element_of
-from xdsl_streamhal.interpreter.faults import Fault, index_out_of_bounds
+from xdsl_streamhal.interpreter.faults import index_out_of_bounds
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings
 from xdsl_streamhal.interpreter.vectors import along, as_vector, leading, placed, rank_of

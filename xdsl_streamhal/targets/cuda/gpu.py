@@ -12,10 +12,10 @@ from typing import Any
 
 from xdsl.ir import Operation
 
+from xdsl_streamhal.codegen.cpu.llvm import cache
 from xdsl_streamhal.codegen.cuda import Kernel, translation_unit
-from xdsl_streamhal.codegen.llvm import cache
+from xdsl_streamhal.data.elements import Array
 from xdsl_streamhal.diagnostics import ExecutionError, StreamHalError, error_at
-from xdsl_streamhal.interpreter.elements import Array
 
 _STANDARD = "c++17"
 _INSTALLATION = "pip install 'xdsl-streamhal[cuda]'"

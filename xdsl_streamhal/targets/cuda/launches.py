@@ -12,10 +12,10 @@ import numpy as np
 
 from xdsl_streamhal.codegen.cuda import Kernel
 from xdsl_streamhal.codegen.cuda.values import ALIGNMENT
+from xdsl_streamhal.data.allocation import row_major_strides
+from xdsl_streamhal.data.elements import Array
 from xdsl_streamhal.diagnostics import CallError, error_at
-from xdsl_streamhal.interpreter.buffers import row_major_strides
 from xdsl_streamhal.interpreter.calling import checked_inputs
-from xdsl_streamhal.interpreter.elements import Array
 from xdsl_streamhal.interpreter.signatures import Kind, Port, Signature
 from xdsl_streamhal.targets.cuda.gpu import Gpu, library
 

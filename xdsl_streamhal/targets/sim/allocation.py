@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from xdsl.ir import Operation
 
+from xdsl_streamhal.data.elements import Array
 from xdsl_streamhal.diagnostics import Diagnostic, note_at
-from xdsl_streamhal.interpreter.elements import Array
 from xdsl_streamhal.targets.sim.order import Moment
 from xdsl_streamhal.targets.sim.reports import Actor, Hazard, byte_range, missing_wait
 from xdsl_streamhal.targets.sim.shadow import ByteTable, Footprint

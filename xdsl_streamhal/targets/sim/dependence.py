@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from xdsl_streamhal.data.elements import Array
 from xdsl_streamhal.diagnostics import ExecutionError
-from xdsl_streamhal.interpreter.elements import Array
 from xdsl_streamhal.targets.sim.allocation import Allocation
 from xdsl_streamhal.targets.sim.reports import Actor
 from xdsl_streamhal.targets.sim.shadow import Footprint

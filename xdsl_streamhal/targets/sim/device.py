@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation
 
+from xdsl_streamhal.data.elements import Array
 from xdsl_streamhal.interpreter.buffers import Owner
-from xdsl_streamhal.interpreter.elements import Array
 from xdsl_streamhal.targets.sim.allocation import Allocation
 from xdsl_streamhal.targets.sim.dependence import KernelRun, UnwrittenLoad
 from xdsl_streamhal.targets.sim.memory import WatchedBuffer

@@ -6,9 +6,9 @@ from typing import Protocol
 
 import numpy as np
 
-from xdsl_streamhal.interpreter import faults
+from xdsl_streamhal.data.elements import Array, Value
+from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.interpreter.buffers import Buffer, Owner, Window
-from xdsl_streamhal.interpreter.elements import Array, Value
 from xdsl_streamhal.targets.sim.allocation import Allocation
 from xdsl_streamhal.targets.sim.reports import Hazard, byte_range
 from xdsl_streamhal.targets.sim.shadow import Footprint
@@ -34,7 +34,7 @@ class WatchedBuffer(Buffer):
     def check_range(self, offset: int, length: int) -> None:
         try:
             super().check_range(offset, length)
-        except faults.Fault as fault:
+        except Fault as fault:
             raise Hazard(fault.message, self.allocation.origin_note()) from None
 
     def subspan(self, offset: int, length: int) -> WatchedBuffer:

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation
 
-from xdsl_streamhal.diagnostics import Diagnostic, note_at
-from xdsl_streamhal.interpreter.faults import Fault
+from xdsl_streamhal.diagnostics import Diagnostic, Fault, note_at
 
 
 @dataclass(frozen=True, slots=True)

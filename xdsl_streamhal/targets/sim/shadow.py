@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from xdsl_streamhal.data.elements import Array
 from xdsl_streamhal.interpreter.buffers import Window
-from xdsl_streamhal.interpreter.elements import Array
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,8 +8,8 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
+from xdsl_streamhal.analysis.gpu.workgroups import WorkgroupShape
 from xdsl_streamhal.analysis.other_phases import THREAD_OPS
-from xdsl_streamhal.analysis.workgroups import WorkgroupShape
 from xdsl_streamhal.dialects.vector_ext import ToLayoutOp
 from xdsl_streamhal.interpreter.signatures import Signature
 from xdsl_streamhal.targets.base import Options, Target

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 import numpy as np
 from xdsl.ir import Operation
 
-from xdsl_streamhal.analysis.workgroups import MAX_THREADS
-from xdsl_streamhal.interpreter.elements import Array
+from xdsl_streamhal.analysis.gpu.workgroups import MAX_THREADS
+from xdsl_streamhal.data.elements import Array
 
 _THREAD_BITS = MAX_THREADS - 1
 

@@ -14,12 +14,11 @@ from xdsl.dialects.builtin import ModuleOp, TensorType, VectorType
 from xdsl.interpreter import OpImplResult, PythonValues
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_streamhal.analysis.memory_roots import is_only_read
-from xdsl_streamhal.analysis.workgroups import WorkgroupShape
-from xdsl_streamhal.diagnostics import Diagnostic, HazardError, error_at
+from xdsl_streamhal.analysis.gpu.workgroups import WorkgroupShape
+from xdsl_streamhal.analysis.resources.memory_roots import is_only_read
+from xdsl_streamhal.data.elements import Array
+from xdsl_streamhal.diagnostics import Diagnostic, Fault, HazardError, error_at
 from xdsl_streamhal.interpreter.buffers import Window
-from xdsl_streamhal.interpreter.elements import Array
-from xdsl_streamhal.interpreter.faults import Fault
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.ops.vector_memory import VectorMemory
 from xdsl_streamhal.interpreter.vectors import as_vector, rank_of

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn
 import numpy as np
 from xdsl.ir import Operation
 
-from xdsl_streamhal.analysis.banks import bank_conflicts, sector_count
-from xdsl_streamhal.diagnostics import Diagnostic, note_at
+from xdsl_streamhal.analysis.gpu.banks import bank_conflicts, sector_count
+from xdsl_streamhal.data.elements import Array, Value
+from xdsl_streamhal.diagnostics import Diagnostic, Fault, note_at
 from xdsl_streamhal.interpreter import faults
 from xdsl_streamhal.interpreter.buffers import Owner, Window
-from xdsl_streamhal.interpreter.elements import Array, Value
 from xdsl_streamhal.interpreter.ops.vector_memory import Access, PlainMemory
 from xdsl_streamhal.interpreter.vectors import as_vector
 from xdsl_streamhal.targets.simt.history import Clock, History
@@ -89,7 +89,7 @@ class CheckedMemory(PlainMemory):
 
     def track(self, allocation: Allocation, is_only_read: bool = False) -> Allocation:
         if allocation.window.element.is_packed:
-            raise faults.Fault(f"the target simt cannot address memory of {allocation.window.element.name}")
+            raise Fault(f"the target simt cannot address memory of {allocation.window.element.name}")
         if allocation.space != "private" and not is_only_read:
             allocation.reads = History(allocation.size, self.clock, allocation.space)
             allocation.writes = History(allocation.size, self.clock, allocation.space)
@@ -174,7 +174,7 @@ class CheckedMemory(PlainMemory):
     def _flatten(self, access: Access, verb: str) -> _Located:
         machine, window, rank = self.machine, access.memory, len(access.shape)
         if not isinstance(window, Window):
-            raise faults.Fault("the target simt runs kernels on memrefs, not on tensors")
+            raise Fault("the target simt runs kernels on memrefs, not on tensors")
         allocation = self.allocations.get(window.buffer.owner) or self._track_global(window)
         shape, selected = (machine.threads.count, *access.shape), access.mask
         if machine.active is not None:
@@ -186,7 +186,7 @@ class CheckedMemory(PlainMemory):
         if window.buffer.data is not allocation.data:
             start = window.buffer.data.ctypes.data - allocation.data.ctypes.data
         if start % size or size % allocation.unit:
-            raise faults.Fault(f"misaligned access to {allocation.name}")
+            raise Fault(f"misaligned access to {allocation.name}")
         elements = as_vector(np.asarray(window.offset + start // size), rank)
         for dimension, (index, extent) in enumerate(zip(access.indices, window.shape, strict=True)):
             if index.view(np.uint64).max() >= extent:

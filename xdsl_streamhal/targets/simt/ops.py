@@ -10,10 +10,9 @@ from xdsl.interpreter import InterpreterFunctions, Successor
 from xdsl.ir import Operation, SSAValue
 
 from xdsl_streamhal.analysis.slices import kept_dimensions
-from xdsl_streamhal.diagnostics import note_at
+from xdsl_streamhal.data.elements import Array, element_of
+from xdsl_streamhal.diagnostics import Fault, note_at
 from xdsl_streamhal.interpreter.buffers import Window
-from xdsl_streamhal.interpreter.elements import Array, element_of
-from xdsl_streamhal.interpreter.faults import Fault
 from xdsl_streamhal.interpreter.meanings import Results, meanings
 from xdsl_streamhal.interpreter.ops.memref import MemRefs
 from xdsl_streamhal.interpreter.ops.vector_memory import Access

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from xdsl_streamhal.analysis.workgroups import WorkgroupShape
-from xdsl_streamhal.interpreter.elements import Array
+from xdsl_streamhal.analysis.gpu.workgroups import WorkgroupShape
+from xdsl_streamhal.data.elements import Array
 
 _MAX_RANGES = 4
 

@@ -12,10 +12,10 @@ from xdsl.dialects.builtin import MemRefType, ModuleOp
 from xdsl.ir import Attribute, BlockArgument, Operation
 
 from xdsl_streamhal import upstream
-from xdsl_streamhal.analysis.stencil_domains import Box, topologies
+from xdsl_streamhal.analysis.stencil.domains import Box, topologies
+from xdsl_streamhal.data.elements import Array
 from xdsl_streamhal.diagnostics import CallError, UnsupportedError, error_at, note_at
 from xdsl_streamhal.dialects import csl_stencil
-from xdsl_streamhal.interpreter.elements import Array
 from xdsl_streamhal.interpreter.points import Points
 from xdsl_streamhal.interpreter.signatures import Kind, Port, Signature
 from xdsl_streamhal.targets.base import Options, Target

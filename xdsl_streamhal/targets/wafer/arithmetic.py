@@ -12,12 +12,12 @@ from xdsl.interpreter import OpImplResult, PythonValues
 from xdsl.ir import Operation
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 
-from xdsl_streamhal.analysis.liveness import values_used_by
+from xdsl_streamhal.analysis.resources.liveness import values_used_by
+from xdsl_streamhal.analysis.resources.updates import may_update_in_place, needs_initial_value
 from xdsl_streamhal.analysis.structured import Structured, structured_form
-from xdsl_streamhal.analysis.updates import may_update_in_place, needs_initial_value
+from xdsl_streamhal.data.elements import Array, element_of
+from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.interpreter import loop_nest
-from xdsl_streamhal.interpreter.elements import Array, element_of
-from xdsl_streamhal.interpreter.faults import Fault
 from xdsl_streamhal.targets.wafer.machine import WaferMachine
 from xdsl_streamhal.targets.wafer.memory import GRID_AXES, Local
 

@@ -9,11 +9,10 @@ from xdsl.dialects.builtin import MemRefType
 from xdsl.interpreter import InterpreterFunctions, ReturnedValues
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_streamhal.analysis.stencil_domains import Box
-from xdsl_streamhal.diagnostics import HazardError, error_at, note_at
+from xdsl_streamhal.analysis.stencil.domains import Box
+from xdsl_streamhal.data.elements import Array, element_of
+from xdsl_streamhal.diagnostics import Fault, HazardError, error_at, note_at
 from xdsl_streamhal.dialects import csl_stencil
-from xdsl_streamhal.interpreter.elements import Array, element_of
-from xdsl_streamhal.interpreter.faults import Fault
 from xdsl_streamhal.interpreter.meanings import Results, meanings
 from xdsl_streamhal.interpreter.ops.stencil import Stencils
 from xdsl_streamhal.interpreter.points import Neighbourhood, Points

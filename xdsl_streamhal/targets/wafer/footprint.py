@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseIntOrFPElementsAttr
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
-from xdsl_streamhal.analysis.liveness import Liveness
+from xdsl_streamhal.analysis.resources.liveness import Liveness
+from xdsl_streamhal.data.elements import element_of
 from xdsl_streamhal.diagnostics import HazardError, UnsupportedError, error_at
 from xdsl_streamhal.dialects import csl_stencil
-from xdsl_streamhal.interpreter.elements import element_of
 
 _ALLOCATIONS = ("memref.alloc", "memref.alloca", "tensor.empty", "stencil.alloc")
 _COPIES = ("memref.copy", "linalg.copy", "tensor.insert_slice")

@@ -12,11 +12,11 @@ from xdsl.ir import Attribute, Operation
 
 from xdsl_streamhal.analysis.slices import kept_dimensions, static_shape
 from xdsl_streamhal.analysis.structured import structured_form
+from xdsl_streamhal.data.constants import value_of_attribute
+from xdsl_streamhal.data.elements import element_of
+from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.interpreter import elementwise
 from xdsl_streamhal.interpreter.buffers import check_slice
-from xdsl_streamhal.interpreter.constants import value_of_attribute
-from xdsl_streamhal.interpreter.elements import element_of
-from xdsl_streamhal.interpreter.faults import Fault
 from xdsl_streamhal.interpreter.meanings import Results, meanings
 from xdsl_streamhal.interpreter.registry import find_implementation
 from xdsl_streamhal.interpreter.shapes import check_fits, dimension_size, shape_of, slice_of

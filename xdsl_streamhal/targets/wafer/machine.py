@@ -9,9 +9,9 @@ from functools import cached_property
 from xdsl.interpreter import OpImplResult, PythonValues
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_streamhal.analysis.liveness import Liveness
-from xdsl_streamhal.analysis.stencil_domains import Box
-from xdsl_streamhal.interpreter.faults import Fault
+from xdsl_streamhal.analysis.resources.liveness import Liveness
+from xdsl_streamhal.analysis.stencil.domains import Box
+from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.registry import find_implementation
 from xdsl_streamhal.upstream.interpretation import Implementation

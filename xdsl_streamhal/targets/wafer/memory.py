@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation
 
+from xdsl_streamhal.data.elements import Array
 from xdsl_streamhal.diagnostics import HazardError, error_at, note_at
-from xdsl_streamhal.interpreter.elements import Array
 from xdsl_streamhal.interpreter.faults import read_only_write
 from xdsl_streamhal.interpreter.points import Points
 

@@ -9,8 +9,8 @@ from xdsl.dialects.builtin import ModuleOp, TensorType, UnitAttr
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from xdsl_streamhal.analysis.aliases import Extent, FieldAliases, Place
-from xdsl_streamhal.analysis.liveness import Liveness
+from xdsl_streamhal.analysis.resources.aliases import Extent, FieldAliases, Place
+from xdsl_streamhal.analysis.resources.liveness import Liveness
 from xdsl_streamhal.analysis.slices import static_shape
 from xdsl_streamhal.analysis.structured import structured_form
 from xdsl_streamhal.dialects import csl_stencil

@@ -21,11 +21,11 @@ from xdsl.rewriter import InsertPoint
 from xdsl.traits import is_side_effect_free
 from xdsl.transforms.convert_stencil_to_csl_stencil import TransformPrefetch
 
-from xdsl_streamhal.analysis.aliases import FieldAliases
+from xdsl_streamhal.analysis.resources.aliases import FieldAliases
+from xdsl_streamhal.analysis.resources.updates import needs_initial_value
 from xdsl_streamhal.analysis.slices import static_shape
-from xdsl_streamhal.analysis.stencil_domains import enclosing_function, topologies
+from xdsl_streamhal.analysis.stencil.domains import enclosing_function, topologies
 from xdsl_streamhal.analysis.structured import structured_form
-from xdsl_streamhal.analysis.updates import needs_initial_value
 from xdsl_streamhal.dialects import csl_stencil
 from xdsl_streamhal.transforms.csl_stencil_bufferize.applies import (
     FIXED_SIZE,

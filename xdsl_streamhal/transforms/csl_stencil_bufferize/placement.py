@@ -14,11 +14,11 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 from xdsl.rewriter import Rewriter
 
-from xdsl_streamhal.analysis.aliases import Extent, Place
-from xdsl_streamhal.analysis.liveness import Liveness
+from xdsl_streamhal.analysis.resources.aliases import Extent, Place
+from xdsl_streamhal.analysis.resources.liveness import Liveness
+from xdsl_streamhal.analysis.resources.updates import may_update_in_place, needs_initial_value
 from xdsl_streamhal.analysis.slices import kept_dimensions, static_shape
 from xdsl_streamhal.analysis.structured import Structured, structured_form
-from xdsl_streamhal.analysis.updates import may_update_in_place, needs_initial_value
 from xdsl_streamhal.dialects import csl_stencil
 from xdsl_streamhal.transforms.building import builder_at
 from xdsl_streamhal.transforms.csl_stencil_bufferize.applies import column_type, copy_into, is_tensor, slice_of

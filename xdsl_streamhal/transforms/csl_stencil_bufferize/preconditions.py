@@ -4,9 +4,9 @@ from xdsl.dialects import func, tensor
 from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp, TensorType
 from xdsl.ir import Operation
 
-from xdsl_streamhal.analysis.liveness import values_used_by
+from xdsl_streamhal.analysis.resources.liveness import values_used_by
 from xdsl_streamhal.analysis.slices import static_shape
-from xdsl_streamhal.analysis.stencil_domains import enclosing_function
+from xdsl_streamhal.analysis.stencil.domains import enclosing_function
 from xdsl_streamhal.analysis.structured import structured_form
 from xdsl_streamhal.dialects import csl_stencil
 from xdsl_streamhal.transforms.csl_stencil_bufferize.applies import FIXED_SIZE, is_tensor, refuse

@@ -6,7 +6,7 @@ from xdsl.dialects import tensor
 from xdsl.ir import Block, Operation, OpResult
 from xdsl.traits import is_side_effect_free
 
-from xdsl_streamhal.analysis.liveness import values_used_by
+from xdsl_streamhal.analysis.resources.liveness import values_used_by
 from xdsl_streamhal.analysis.structured import structured_form
 from xdsl_streamhal.dialects import csl_stencil
 from xdsl_streamhal.transforms.csl_stencil_bufferize.applies import is_tensor

@@ -9,8 +9,8 @@ from xdsl.dialects import stencil
 from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
-from xdsl_streamhal.analysis.aliases import FieldAliases
-from xdsl_streamhal.analysis.liveness import Liveness
+from xdsl_streamhal.analysis.resources.aliases import FieldAliases
+from xdsl_streamhal.analysis.resources.liveness import Liveness
 from xdsl_streamhal.dialects import csl_stencil
 from xdsl_streamhal.transforms.csl_stencil_bufferize.applies import (
     refuse,

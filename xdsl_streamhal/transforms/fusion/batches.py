@@ -8,7 +8,7 @@ from xdsl.dialects import tensor
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
-from xdsl_streamhal.analysis.pointwise import cast_of, steps_of
+from xdsl_streamhal.analysis.fusion.pointwise import cast_of, steps_of
 from xdsl_streamhal.dialects import fusion
 from xdsl_streamhal.dialects.fusion import Input, Member
 from xdsl_streamhal.dialects.fusion.ops import is_scalar, is_static_tensor

@@ -10,7 +10,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
-from xdsl_streamhal.analysis.pointwise import steps_of
+from xdsl_streamhal.analysis.fusion.pointwise import steps_of
 from xdsl_streamhal.dialects import fusion
 from xdsl_streamhal.dialects.fusion import Input, Member
 from xdsl_streamhal.dialects.fusion.steps import Read, Step, Transpose

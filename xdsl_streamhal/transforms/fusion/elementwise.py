@@ -13,7 +13,7 @@ from xdsl.dialects import tensor
 from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
-from xdsl_streamhal.analysis.pointwise import Pointwise, broadcast_of, cast_of, pointwise_form, steps_of
+from xdsl_streamhal.analysis.fusion.pointwise import Pointwise, broadcast_of, cast_of, pointwise_form, steps_of
 from xdsl_streamhal.dialects.fusion.steps import AS_IT_IS
 from xdsl_streamhal.transforms.fusion.regions import join
 from xdsl_streamhal.transforms.fusion.stretches import Stretches

@@ -9,7 +9,7 @@ from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
-from xdsl_streamhal.analysis.pointwise import Pointwise, broadcast_of, uniform_constant
+from xdsl_streamhal.analysis.fusion.pointwise import Pointwise, broadcast_of, uniform_constant
 from xdsl_streamhal.dialects import fusion
 from xdsl_streamhal.dialects.fusion import Input
 from xdsl_streamhal.dialects.fusion.steps import Form, Read

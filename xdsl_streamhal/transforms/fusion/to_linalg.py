@@ -12,7 +12,7 @@ from xdsl.ir.affine import AffineDimExpr, AffineMap
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint
 
-from xdsl_streamhal.analysis.prologues import affordable_parts, pattern_of
+from xdsl_streamhal.analysis.fusion.prologues import affordable_parts, pattern_of
 from xdsl_streamhal.dialects import fusion
 from xdsl_streamhal.dialects.fusion import Input, Member
 from xdsl_streamhal.dialects.fusion.ops import is_scalar

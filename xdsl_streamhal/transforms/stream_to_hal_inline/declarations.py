@@ -18,8 +18,8 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from xdsl_streamhal.analysis import boundary
-from xdsl_streamhal.analysis.memory_flow import MemoryFlow, host_ops
+from xdsl_streamhal.analysis.resources import boundary
+from xdsl_streamhal.analysis.resources.memory_flow import MemoryFlow, host_ops
 from xdsl_streamhal.dialects import hal, hal_inline, stream, util
 from xdsl_streamhal.transforms.building import INDEX, constant
 

@@ -11,9 +11,14 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, NoneAttr
 from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
-from xdsl_streamhal.analysis.memory_roots import READS, VIEWS, Root, is_memref, roots_of
+from xdsl_streamhal.analysis.gpu.workgroups import (
+    WorkgroupShape,
+    anchored_functions,
+    thread_dependent_values,
+    uses_threads,
+)
+from xdsl_streamhal.analysis.resources.memory_roots import READS, VIEWS, Root, is_memref, roots_of
 from xdsl_streamhal.analysis.slices import kept_dimensions
-from xdsl_streamhal.analysis.workgroups import WorkgroupShape, anchored_functions, thread_dependent_values, uses_threads
 from xdsl_streamhal.diagnostics import PassError, error_at
 from xdsl_streamhal.dialects.vector_ext import Layout
 from xdsl_streamhal.transforms.vector_distribute.calls import CallGraph

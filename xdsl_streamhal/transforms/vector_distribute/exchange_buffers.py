@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from xdsl_streamhal.analysis.banks import BANK_BYTES, BANKS, bank_conflicts
-from xdsl_streamhal.analysis.workgroups import WorkgroupShape
+from xdsl_streamhal.analysis.gpu.banks import BANK_BYTES, BANKS, bank_conflicts
+from xdsl_streamhal.analysis.gpu.workgroups import WorkgroupShape
 from xdsl_streamhal.dialects.vector_ext import Layout
 
 ACCESS_BYTES = 16

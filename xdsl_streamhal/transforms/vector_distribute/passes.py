@@ -12,10 +12,10 @@ from xdsl.parser import Parser
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import RewritePattern
 
-from xdsl_streamhal.analysis import workgroups
+from xdsl_streamhal.analysis.gpu import workgroups
+from xdsl_streamhal.analysis.gpu.workgroups import TRANSLATION_INFO, WorkgroupShape, anchored_functions
 from xdsl_streamhal.analysis.layouts import infer_layouts
 from xdsl_streamhal.analysis.symbols import symbol_name
-from xdsl_streamhal.analysis.workgroups import TRANSLATION_INFO, WorkgroupShape, anchored_functions
 from xdsl_streamhal.diagnostics import PassError, error_at, note_at
 from xdsl_streamhal.dialects.opaque import OpaqueAttr
 from xdsl_streamhal.dialects.vector_ext import NestedLayoutAttr, ToLayoutOp

@@ -14,8 +14,8 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
+from xdsl_streamhal.analysis.gpu.workgroups import WorkgroupShape
 from xdsl_streamhal.analysis.layouts import Tie, default_layout, ties_of
-from xdsl_streamhal.analysis.workgroups import WorkgroupShape
 from xdsl_streamhal.dialects.vector_ext import Layout, ToSimdOp, ToSimtOp
 from xdsl_streamhal.transforms.vector_distribute.thread_values import ThreadValues
 from xdsl_streamhal.upstream.syntax import element_type_of

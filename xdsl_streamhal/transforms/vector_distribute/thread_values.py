@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import AnyFloat, DenseIntOrFPElementsAttr, FloatAttr,
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from xdsl_streamhal.analysis.workgroups import WorkgroupShape
+from xdsl_streamhal.analysis.gpu.workgroups import WorkgroupShape
 from xdsl_streamhal.dialects.vector_ext import Layout, Split, Spread
 from xdsl_streamhal.upstream.syntax import element_type_of
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from xdsl_streamhal.data.elements import Array, Element, describe, element_named, element_of_dtype
+from xdsl_streamhal.data.notation import array_writer
 from xdsl_streamhal.diagnostics import StreamHalError
-from xdsl_streamhal.interpreter.elements import Array, Element, describe, element_named, element_of_dtype
-from xdsl_streamhal.interpreter.notation import array_writer
 from xdsl_streamhal.sources import write_files
 
 _IN_NPY_FILES = ("i1", "i8", "i16", "i32", "i64", "f16", "f32", "f64", "complex<f32>", "complex<f64>")

@@ -14,9 +14,9 @@ from xdsl.dialects.builtin import NoneAttr, SymbolRefAttr, TensorType
 from xdsl.ir import BlockArgument
 
 from xdsl_streamhal.analysis.symbols import symbol_name
+from xdsl_streamhal.data.elements import Array, describe, element_of_dtype
 from xdsl_streamhal.dialects import stream
 from xdsl_streamhal.interpreter.buffers import Buffer, Window
-from xdsl_streamhal.interpreter.elements import Array, describe, element_of_dtype
 from xdsl_streamhal.pipelines import parse, printed
 from xdsl_streamhal.validation.dispatches.cases import Case, NotSelfContained, carrier
 from xdsl_streamhal.validation.dispatches.on_tensors import constant_for

@@ -22,9 +22,9 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.utils.type import get_element_type_or_self
 
 from xdsl_streamhal.analysis.symbols import symbol_name
+from xdsl_streamhal.data.elements import element_of
 from xdsl_streamhal.dialects import util
 from xdsl_streamhal.dialects.iree_encoding import SetEncodingOp, UnsetEncodingOp
-from xdsl_streamhal.interpreter.elements import element_of
 from xdsl_streamhal.pipelines import printed
 from xdsl_streamhal.upstream.syntax import shape_of
 from xdsl_streamhal.validation.dispatches.cases import Case, NotSelfContained, carried, carrier

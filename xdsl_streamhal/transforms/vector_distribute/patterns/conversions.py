@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, BoolAttr, IntegerTyp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineMap
 
-from xdsl_streamhal.analysis.combining import bit_width
+from xdsl_streamhal.analysis.gpu.combining import bit_width
 from xdsl_streamhal.analysis.layouts import regrouped
 from xdsl_streamhal.dialects.vector_ext import Layout, Split, ToLayoutOp
 from xdsl_streamhal.transforms.vector_distribute.exchange_buffers import ACCESS_BYTES, ExchangeBuffer, Side, plan_buffer

@@ -10,7 +10,7 @@ from xdsl.dialects import arith, vector
 from xdsl.dialects.builtin import AnyFloat, VectorType, i32, i64
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_streamhal.analysis.combining import bit_width, combining_op, neutral_element
+from xdsl_streamhal.analysis.gpu.combining import bit_width, combining_op, neutral_element
 from xdsl_streamhal.analysis.layouts import is_vector
 from xdsl_streamhal.dialects.vector_ext import Layout, Split, Spread, ToLayoutOp
 from xdsl_streamhal.transforms.vector_distribute.registers import like, reshaped, tile_dimensions

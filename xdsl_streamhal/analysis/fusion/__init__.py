@@ -1,0 +1,1 @@
+"""Facts about tensor ops that region fusion and its code generation share."""

@@ -1,0 +1,1 @@
+"""Memory: which values are the same bytes, who reads and writes them, and how long they are needed."""

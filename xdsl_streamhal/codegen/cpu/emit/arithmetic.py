@@ -1,0 +1,179 @@
+"""The LLVM instructions for each scalar operation of the kernel IR, on scalars and vectors alike.
+
+No result is poison and nothing traps: a divisor that may be zero was replaced before it gets here.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from xdsl_streamhal.codegen.cpu.emit.vector_math import POLYNOMIALS, library_call, power
+from xdsl_streamhal.codegen.cpu.llvm.values import F16, F32, F64, I1, I16, I32, Type, Value
+
+_BINARY = {
+    "addi": "add",
+    "subi": "sub",
+    "muli": "mul",
+    "andi": "and",
+    "ori": "or",
+    "xori": "xor",
+    "addf": "fadd contract",
+    "subf": "fsub contract",
+    "mulf": "fmul contract",
+    "divf": "fdiv",
+    "divui": "udiv",
+    "remui": "urem",
+    "subf_unfused": "fsub",
+    "mulf_unfused": "fmul",
+}
+_INTRINSICS = {
+    "maxsi": "smax",
+    "minsi": "smin",
+    "maxui": "umax",
+    "minui": "umin",
+    "ctpop": "ctpop",
+    "maximumf": "maximum",
+    "minimumf": "minimum",
+    "maxnumf": "maximumnum",
+    "minnumf": "minimumnum",
+    "absf": "fabs",
+    "copysign": "copysign",
+    "sqrt": "sqrt",
+    "fma": "fma",
+    **{name: name for name in ("floor", "ceil", "trunc", "round", "roundeven")},
+}
+_CASTS = {"extsi": "sext", "extui": "zext", "trunci": "trunc", "extf": "fpext", "truncf": "fptrunc"}
+_CASTS |= {name: name for name in ("sitofp", "uitofp", "bitcast")}
+_LIBRARY = {"powf": "pow", "remf": "fmod"} | {name: name for name in POLYNOMIALS}
+_LIBRARY |= {name: name for name in ("tan", "asin", "acos", "atan", "atan2", "erfc", "cbrt")}
+_LIBRARY |= {name: name for name in ("sinh", "cosh", "asinh", "acosh", "atanh")}
+
+
+def llvm_type(type: str) -> Type:
+    """16-bit floats are held as their bits, and computed as `f32`."""
+    return {"f32": F32, "f64": F64, "f16": I16, "bf16": I16}.get(type) or Type(type)
+
+
+def operate(op: str, operands: list[Value], type: str, detail: Any = None) -> Value:
+    first, *rest = operands
+    if op in _BINARY:
+        return first.binary(_BINARY[op], *rest)
+    if op in ("maximumf", "minimumf") and rest[0].constant is not None:
+        return _against_constant(op, first, rest[0])
+    if op in _INTRINSICS:
+        return first.intrinsic(_INTRINSICS[op], *rest)
+    if op in _CASTS:
+        return first.cast(_CASTS[op], llvm_type(type))
+    if op in ("fptosi", "fptoui"):
+        return _saturating(op, first, llvm_type(type))
+    if op in ("cmpi", "cmpf"):
+        return first.compare(detail, *rest)
+    if op in POLYNOMIALS and type == "f32":
+        return POLYNOMIALS[op](first)
+    if op == "powf" and type == "f32":
+        return power(*operands)
+    if op in _LIBRARY:
+        return library_call(_LIBRARY[op], *operands)
+    return _COMPOSED[op](*operands)
+
+
+def _against_constant(op: str, value: Value, bound: Value) -> Value:
+    """A ReLU or a clamp. Few CPUs have IEEE's `maximum`, but beside a known number one comparison does."""
+    if bound.constant != bound.constant:
+        return bound
+    is_maximum = op == "maximumf"
+    # Of two zeros, the maximum is the positive one.
+    bound_wins_ties = bound.constant == 0 and str(bound.constant).startswith("-") != is_maximum
+    predicate = ("ol" if is_maximum else "og") + ("e" if bound_wins_ties else "t")
+    return value.compare(predicate, bound).select(bound, value)
+
+
+def _saturating(opcode: str, value: Value, integer: Type) -> Value:
+    """NaN gives 0. LLVM's own saturating conversion goes lane by lane on x86."""
+    if integer.bits < 32:
+        return _saturating("fptosi", value, Type("i32")).resize(integer)
+    low = -(1 << integer.bits - 1) if opcode == "fptosi" else 0
+    beyond = low + (1 << integer.bits)
+    converted = (value > float(low)).select(value.cast(opcode, integer), low)
+    return value.differs(value).select(0, (value >= float(beyond)).select(beyond - 1, converted))
+
+
+def _signed_division(dividend: Value, divisor: Value) -> tuple[Value, Value]:
+    """The quotient and the remainder. The lowest number over -1 wraps, where the hardware would trap."""
+    negates = divisor.equals(-1)
+    safe = negates.select(1, divisor)
+    return negates.select(-dividend, dividend.binary("sdiv", safe)), dividend.binary("srem", safe)
+
+
+def _rounded_division(dividend: Value, divisor: Value, up: bool) -> Value:
+    quotient, remainder = _signed_division(dividend, divisor)
+    is_positive = (remainder ^ divisor) >= 0
+    moves = remainder.differs(0) & (is_positive if up else ~is_positive)
+    return moves.select(quotient + (1 if up else -1), quotient)
+
+
+def _shift(opcode: str, value: Value, amount: Value) -> Value:
+    fits = amount.compare("ult", value.type.bits)
+    if opcode == "ashr":
+        return value >> fits.select(amount, value.type.bits - 1)
+    return fits.select(value.binary(opcode, amount), 0)
+
+
+def _with_flag(intrinsic: str, value: Value) -> Value:
+    return value.function.call(
+        f"llvm.{intrinsic}.{value.type.suffix}", value.type, value, value.function.constant(0, I1)
+    )
+
+
+def _multiply_pairs(left: Value, right: Value) -> Value:
+    """Each `i32` holds two `i16`. LLVM knows this pattern as x86's `pmaddwd`."""
+    function, halves = left.function, I16.times(2 * max(left.lanes, right.lanes))
+    first, second = (
+        function.instruction(halves, f"bitcast {each} to {halves}").resize(I32, signed=True)
+        for each in left.meet(right)
+    )
+    products = first * second
+    return products.shuffle(range(0, halves.lanes, 2)) + products.shuffle(range(1, halves.lanes, 2))
+
+
+def _round_to_bf16(value: Value) -> Value:
+    bits = value.cast("bitcast", I32)
+    nearest_even = bits + 0x7FFF + ((bits >> 16) & 1)
+    return (value.differs(value).select(bits | 0x400000, nearest_even) >> 16).resize(I16)
+
+
+_COMPOSED: dict[str, Callable[..., Value]] = {
+    "select": Value.select,
+    "negf": Value.__neg__,
+    "maxf": Value.max,
+    "minf": Value.min,
+    "divsi": lambda a, b: _signed_division(a, b)[0],
+    "remsi": lambda a, b: _signed_division(a, b)[1],
+    "floordivsi": lambda a, b: _rounded_division(a, b, up=False),
+    "ceildivsi": lambda a, b: _rounded_division(a, b, up=True),
+    "ceildivui": lambda a, b: a.binary("udiv", b) + a.binary("urem", b).differs(0).resize(a.type),
+    "shli": lambda a, b: _shift("shl", a, b),
+    "shrui": lambda a, b: _shift("lshr", a, b),
+    "shrsi": lambda a, b: _shift("ashr", a, b),
+    "absi": lambda a: _with_flag("abs", a),
+    "ctlz": lambda a: _with_flag("ctlz", a),
+    "cttz": lambda a: _with_flag("cttz", a),
+    "mul_pairs": _multiply_pairs,
+    "from_f16": lambda a: a.cast("bitcast", F16).cast("fpext", F32),
+    "to_f16": lambda a: a.cast("fptrunc", F16).cast("bitcast", I16),
+    "from_bf16": lambda a: (a.resize(I32) << 16).cast("bitcast", F32),
+    "to_bf16": _round_to_bf16,
+}
+
+OPERATIONS = frozenset([*_BINARY, *_INTRINSICS, *_CASTS, *_LIBRARY, *_COMPOSED, "fptosi", "fptoui"])
+
+
+def to_word(value: Value) -> Value:
+    """A scalar's bits, as a slot holds them."""
+    return value.cast("bitcast", Type(f"i{value.type.bits}")).resize(Type("i64"))
+
+
+def from_word(word: Value, type: str) -> Value:
+    target = llvm_type(type)
+    return word.resize(Type(f"i{target.bits}")).cast("bitcast", target)

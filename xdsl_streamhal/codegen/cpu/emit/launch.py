@@ -1,0 +1,209 @@
+"""A kernel's entry: it checks the arguments once, sets memory aside, and runs the stages on the thread pool."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl_streamhal.codegen.cpu.emit.contractions import emit_contraction
+from xdsl_streamhal.codegen.cpu.emit.evaluator import Evaluator
+from xdsl_streamhal.codegen.cpu.emit.nests import emit_nest
+from xdsl_streamhal.codegen.cpu.emit.tasks import (
+    FRAME_ARRAYS,
+    FRAME_PACK_ONLY,
+    FRAME_PACKED,
+    FRAME_SLOTS,
+    Job,
+    Packing,
+    Task,
+)
+from xdsl_streamhal.codegen.cpu.kernel.expressions import bytes_of, walk
+from xdsl_streamhal.codegen.cpu.kernel.folds import Fold, folds_in
+from xdsl_streamhal.codegen.cpu.kernel.program import Array, Kernel, Stage, loads_in
+from xdsl_streamhal.codegen.cpu.llvm.builder import Module, Variable
+from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
+from xdsl_streamhal.codegen.cpu.llvm.values import I32, I64, PTR, Value
+from xdsl_streamhal.codegen.cpu.runtime import memory, threads
+from xdsl_streamhal.codegen.cpu.runtime.abi import CONSTANT, ENTRY, Status
+from xdsl_streamhal.codegen.cpu.schedule.contractions import Contraction
+from xdsl_streamhal.codegen.cpu.schedule.stages import schedule
+
+_MAX_STACK_SCRATCH = 32 * 1024
+_LIST_WORDS = 2
+
+
+@dataclass(frozen=True)
+class KernelModule:
+    module: Module
+    packed_lists: list[int]
+    """The words of the environment at which lists of packed constants begin."""
+    environment_words: int
+
+
+def emit_kernel(kernel: Kernel, processor: Processor) -> KernelModule:
+    launch = _Launch(kernel, processor)
+    launch.emit()
+    return KernelModule(launch.module, launch.packed_lists, _LIST_WORDS * len(launch.packed_lists))
+
+
+class _Launch:
+    def __init__(self, kernel: Kernel, processor: Processor) -> None:
+        self.kernel, self.processor = kernel, processor
+        self.module = Module()
+        self.function = self.module.function(ENTRY, I32, PTR, PTR, exported=True)
+        self.slots, self.environment = self.function.parameters
+        self.evaluator = Evaluator(self.function, processor, self.slots)
+        self.packed_lists: list[int] = []
+
+        self.steps = [step for stage in kernel.stages for step in schedule(stage, processor)]
+        stages = [step.stage for step in self.steps]
+        written = list(dict.fromkeys(store.array for stage in stages for store in stage.stores))
+        roots = [
+            expr
+            for stage in stages
+            for expr in (*stage.values, *(store.position for store in stage.stores), stage.points)
+        ]
+        read = dict.fromkeys(load.detail for load in loads_in(*roots, *kernel.requirements))
+        self.inputs: list[Array] = [array for array in read if array.address is not None]
+        self.outputs = [array for array in written if array.address is not None]
+        self.temporaries = [array for array in written if array.address is None]
+        values = [value for stage in kernel.stages for value in stage.values]
+        self.temporaries += dict.fromkeys(expr.detail for expr in walk(*values) if expr.op == "keep")
+        self.arrays = [*self.inputs, *self.outputs, *self.temporaries]
+        self.can_fault = any(expr.op == "checked" for expr in walk(*roots))
+
+        self.frame = self.function.stack(I64, FRAME_ARRAYS + len(self.arrays))
+        self.status = self.function.variable(self.function.constant(Status.DECLINED, I32))
+        self.cleanup = self.function.label()
+        self.blocks: dict[Array, Variable] = {}
+
+    def emit(self) -> None:
+        function, value = self.function, self.evaluator.value
+        for requirement in self.kernel.requirements:
+            function.return_if(~value(requirement), Status.DECLINED)
+        bound = {
+            array: (self.evaluator.pointer(array), value(array.byte_length)) for array in [*self.inputs, *self.outputs]
+        }
+        function.return_if(self.evaluator.faulted, Status.DECLINED)
+        self.frame.word(FRAME_SLOTS).store(self.slots)
+        for array, (start, _) in bound.items():
+            self._frame_word(array).store(start)
+
+        for first, second in self._must_be_apart():
+            function.return_if(_overlap(bound[first], bound[second]), Status.DECLINED)
+        for array in self.inputs:
+            self._copy_if_overwritten(array, bound)
+        for array in self.temporaries:
+            self._frame_word(array).store(self._allocate(array))
+
+        for step in self.steps:
+            task = Task(self.module, self.processor, self.arrays)
+            job = emit_contraction(task, step) if isinstance(step, Contraction) else emit_nest(task, step)
+            if job.packing is not None:
+                self._find_packed(job, job.packing)
+            self.status.set(self._run(job))
+            function.jump_if(self.status.get().differs(Status.DONE), self.cleanup)
+        self.status.set(Status.DONE)
+
+        function.place(self.cleanup)
+        for array, block in self.blocks.items():
+            with function.when(block.get().differs(0)):
+                if array in bound:
+                    with function.when(self.status.get().equals(Status.DECLINED)):
+                        function.copy_bytes(bound[array][0], memory.data_of(block.get()), bound[array][1])
+                memory.release(block.get())
+        function.return_(self.status.get())
+
+    def _frame_word(self, array: Array) -> Value:
+        return self.frame.word(FRAME_ARRAYS + self.arrays.index(array))
+
+    def _allocate(self, array: Array) -> Value:
+        self.blocks[array] = self.function.zeroed_variable(PTR)
+        block = memory.allocate(self.function, self.evaluator.value(array.byte_length))
+        self.function.jump_if(block.equals(0), self.cleanup)
+        self.blocks[array].set(block)
+        return memory.data_of(block)
+
+    # Loads and stores that alias
+
+    def _must_be_apart(self) -> list[tuple[Array, Array]]:
+        """Overlaps that are left to the interpreter: a load of what was just stored, and two stores of one stage."""
+        pairs = [(array, store) for array in self.inputs for store in array.follows]
+        for stage in self.kernel.stages:
+            arrays = list(dict.fromkeys(store.array for store in stage.stores if store.array.address is not None))
+            pairs += [(array, other) for place, array in enumerate(arrays) for other in arrays[:place]]
+        return pairs
+
+    def _copy_if_overwritten(self, array: Array, bound: dict[Array, tuple[Value, Value]]) -> None:
+        function, (start, length) = self.function, bound[array]
+        clobbered = start.differs(start)
+        for output in self.outputs:
+            overlaps = _overlap(bound[array], bound[output])
+            clobbered |= overlaps & start.differs(bound[output][0]) if self._works_in_place(array, output) else overlaps
+        with function.when(clobbered), self.evaluator.scope():
+            copy = self._allocate(array)
+            function.copy_bytes(copy, start, length)
+            self._frame_word(array).store(copy)
+
+    def _works_in_place(self, array: Array, output: Array) -> bool:
+        """Whether each element is read only by the point that then overwrites it, and the kernel cannot fail."""
+        step = self.steps[-1]
+        if not isinstance(step, Contraction) and step.repeats_points:
+            return False
+        stage = step.stage
+        positions = [store.position for store in stage.stores if store.array is output]
+        if self.can_fault or not positions or not stage.loops or bytes_of(array.type) != bytes_of(output.type):
+            return False
+        return _reads_only_at(stage, array, positions)
+
+    # Jobs
+
+    def _run(self, job: Job) -> Value:
+        function, value = self.function, self.evaluator.value
+        items, work, scratch = value(job.items), value(job.work), value(job.task.scratch_bytes)
+        if (work < threads.PARALLEL_WORK).known and (scratch <= _MAX_STACK_SCRATCH).known:
+            on_stack = function.stack(I64.times(8), ((scratch.known or 0) + threads.SCRATCH_HEADER_BYTES) // 64)
+            threads.start_scratch(on_stack)
+            return function.call(job.task.function.name, I32, self.frame, 0, items, on_stack)
+        return threads.run_job(job.task.function, self.frame, items, work, scratch)
+
+    def _find_packed(self, job: Job, packing: Packing) -> None:
+        """Tells the task where a constant operand lies packed. The first launch packs it."""
+        function, value = self.function, self.evaluator.value
+        self.packed_lists.append(_LIST_WORDS * len(self.packed_lists))
+        kept, key = self.environment.word(self.packed_lists[-1]), self._frame_word(packing.source).load(PTR)
+        packed, packs_only = self.frame.word(FRAME_PACKED), self.frame.word(FRAME_PACK_ONLY)
+        packed.store(0)
+        assert packing.source.flags is not None
+        with function.when((value(packing.source.flags) & CONSTANT).differs(0)), self.evaluator.scope():
+            with function.when(memory.find_kept(kept, key).equals(0) & memory.has_room(kept)), self.evaluator.scope():
+                size = value(packing.byte_length)
+                block = memory.allocate(function, size)
+                with function.when(block.differs(0)):
+                    packed.store(memory.data_of(block))
+                    packs_only.store(1)
+                    scratch = value(job.task.scratch_bytes)
+                    self.status.set(
+                        threads.run_job(job.task.function, self.frame, value(packing.items), size // 4, scratch)
+                    )
+                    with function.when(self.status.get().differs(Status.DONE)):
+                        memory.release(block)
+                        function.jump(self.cleanup)
+                    memory.keep(kept, key, block)
+            found = memory.find_kept(kept, key)
+            packed.store(found.equals(0).select(found, memory.data_of(found)))
+        packs_only.store(0)
+
+
+def _overlap(first: tuple[Value, Value], second: tuple[Value, Value]) -> Value:
+    (one, one_length), (other, other_length) = (
+        (start.cast("ptrtoint", I64), length) for start, length in (first, second)
+    )
+    return (one < other + other_length) & (other < one + one_length)
+
+
+def _reads_only_at(stage: Stage, array: Array, positions: Sequence[object]) -> bool:
+    inside_folds = [update for fold in folds_in(*stage.values) for update in Fold.of(fold).updates]
+    if any(load.detail is array for load in loads_in(*inside_folds)):
+        return False
+    return all(load.operands[0] in positions for load in loads_in(*stage.values) if load.detail is array)

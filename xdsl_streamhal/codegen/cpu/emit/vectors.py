@@ -1,0 +1,137 @@
+"""Loops in vector steps, and moving vectors from and to memory at any stride."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from xdsl_streamhal.codegen.cpu.emit.interrupts import Watch
+from xdsl_streamhal.codegen.cpu.llvm.processor import CACHE_LINE_BYTES
+from xdsl_streamhal.codegen.cpu.llvm.values import I1, I8, Type, Value
+from xdsl_streamhal.codegen.cpu.schedule.costs import NEAR_STRIDE
+
+_SHORT_VECTOR = 4
+
+
+def step_widths(count: Value, wide: int, native: int) -> list[int]:
+    """The widths of the loops that together cover `count` elements. No lane is ever masked or out of bounds."""
+    if count.known is None:
+        return sorted({wide, native, _SHORT_VECTOR if native > 2 * _SHORT_VECTOR else 1, 1}, reverse=True)
+    widths = (wide if count.known >= wide else 0, native if count.known % wide >= native else 0, count.known % native)
+    return [width for width in widths if width]
+
+
+def vector_steps(
+    start: Value, count: Value, wide: int, native: int, watch: Watch | None = None
+) -> Iterator[tuple[Value, int]]:
+    """Emits the loops over a range. Within each, yields the first index of a vector and its lanes."""
+    done = count.like(0)
+    for lanes in step_widths(count, wide, native):
+        covered = done + (count - done) // lanes * lanes
+        looper = watch if watch and lanes == wide else start.function
+        with looper.loop(done, covered, lanes) as offset:
+            yield start + offset, lanes
+        done = covered
+
+
+def load_strided(first: Value, step: Value, type: Type) -> Value:
+    lanes, scalar = type.lanes, type.times(1)
+    if lanes == 1 or step.known == 0:
+        return first.load(scalar)
+    if step.known == 1:
+        return first.load(type)
+    if step.known is not None and abs(step.known) <= NEAR_STRIDE:
+        return _load_near(first, step.known, type)
+    return first.function.gather_lanes([first.offset(step * lane, scalar).load(scalar) for lane in range(lanes)])
+
+
+def _load_near(first: Value, step: int, type: Type) -> Value:
+    """Loads all that lies between the lanes, as two halves that overlap so as not to read beyond the last."""
+    span = (type.lanes - 1) * abs(step) + 1
+    lowest = first.offset(0 if step > 0 else 1 - span, type)
+    places = [lane * step + (0 if step > 0 else span - 1) for lane in range(type.lanes)]
+    half = type.lanes * abs(step) // 2
+    if abs(step) == 1 or 2 * half < span:
+        return lowest.load(type.times(span)).shuffle(places)
+    low, high = lowest.load(type.times(half)), lowest.offset(span - half, type).load(type.times(half))
+    if half == 1:
+        return first.function.gather_lanes([low, high][:: 1 if step > 0 else -1])
+    return low.shuffle([place if place < half else place + 2 * half - span for place in places], high)
+
+
+def gather(base: Value, positions: Value, element: Type) -> Value:
+    function, addresses = base.function, base.offset(positions, element)
+    if positions.lanes == 1:
+        return addresses.load(element)
+    return function.gather_lanes([addresses.lane(lane).load(element) for lane in range(positions.lanes)])
+
+
+def store_strided(first: Value, step: Value, value: Value) -> None:
+    if value.lanes == 1 or step.known == 1:
+        first.store(value)
+        return
+    for lane in range(value.lanes):
+        first.offset(step * lane, value.type).store(value.lane(lane))
+
+
+def transpose_block(
+    source: Value,
+    source_step: Value,
+    target: Value,
+    target_step: Value,
+    rows: Value,
+    columns: Value,
+    element: Type,
+    lanes: int,
+    ahead: Value,
+) -> None:
+    """`target[row * target_step + column] = source[column * source_step + row]`, in squares of `lanes`.
+
+    Meanwhile it fetches the block that lies `ahead` elements further on in the source.
+    """
+    function = source.function
+    whole_rows, whole_columns = rows // lanes * lanes, columns // lanes * lanes
+    with function.loop(0, whole_columns, lanes) as column, function.loop(0, whole_rows, lanes) as row:
+        corner = source.offset(column * source_step + row, element)
+        with function.when((row % max(CACHE_LINE_BYTES * 8 // element.bits, lanes)).equals(0)):
+            for place in range(lanes):
+                function.prefetch(corner.offset(source_step * place + ahead, element), keep_close=False)
+        vectors = _transposed(corner, source_step, element, lanes)
+        for place, vector in enumerate(vectors):
+            target.offset((row + place) * target_step + column, element).store(vector)
+    for first_row, first_column, last_column in ((0, whole_columns, columns), (whole_rows, 0, whole_columns)):
+        with function.loop(first_column, last_column) as column, function.loop(first_row, rows) as row:
+            value = source.offset(column * source_step + row, element).load(element)
+            target.offset(row * target_step + column, element).store(value)
+
+
+def _transposed(corner: Value, step: Value, element: Type, lanes: int) -> list[Value]:
+    """Shuffles within 16 bytes are the cheap ones, so the loads do the rest: they join pieces of several rows."""
+    piece = min(128 // element.bits, lanes)
+    result: list[Value] = []
+    for column in range(0, lanes, piece):
+        vectors: list[Value] = []
+        for row in range(piece):
+            parts = [
+                corner.offset(step * each + column, element).load(element.times(piece))
+                for each in range(row, lanes, piece)
+            ]
+            while len(parts) > 1:
+                parts = [
+                    low.shuffle(range(2 * low.lanes), high) for low, high in zip(parts[::2], parts[1::2], strict=True)
+                ]
+            vectors += parts
+        # Interleaving the first half of the rows with the second, log2(piece) times, transposes each square.
+        for _ in range(piece.bit_length() - 1):
+            pairs = zip(vectors[: piece // 2], vectors[piece // 2 :], strict=True)
+            vectors = [low.shuffle(_interleaving(lanes, piece, half), high) for low, high in pairs for half in (0, 1)]
+        result += vectors
+    return result
+
+
+def _interleaving(lanes: int, piece: int, half: int) -> list[int]:
+    starts = (start + half * piece // 2 for start in range(0, lanes, piece))
+    return [start + place + operand for start in starts for place in range(piece // 2) for operand in (0, lanes)]
+
+
+def in_memory(type: Type) -> Type:
+    return I8.times(type.lanes) if type.element == I1.element else type

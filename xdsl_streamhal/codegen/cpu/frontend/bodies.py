@@ -1,0 +1,76 @@
+"""The ops of a scalar body that are no arithmetic: constants, indices, gathers, conditions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import TensorType
+
+from xdsl_streamhal.codegen.cpu import Unsupported
+from xdsl_streamhal.codegen.cpu.frontend.reader import Reader, reads
+from xdsl_streamhal.codegen.cpu.frontend.scalars import element_type, number, scalar_type
+from xdsl_streamhal.codegen.cpu.kernel.expressions import TRUE, Expr, apply, index, select
+from xdsl_streamhal.codegen.cpu.kernel.tensors import Tensor, Window
+from xdsl_streamhal.data.constants import value_of_attribute
+
+_MAX_LITERAL_BYTES = 1 << 20
+
+
+@reads("arith.constant", in_bodies=True)
+def _constant(reader: Reader, op: Any) -> Expr | Tensor:
+    type, value = element_type(op.result.type), value_of_attribute(op.value)
+    if scalar_type(op.result.type):
+        return number(value, type)
+    if not isinstance(op.result.type, TensorType):
+        raise Unsupported(f"a constant of type {op.result.type}")
+    shape = [index(size) for size in value.shape]
+    if value.size and not any(value.strides):
+        return Tensor.filled(shape, number(value.flat[0], type))
+    if value.nbytes > _MAX_LITERAL_BYTES:
+        raise Unsupported("a large constant in a kernel")
+    return reader.builder.literal(np.ascontiguousarray(value).tobytes(), type, shape)
+
+
+@reads("linalg.index", in_bodies=True)
+def _index(reader: Reader, op: Any) -> Expr:
+    return reader.loop_indices[op.dim.value.data]
+
+
+@reads("util.assume.int", "iree_tensor_ext.dispatch.workload.ordinal", "util.optimization_barrier", in_bodies=True)
+def _unchanged(reader: Reader, op: Any) -> list[Any]:
+    return [reader.values[operand] for operand in op.operands]
+
+
+@reads("tensor.extract", in_bodies=True)
+def _extract(reader: Reader, op: Any) -> Expr:
+    return reader.builder.element(reader.get(op.tensor, Tensor), reader.scalars(op.indices), reader.reached)
+
+
+@reads("tensor.dim", "memref.dim", in_bodies=True)
+def _dimension(reader: Reader, op: Any) -> Expr:
+    source, dimension = reader.values[op.source], reader.get(op.index, Expr).known
+    if not isinstance(source, Tensor | Window) or dimension not in range(len(source.shape)):
+        raise Unsupported("a dimension that is not known")
+    return source.shape[dimension or 0]
+
+
+@reads("scf.if", in_bodies=True)
+def _conditional(reader: Reader, op: Any) -> list[Expr]:
+    """Both branches are computed."""
+    condition = reader.get(op.cond, Expr)
+    branches = ((op.true_region, condition), (op.false_region, apply("xori", condition, TRUE)))
+    results = [
+        reader.body(region.block, [], reached=reader.reached & taken) if region.blocks else []
+        for region, taken in branches
+    ]
+    return [select(condition, *pair) for pair in zip(*results, strict=True)]
+
+
+@reads("cf.assert", in_bodies=True)
+def _assertion(reader: Reader, op: Any) -> None:
+    holds = select(reader.reached, reader.get(op.arg, Expr), TRUE)
+    if reader.is_body:
+        reader.asserted &= holds
+    else:
+        reader.builder.require(holds)

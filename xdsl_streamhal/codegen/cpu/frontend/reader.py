@@ -1,0 +1,128 @@
+"""Walks a block of ops, and keeps for each SSA value an expression, a lazy tensor or a piece of memory."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Callable, MutableMapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias, TypeVar
+
+from xdsl.dialects.builtin import DYNAMIC_INDEX
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+
+from xdsl_streamhal.codegen.cpu import Unsupported
+from xdsl_streamhal.codegen.cpu.frontend.scalars import SCALAR_OPS, scalar_op
+from xdsl_streamhal.codegen.cpu.kernel.builder import KernelBuilder
+from xdsl_streamhal.codegen.cpu.kernel.expressions import TRUE, Expr, checked, index
+from xdsl_streamhal.codegen.cpu.kernel.tensors import Slice, Tensor
+from xdsl_streamhal.interpreter.shapes import kept_dimensions, static_shape
+from xdsl_streamhal.upstream.linalg import STRUCTURED_OPS
+
+Rule: TypeAlias = Callable[["Reader", Any], Any]
+"""`rule(reader, op)` gives the op's result, a list of them, or None if it has none."""
+
+_KindT = TypeVar("_KindT")
+
+STRUCTURED = "any structured op"
+RULES: dict[str, Rule] = {}
+_IN_BODIES: set[str] = set()
+
+
+def reads(*op_names: str, in_bodies: bool = False) -> Callable[[Rule], Rule]:
+    """Registers a rule. Only one without effects may run `in_bodies`, which are read whenever an element is needed."""
+
+    def register(rule: Rule) -> Rule:
+        RULES.update(dict.fromkeys(op_names, rule))
+        _IN_BODIES.update(op_names if in_bodies else ())
+        return rule
+
+    return register
+
+
+@dataclass
+class Reader:
+    builder: KernelBuilder = field(default_factory=KernelBuilder)
+    values: MutableMapping[SSAValue, Any] = field(default_factory=dict[SSAValue, Any])
+    is_body: bool = False
+    loop_indices: Sequence[Expr] = ()
+    reached: Expr = TRUE
+    """The condition under which control flow gets here."""
+    asserted: Expr = TRUE
+
+    def run(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
+        """Returns what the block's terminator passes on."""
+        self.values.update(zip(block.args, arguments, strict=True))
+        *ops, terminator = block.ops
+        for op in ops:
+            results = self._read(op)
+            self.values.update(zip(op.results, results if isinstance(results, list) else [results], strict=False))
+        return [self.values[operand] for operand in terminator.operands]
+
+    def body(
+        self, block: Block, arguments: Sequence[Expr], loop_indices: Sequence[Expr] | None = None, reached: Expr = TRUE
+    ) -> list[Expr]:
+        indices = self.loop_indices if loop_indices is None else loop_indices
+        inner = replace(
+            self, values=ChainMap({}, self.values), is_body=True, loop_indices=indices, reached=reached, asserted=TRUE
+        )
+        results = inner.run(block, arguments)
+        if not all(isinstance(result, Expr) for result in results) or (inner.asserted is not TRUE and not results):
+            raise Unsupported("a region that does not yield scalars")
+        return [checked(result, inner.asserted, 0) for result in results]
+
+    def _read(self, op: Operation) -> Any:
+        if op.name in SCALAR_OPS:
+            return self._elementwise(op)
+        name = STRUCTURED if isinstance(op, STRUCTURED_OPS) else op.name
+        if name not in RULES or (self.is_body and name not in _IN_BODIES):
+            raise Unsupported(f"'{op.name}' in a kernel")
+        return RULES[name](self, op)
+
+    def _elementwise(self, op: Operation) -> Expr | Tensor:
+        operands = [self.values[operand] for operand in op.operands]
+        tensors = [operand for operand in operands if isinstance(operand, Tensor)]
+        if not all(isinstance(operand, Expr | Tensor) for operand in operands):
+            raise Unsupported(f"'{op.name}' on memory")
+        if not tensors:
+            return scalar_op(op, operands, self.reached)
+        for tensor in tensors[1:]:
+            self.builder.require_equal(tensors[0].shape, tensor.shape)
+
+        def element(at: Sequence[Expr]) -> Expr:
+            return scalar_op(op, [operand.at(at) if isinstance(operand, Tensor) else operand for operand in operands])
+
+        return Tensor(tensors[0].shape, element([index(0)] * len(tensors[0].shape)).type, element)
+
+    def get(self, value: SSAValue, kind: type[_KindT]) -> _KindT:
+        found = self.values[value]
+        if not isinstance(found, kind):
+            raise Unsupported(f"a value of type {value.type} in this place")
+        return found
+
+    def tensor(self, value: SSAValue) -> Tensor:
+        """A scalar counts as a tensor of rank 0."""
+        found = self.values[value]
+        return Tensor.filled((), found) if isinstance(found, Expr) else self.get(value, Tensor)
+
+    def scalars(self, values: Sequence[SSAValue]) -> list[Expr]:
+        return [self.get(value, Expr) for value in values]
+
+    def mixed(self, static: Sequence[int], dynamic: Sequence[SSAValue]) -> tuple[Expr, ...]:
+        remaining = iter(self.scalars(dynamic))
+        return tuple(next(remaining) if number == DYNAMIC_INDEX else index(number) for number in static)
+
+    def shape(self, type: Attribute, dynamic: Sequence[SSAValue]) -> tuple[Expr, ...]:
+        shape = self.mixed(static_shape(type), dynamic)
+        self.builder.require_countable(shape)
+        return shape
+
+    def slice(self, op: Any, shape: Sequence[Expr], reduced_type: Attribute) -> Slice:
+        """The part of `shape` that an op with offsets, sizes and strides names."""
+        part = Slice(
+            self.mixed(op.static_offsets.get_values(), op.offsets),
+            self.mixed(op.static_sizes.get_values(), op.sizes),
+            self.mixed(op.static_strides.get_values(), op.strides),
+            tuple(kept_dimensions(op, reduced_type)),
+        )
+        self.builder.require_slice(shape, part)
+        return part

@@ -1,0 +1,250 @@
+"""`arith`, `math` and `affine` ops on scalars, as expressions."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
+
+from xdsl.dialects.builtin import ContainerType
+from xdsl.ir import Attribute, Operation
+from xdsl.ir.affine import AffineBinaryOpExpr, AffineConstantExpr, AffineDimExpr, AffineExpr, AffineMap, AffineSymExpr
+
+from xdsl_streamhal.codegen.cpu import Unsupported
+from xdsl_streamhal.codegen.cpu.frontend.rounding import double_to_odd, integer_to_odd, sum_to_odd
+from xdsl_streamhal.codegen.cpu.kernel.expressions import (
+    INDEX,
+    TRUE,
+    Expr,
+    apply,
+    bits_of,
+    checked,
+    compare,
+    constant,
+    index,
+    is_float,
+    maximum,
+    minimum,
+    select,
+)
+
+NARROW_FLOATS = ("f16", "bf16")
+_DIVISIONS = ("divsi", "divui", "floordivsi", "ceildivsi", "ceildivui", "remsi", "remui")
+_SAME_NAME = {
+    "arith": [
+        *("addi", "subi", "muli", "andi", "ori", "xori", "shli", "shrui", "shrsi", "maxsi", "minsi", "maxui", "minui"),
+        *("addf", "subf", "mulf", "divf", "remf", "maximumf", "minimumf", "maxnumf", "minnumf"),
+        *("fptosi", "fptoui"),
+    ],
+    "math": [
+        *("absi", "sqrt", "cbrt", "floor", "ceil", "trunc", "round", "roundeven"),
+        *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "erf", "erfc", "ctlz", "cttz", "ctpop"),
+        *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
+    ],
+}
+_DIRECT = {f"{dialect}.{name}" for dialect, names in _SAME_NAME.items() for name in names}
+_INTEGER_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
+_FLOAT_PREDICATES = (
+    *("false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord"),
+    *("ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true"),
+)
+_MAX_UNROLLED_POWER = 4
+
+
+def scalar_type(type: Attribute) -> str | None:
+    """The kernel IR's name for a scalar type that it has."""
+    name = INDEX if type.name == "index" else str(type).lstrip("su") if type.name == "integer_type" else type.name
+    is_integer = re.fullmatch(r"i\d+", name) and 1 <= bits_of(name) <= 64
+    return name if is_integer or name in (*NARROW_FLOATS, "f32", "f64") else None
+
+
+def element_type(type: Attribute) -> str:
+    element = type.get_element_type() if isinstance(type, ContainerType) and type.name != "complex" else type
+    if (name := scalar_type(element)) is None:
+        raise Unsupported(f"elements of type {element}")
+    return name
+
+
+def number(value: Any, type: str) -> Expr:
+    """A numpy scalar as a constant. A NaN goes by its bits, which Python's `float` would change."""
+    if value != value:
+        return apply("bitcast", constant(int(value.view(f"u{value.itemsize}")), f"i{bits_of(type)}"), type=type)
+    if type in NARROW_FLOATS:
+        return narrowed(constant(float(value), "f32"), type)
+    return constant(float(value) if is_float(type) else int(value), type)
+
+
+def widened(value: Expr) -> Expr:
+    """16-bit floats are computed as `f32`, and rounded after each op."""
+    if value.type not in NARROW_FLOATS:
+        return value
+    if value.op == f"to_{value.type}" and value.operands[0].op == "constant" and value.operands[0].detail == 0:
+        return value.operands[0]
+    return apply(f"from_{value.type}", value, type="f32")
+
+
+def narrowed(value: Expr, type: str) -> Expr:
+    return apply(f"to_{type}", value, type=type) if type in NARROW_FLOATS else value
+
+
+def converted(value: Expr, type: str) -> Expr:
+    """A float as another type of float."""
+    if value.type == type:
+        return value
+    value, wide = widened(value), "f32" if type in NARROW_FLOATS else type
+    if value.type == "f64" and type in NARROW_FLOATS:
+        value = double_to_odd(value)
+    return narrowed(
+        value if value.type == wide else apply("extf" if wide == "f64" else "truncf", value, type=wide), type
+    )
+
+
+def scalar_op(op: Operation, operands: Sequence[Expr], reached: Expr = TRUE) -> Expr:
+    """One element of the op's result. A division by zero is a fault where `reached` holds."""
+    name, type = op.name.partition(".")[2], element_type(op.results[0].type)
+    rounding: Any = op.properties.get("roundingmode")
+    if rounding is not None and rounding.value.data != 0:
+        raise Unsupported("rounding other than to the nearest")
+    if op.name in _COMPOSED:
+        return _COMPOSED[op.name](op, type, *operands)
+    if name in _DIVISIONS:
+        return _divide(name, operands[0], select(reached, operands[1], constant(1, type)))
+    return _computed(name, type, *operands)
+
+
+def _computed(name: str, type: str, *operands: Expr) -> Expr:
+    return narrowed(apply(name, *map(widened, operands), type="f32" if type in NARROW_FLOATS else type), type)
+
+
+def _divide(name: str, dividend: Expr, divisor: Expr) -> Expr:
+    if divisor.type == "i1":
+        raise Unsupported("division of i1")
+    return apply(name, dividend, checked(divisor, compare("ne", divisor, constant(0, divisor.type)), 1))
+
+
+def resized(value: Expr, type: str, extension: str = "extsi") -> Expr:
+    """An integer with another width."""
+    if value.type == type:
+        return value
+    return apply("trunci" if bits_of(type) < bits_of(value.type) else extension, value, type=type)
+
+
+def _predicate(op: Any) -> int:
+    return op.properties["predicate"].value.data
+
+
+def _compare_floats(predicate: str, left: Expr, right: Expr) -> Expr:
+    return apply("cmpf", widened(left), widened(right), type="i1", detail=predicate)
+
+
+def _magnitude_is(predicate: str) -> Callable[..., Expr]:
+    def rule(op: Operation, type: str, value: Expr) -> Expr:
+        magnitude = apply("absf", widened(value))
+        return _compare_floats(predicate, magnitude, constant(math.inf, magnitude.type))
+
+    return rule
+
+
+def _power(op: Operation, type: str, base: Expr, exponent: Expr) -> Expr:
+    """Small whole powers are products. The others are the C library's, in double precision for an integer exponent."""
+    known, base = exponent.detail if exponent.op == "constant" else None, widened(base)
+    if known in range(1, _MAX_UNROLLED_POWER + 1):
+        return narrowed(reduce(lambda left, right: apply("mulf", left, right), [base] * int(known or 1)), type)
+    if is_float(exponent.type):
+        return narrowed(apply("powf", base, widened(exponent)), type)
+    power = apply("powf", converted(base, "f64"), apply("sitofp", exponent, type="f64"))
+    return narrowed(converted(power, base.type), type)
+
+
+def _fused_multiply_add(op: Operation, type: str, *operands: Expr) -> Expr:
+    if type not in NARROW_FLOATS:
+        return apply("fma", *operands)
+    a, b, c = (converted(each, "f64") for each in operands)
+    return converted(sum_to_odd(apply("mulf", a, b), c), type)
+
+
+def _integer_to_float(op: Operation, type: str, value: Expr) -> Expr:
+    conversion = op.name.partition(".")[2]
+    # An integer that `f32` has to round is too large for `f16` either way.
+    if type == "bf16" and bits_of(value.type) > 24:
+        return converted(integer_to_odd(conversion, value), type)
+    return _computed(conversion, type, value)
+
+
+def _on_sign(op: Operation, type: str, *operands: Expr) -> Expr:
+    """A NaN keeps its payload, which a 16-bit float would lose on its way through `f32`."""
+    name = op.name.partition(".")[2]
+    if type not in NARROW_FLOATS:
+        return apply(name, *operands)
+    (bits, *source), sign = (apply("bitcast", each, type="i16") for each in operands), constant(0x8000, "i16")
+    bits = apply("xori", bits, sign) if name == "negf" else apply("andi", bits, constant(0x7FFF, "i16"))
+    if source:
+        bits = apply("ori", bits, apply("andi", source[0], sign))
+    return apply("bitcast", bits, type=type)
+
+
+def _align(op: Operation, type: str, value: Expr, alignment: Expr) -> Expr:
+    low_bits = apply("subi", alignment, constant(1, type))
+    return apply("andi", apply("addi", value, low_bits), apply("xori", low_bits, constant(-1, type)))
+
+
+def _affine(pick: Callable[[Expr, Expr], Expr]) -> Callable[..., Expr]:
+    def rule(op: Any, type: str, *operands: Expr) -> Expr:
+        return reduce(pick, apply_map(op.properties["map"].data, operands))
+
+    return rule
+
+
+def apply_map(affine_map: AffineMap, operands: Sequence[Expr]) -> list[Expr]:
+    def evaluate(expression: AffineExpr) -> Expr:
+        if isinstance(expression, AffineConstantExpr):
+            return index(expression.value)
+        if isinstance(expression, AffineDimExpr | AffineSymExpr):
+            return operands[expression.position + isinstance(expression, AffineSymExpr) * affine_map.num_dims]
+        assert isinstance(expression, AffineBinaryOpExpr)
+        left, right = evaluate(expression.lhs), evaluate(expression.rhs)
+        match expression.kind.name:
+            case "Add":
+                return left + right
+            case "Mul":
+                return left * right
+            case "Mod" if left.bounds[0] >= 0 and right.bounds[0] > 0:
+                return left % right
+            case "Mod":
+                return left - _divide("floordivsi", left, right) * right
+            case kind:
+                return _divide("floordivsi" if kind == "FloorDiv" else "ceildivsi", left, right)
+
+    return [evaluate(result) for result in affine_map.results]
+
+
+_COMPOSED: dict[str, Callable[..., Expr]] = {
+    **dict.fromkeys(("arith.extsi", "arith.trunci", "arith.index_cast"), lambda op, type, value: resized(value, type)),
+    **dict.fromkeys(("arith.extui", "arith.index_castui"), lambda op, type, value: resized(value, type, "extui")),
+    **dict.fromkeys(("arith.extf", "arith.truncf"), lambda op, type, value: converted(value, type)),
+    **dict.fromkeys(("math.powf", "math.fpowi"), _power),
+    **dict.fromkeys(("arith.sitofp", "arith.uitofp"), _integer_to_float),
+    **dict.fromkeys(("arith.negf", "math.absf", "math.copysign"), _on_sign),
+    "math.fma": _fused_multiply_add,
+    "arith.select": lambda op, type, *operands: select(*operands),
+    "arith.bitcast": lambda op, type, value: apply("bitcast", value, type=type),
+    "arith.cmpi": lambda op, type, a, b: compare(_INTEGER_PREDICATES[_predicate(op)], a, b),
+    "arith.cmpf": lambda op, type, a, b: _compare_floats(_FLOAT_PREDICATES[_predicate(op)], a, b),
+    "math.rsqrt": lambda op, type, x: narrowed(
+        apply("divf", constant(1, widened(x).type), apply("sqrt", widened(x))), type
+    ),
+    "math.clampf": lambda op, type, x, low, high: _computed(
+        "maximumf", type, _computed("minimumf", type, x, high), low
+    ),
+    "math.isnan": lambda op, type, x: _compare_floats("uno", x, x),
+    "math.isinf": _magnitude_is("oeq"),
+    "math.isfinite": _magnitude_is("olt"),
+    "affine.apply": _affine(minimum),
+    "affine.min": _affine(minimum),
+    "affine.max": _affine(maximum),
+    "util.align": _align,
+}
+
+SCALAR_OPS = frozenset([*_DIRECT, *_COMPOSED, *(f"arith.{name}" for name in _DIVISIONS)])

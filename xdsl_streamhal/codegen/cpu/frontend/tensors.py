@@ -1,0 +1,172 @@
+"""The `tensor` dialect. None of these ops moves data: each only changes how an element is found."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from xdsl.dialects.builtin import DYNAMIC_INDEX
+
+from xdsl_streamhal.codegen.cpu import Unsupported
+from xdsl_streamhal.codegen.cpu.frontend.reader import Reader, reads
+from xdsl_streamhal.codegen.cpu.frontend.scalars import element_type
+from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, compare, index, product, select
+from xdsl_streamhal.codegen.cpu.kernel.tensors import Slice, Tensor, flatten
+from xdsl_streamhal.interpreter.shapes import static_shape
+
+_MAX_LISTED_ELEMENTS = 64
+
+
+@reads("tensor.empty")
+def _empty(reader: Reader, op: Any) -> Tensor:
+    type = op.results[0].type
+    return Tensor.undefined(reader.shape(type, op.operands), element_type(type))
+
+
+@reads("tensor.splat")
+def _splat(reader: Reader, op: Any) -> Tensor:
+    return Tensor.filled(reader.shape(op.result.type, op.dynamicSizes), reader.get(op.input, Expr))
+
+
+@reads("tensor.from_elements")
+def _from_elements(reader: Reader, op: Any) -> Tensor:
+    elements, shape = reader.scalars(op.elements), reader.shape(op.result.type, ())
+    if not 0 < len(elements) <= _MAX_LISTED_ELEMENTS:
+        raise Unsupported("a long list of elements")
+
+    def element(at: Sequence[Expr]) -> Expr:
+        chosen = elements[0]
+        for place, other in enumerate(elements[1:], 1):
+            chosen = select(compare("eq", flatten(at, shape), place), other, chosen)
+        return chosen
+
+    return Tensor(shape, elements[0].type, element)
+
+
+@reads("tensor.generate")
+def _generate(reader: Reader, op: Any) -> Tensor:
+    type = op.results[0].type
+    return Tensor(
+        reader.shape(type, op.operands), element_type(type), lambda at: reader.body(op.regions[0].block, at)[0]
+    )
+
+
+@reads("tensor.cast", "iree_encoding.set_encoding", "iree_encoding.unset_encoding")
+def _cast(reader: Reader, op: Any) -> Tensor:
+    source, sizes = reader.get(op.source, Tensor), static_shape(op.results[0].type)
+    if len(sizes) != len(source.shape):
+        raise Unsupported("a cast that changes the rank")
+    shape = [known if size == DYNAMIC_INDEX else index(size) for known, size in zip(source.shape, sizes, strict=True)]
+    reader.builder.require_equal(source.shape, shape)
+    return Tensor(shape, source.type, source.at)
+
+
+@reads("tensor.collapse_shape")
+def _collapse(reader: Reader, op: Any) -> Tensor:
+    source = reader.builder.cheap(reader.get(op.src, Tensor))
+    return source.reshaped([product(source.shape[each.value.data] for each in group) for group in op.reassociation])
+
+
+@reads("tensor.expand_shape")
+def _expand(reader: Reader, op: Any) -> Tensor:
+    source, shape = (
+        reader.get(op.src, Tensor),
+        reader.mixed(op.static_output_shape.get_values(), op.dynamic_output_shape),
+    )
+    reader.builder.require_countable(shape)
+    reader.builder.require_equal([product(source.shape)], [product(shape)])
+    return source.reshaped(shape)
+
+
+@reads("tensor.extract_slice")
+def _extract_slice(reader: Reader, op: Any) -> Tensor:
+    source = reader.get(op.source, Tensor)
+    return source.sliced(reader.slice(op, source.shape, op.result.type))
+
+
+def _overwritten(reader: Reader, target: Tensor, part: Slice, source: Tensor) -> Tensor:
+    reader.builder.require_equal(part.shape, source.shape)
+    if product(source.shape).known == 0:
+        return target
+    reader.builder.require(compare("sgt", product(source.shape), 0))
+    return target.overwritten(part, reader.builder.cheap(source))
+
+
+@reads("tensor.insert_slice")
+def _insert_slice(reader: Reader, op: Any) -> Tensor:
+    target = reader.get(op.dest, Tensor)
+    return _overwritten(reader, target, reader.slice(op, target.shape, op.source.type), reader.get(op.source, Tensor))
+
+
+@reads("tensor.concat")
+def _concatenate(reader: Reader, op: Any) -> Tensor:
+    parts, axis = [reader.get(each, Tensor) for each in op.inputs], op.dim.value.data
+    shape, offsets = list(parts[0].shape), [index(0)] * len(parts[0].shape)
+    shape[axis] = sum((part.shape[axis] for part in parts), index(0))
+    reader.builder.require_countable(shape)
+    result = Tensor.undefined(shape, parts[0].type)
+    for part in parts:
+        result = _overwritten(
+            reader, result, Slice.at(offsets, [*shape[:axis], part.shape[axis], *shape[axis + 1 :]]), part
+        )
+        offsets[axis] += part.shape[axis]
+    return result
+
+
+@reads("tensor.pad")
+def _pad(reader: Reader, op: Any) -> Tensor:
+    source = reader.get(op.source, Tensor)
+    low, high = reader.mixed(op.static_low.get_values(), op.low), reader.mixed(op.static_high.get_values(), op.high)
+    shape = [before + size + after for before, size, after in zip(low, source.shape, high, strict=True)]
+    for sizes in (low, high, shape):
+        reader.builder.require_countable(sizes)
+    padding = Tensor(shape, source.type, lambda at: reader.body(op.region.block, at)[0])
+    return _overwritten(reader, padding, Slice.at(low, source.shape), source)
+
+
+@reads("linalg.pack")
+def _pack(reader: Reader, op: Any) -> Tensor:
+    source, packed = reader.builder.cheap(reader.get(op.source, Tensor)), reader.get(op.dest, Tensor)
+    tiles, covered = _tiling(reader, op, packed, source.shape)
+    padding = (
+        Tensor.filled(covered, reader.get(op.padding_value, Expr))
+        if op.padding_value
+        else Tensor.undefined(covered, source.type)
+    )
+    is_whole = all(one is other for one, other in zip(covered, source.shape, strict=True))
+    padded = (
+        source if is_whole else _overwritten(reader, padding, Slice.at([index(0)] * len(covered), source.shape), source)
+    )
+
+    def element(at: Sequence[Expr]) -> Expr:
+        plain = [at[op.outer_order.index(dimension)] for dimension in range(len(covered))]
+        for (dimension, size), inner in zip(tiles.items(), at[len(covered) :], strict=True):
+            plain[dimension] = plain[dimension] * size + inner
+        return padded.at(plain)
+
+    return Tensor(packed.shape, source.type, element)
+
+
+@reads("linalg.unpack")
+def _unpack(reader: Reader, op: Any) -> Tensor:
+    packed, shape = reader.builder.cheap(reader.get(op.source, Tensor)), reader.get(op.dest, Tensor).shape
+    tiles, _ = _tiling(reader, op, packed, shape)
+
+    def element(at: Sequence[Expr]) -> Expr:
+        outer = [at[dimension] // tiles.get(dimension, 1) for dimension in op.outer_order]
+        return packed.at([*outer, *(at[dimension] % size for dimension, size in tiles.items())])
+
+    return Tensor(shape, packed.type, element)
+
+
+def _tiling(reader: Reader, op: Any, packed: Tensor, plain_shape: Sequence[Expr]) -> tuple[dict[int, Expr], list[Expr]]:
+    """The tile size of each tiled dimension, and the plain shape that the tiles cover."""
+    sizes = reader.mixed(op.static_inner_tiles.get_values(), op.inner_tiles)
+    tiles = dict(zip(op.inner_dims_pos.get_values(), sizes, strict=True))
+    reader.builder.require_equal(packed.shape[len(plain_shape) :], sizes)
+    covered = [packed.shape[op.outer_order.index(each)] * tiles.get(each, 1) for each in range(len(plain_shape))]
+    for size in sizes:
+        reader.builder.require(compare("sgt", size, 0))
+    for size, room in zip(plain_shape, covered, strict=True):
+        reader.builder.require(compare("sle", size, room))
+    return tiles, covered

@@ -1,0 +1,202 @@
+"""Branches, loops and calls."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from xdsl.ir import Attribute, Block, Operation, Region
+
+from xdsl_streamhal.codegen.cpu import Unsupported
+from xdsl_streamhal.codegen.cpu.emit.arithmetic import llvm_type
+from xdsl_streamhal.codegen.cpu.frontend.scalars import element_type
+from xdsl_streamhal.codegen.cpu.host.commands import launch
+from xdsl_streamhal.codegen.cpu.host.kinds import Kind, kind_of
+from xdsl_streamhal.codegen.cpu.host.translator import Slots, Translator, owner_of, translates
+from xdsl_streamhal.codegen.cpu.llvm.values import I64
+from xdsl_streamhal.codegen.cpu.runtime import memory
+from xdsl_streamhal.codegen.cpu.tiering import size_of
+from xdsl_streamhal.interpreter.machine import is_kernel
+
+TERMINATORS = ("cf.br", "cf.cond_br", "util.return", "func.return", "scf.yield", "scf.condition", "stream.yield")
+_MAX_INLINED_OPS = 50_000
+_MAX_INLINED_DEPTH = 32
+_SHORT_LOOP = 1 << 16
+
+
+class _Merge:
+    """Values that arrive from several places. Around a loop they must hold their memory themselves."""
+
+    def __init__(self, translator: Translator, types: Sequence[Attribute], holds: bool) -> None:
+        function = translator.function
+        self._variables = [
+            [
+                function.zeroed_variable(llvm_type(element_type(type)) if kind_of(type) is Kind.SCALAR else I64)
+                for _ in range(kind_of(type).slots)
+            ]
+            for type in types
+        ]
+        self._holders = {
+            place: translator.holder() for place, type in enumerate(types) if holds and kind_of(type).is_counted
+        }
+
+    def set(self, values: Sequence[Slots]) -> None:
+        blocks = {place: owner_of(values[place]) for place in self._holders}
+        for block in blocks.values():
+            memory.retain(block)
+        for place, holder in self._holders.items():
+            memory.release(holder.get())
+            holder.set(blocks[place])
+        for variables, value in zip(self._variables, values, strict=True):
+            for variable, slot in zip(variables, value, strict=True):
+                variable.set(slot)
+
+    def get(self) -> list[Slots]:
+        return [tuple(variable.get() for variable in variables) for variables in self._variables]
+
+
+def run_region(
+    translator: Translator, region: Region, arguments: Sequence[Slots], result_types: Sequence[Attribute]
+) -> list[Slots]:
+    """Returns what the region's terminators pass out of it."""
+    if not region.blocks:
+        return []
+    if len(region.blocks) == 1:
+        return translator.all(translator.run_ops(region.block, arguments).operands)
+    function, blocks = translator.function, _reverse_postorder(region.blocks[0])
+    order = {block: place for place, block in enumerate(blocks)}
+    labels = {block: function.label() for block in blocks}
+    merges = {block: _Merge(translator, block.arg_types, holds=True) for block in blocks[1:]}
+    results, end = _Merge(translator, result_types, holds=False), function.label()
+
+    def branch(source: Block, target: Block, operands: Any) -> None:
+        if order[target] <= order[source]:
+            translator.poll_signals()
+        merges[target].set(translator.all(operands))
+        function.jump(labels[target])
+
+    for block in blocks:
+        function.place(labels[block])
+        terminator = translator.run_ops(block, merges[block].get() if block in merges else arguments)
+        if terminator.name == "cf.br":
+            branch(block, terminator.successor, terminator.arguments)
+        elif terminator.name == "cf.cond_br":
+            with function.when(translator.scalar(terminator.cond)):
+                branch(block, terminator.then_block, terminator.then_arguments)
+            branch(block, terminator.else_block, terminator.else_arguments)
+        else:
+            results.set(translator.all(terminator.operands))
+            function.jump(end)
+    function.place(end)
+    return results.get()
+
+
+def _reverse_postorder(entry: Block) -> list[Block]:
+    """The reachable blocks, each after those that dominate it."""
+
+    def successors(block: Block) -> Iterator[Block]:
+        return iter(block.last_op.successors if block.last_op else ())
+
+    finished, seen, path = list[Block](), {entry}, [(entry, successors(entry))]
+    while path:
+        following = next((each for each in path[-1][1] if each not in seen), None)
+        if following is None:
+            finished.append(path.pop()[0])
+        else:
+            seen.add(following)
+            path.append((following, successors(following)))
+    return finished[::-1]
+
+
+@translates("scf.if")
+def _conditional(translator: Translator, op: Any) -> list[Slots]:
+    condition, results = translator.scalar(op.cond), _Merge(translator, op.result_types, holds=False)
+    for region, taken in ((op.true_region, condition), (op.false_region, ~condition)):
+        with translator.function.when(taken):
+            results.set(run_region(translator, region, [], op.result_types))
+    return results.get()
+
+
+@translates("scf.execute_region")
+def _region(translator: Translator, op: Any) -> list[Slots]:
+    return run_region(translator, op.region, [], op.result_types)
+
+
+@translates("scf.for")
+def _counted_loop(translator: Translator, op: Any) -> list[Slots]:
+    if "unsignedCmp" in op.properties:
+        raise Unsupported("an unsigned loop")
+    function = translator.function
+    start, stop, step = map(translator.scalar, (op.lb, op.ub, op.step))
+    # The interpreter gets no further than the same check, so it needs no value from outside the loop.
+    translator.require(op, (step > 0) | (start >= stop))
+    carried, counter = _Merge(translator, op.result_types, holds=True), function.variable(start)
+    carried.set(translator.all(op.iter_args))
+    is_short = start.known is not None and stop.known is not None and stop.known - start.known <= _SHORT_LOOP
+    with function.when(start < stop), function.repeat() as finished:
+        position = counter.get()
+        carried.set(run_region(translator, op.body, [(position,), *carried.get()], op.result_types))
+        function.jump_if((stop - position).compare("ule", step), finished)
+        counter.set(position.binary("add nsw", step))
+        if not is_short or any(_may_be_slow(inner) for inner in op.body.block.ops):
+            translator.poll_signals()
+    return carried.get()
+
+
+def _may_be_slow(op: Operation) -> bool:
+    return not op.name.startswith(("arith.", "math.", "affine.", "scf.yield", "util.buffer.load", "util.buffer.store"))
+
+
+@translates("scf.while")
+def _while_loop(translator: Translator, op: Any) -> list[Slots]:
+    function, carried = translator.function, _Merge(translator, op.operand_types, holds=True)
+    carried.set(translator.all(op.arguments))
+    with function.repeat() as finished:
+        (condition,), *state = run_region(translator, op.before_region, carried.get(), ())
+        function.jump_if(~condition, finished)
+        carried.set(run_region(translator, op.after_region, state, ()))
+        translator.poll_signals()
+    return state
+
+
+@translates("util.call", "func.call")
+def _call(translator: Translator, op: Any) -> list[Slots]:
+    context = translator.context
+    callee = context.machine.lookup(op, op.callee)
+    if kernel := context.kernel(callee):
+        launch(translator, op, kernel, translator.all(op.operands))
+        return []
+    if is_kernel(callee) and not context.covers(callee):
+        translator.result.launches = True
+        return translator.interpret(op)
+    is_recursive = any(callee.is_ancestor(caller) for caller in (*translator.callers, op))
+    size = translator.op_count + size_of(callee)
+    is_affordable = size < _MAX_INLINED_OPS and len(translator.callers) < _MAX_INLINED_DEPTH
+    if is_recursive or not is_affordable or not context.covers(callee):
+        return translator.leave_to_interpreter(op)
+    translator.callers.append(op)
+    try:
+        return run_region(translator, callee.regions[0], translator.all(op.operands), op.result_types)
+    finally:
+        translator.callers.pop()
+
+
+@translates("stream.cmd.execute")
+def _execute(translator: Translator, op: Any) -> list[Slots]:
+    run_region(translator, op.body, translator.all(op.resource_operands), ())
+    return [()]
+
+
+@translates("stream.cmd.serial", "stream.cmd.concurrent")
+def _in_order(translator: Translator, op: Any) -> None:
+    run_region(translator, op.body, [], ())
+
+
+@translates("cf.assert")
+def _assertion(translator: Translator, op: Any) -> None:
+    translator.require(op, translator.scalar(op.arg))
+
+
+@translates("util.status.check_ok")
+def _check_status(translator: Translator, op: Any) -> None:
+    translator.require(op, translator.scalar(op.status).equals(0))

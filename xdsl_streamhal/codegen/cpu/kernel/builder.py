@@ -1,0 +1,194 @@
+"""Builds a kernel from loads, lazy tensors and stores, and gathers the checks that make it safe.
+
+A front end for another kind of input needs only this and `tensors`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from xdsl_streamhal.codegen.cpu import Unsupported
+from xdsl_streamhal.codegen.cpu.kernel.expressions import (
+    FALSE,
+    MAX_COUNT,
+    TRUE,
+    Expr,
+    apply,
+    bits_of,
+    bytes_of,
+    checked,
+    compare,
+    constant,
+    index,
+    loops_over,
+    product,
+    select,
+    terms_of,
+    walk,
+    within,
+)
+from xdsl_streamhal.codegen.cpu.kernel.folds import folds_in
+from xdsl_streamhal.codegen.cpu.kernel.program import Array, Kernel, Stage, Store, loads_in
+from xdsl_streamhal.codegen.cpu.kernel.tensors import Bytes, Slice, Tensor, Window, flatten
+from xdsl_streamhal.codegen.cpu.runtime.abi import READ_ONLY
+
+_MAX_COEFFICIENT = 2**10
+
+
+class KernelBuilder:
+    def __init__(self) -> None:
+        self.kernel = Kernel()
+        self._outputs: list[Array] = []
+        self._last_store: tuple[Stage, tuple[Expr, ...], list[Expr]] | None = None
+
+    # Checks
+
+    def require(self, condition: Expr) -> None:
+        if condition is FALSE:
+            raise Unsupported("a check that the kernel needs always fails")
+        if condition is not TRUE and condition not in self.kernel.requirements:
+            _refuse_computed(condition)
+            self.kernel.requirements.append(condition)
+
+    def require_equal(self, left: Sequence[Expr], right: Sequence[Expr]) -> None:
+        for one, other in zip(left, right, strict=True):
+            self.require(compare("eq", one, other))
+
+    def require_countable(self, sizes: Sequence[Expr]) -> None:
+        """No size is negative, and no product of them overflows."""
+        fixed = math.prod(max(size.known, 1) for size in sizes if size.known is not None)
+        if fixed > MAX_COUNT:
+            raise Unsupported("a shape is too large")
+        count = None
+        for size in sizes:
+            self.require(compare("sge", size, 0))
+            if size.known is None:
+                factor = apply("sitofp", apply("maxsi", size, index(1)), type="f64")
+                count = apply("mulf", count or constant(fixed, "f64"), factor)
+        if count is not None:
+            self.require(apply("cmpf", count, constant(MAX_COUNT, "f64"), type="i1", detail="ole"))
+
+    def require_slice(self, shape: Sequence[Expr], part: Slice) -> None:
+        for extent, offset, size, step in zip(shape, part.offsets, part.sizes, part.steps, strict=True):
+            self.require(compare("sge", step, 1))
+            self.require_countable([size, step])
+            self.require(within(offset, extent + 1))
+            self.require(compare("slt", offset + (size - 1) * step, extent))
+
+    def require_within(self, position: Expr, extent: Expr) -> bool:
+        """Requires an index to stay in bounds at all points of its loops. Returns False if its range is unknown."""
+        terms, offset = terms_of(position)
+        if within(position, extent) is TRUE:
+            return True
+        if abs(offset) > MAX_COUNT or any(abs(coefficient) > _MAX_COEFFICIENT for _, coefficient in terms):
+            return False
+        low = high = index(offset)
+        for term, coefficient in terms:
+            if term.extent is None:
+                return False
+            reach = (term.extent - 1) * coefficient
+            low, high = (low, high + reach) if coefficient > 0 else (low + reach, high)
+        condition = compare("sge", low, 0) & compare("slt", high, extent)
+        if condition is not FALSE:
+            self.require(condition)
+        return condition is not FALSE
+
+    def element(self, tensor: Tensor, indices: Sequence[Expr], reached: Expr = TRUE) -> Expr:
+        """An element at indices that may be out of bounds, which is a fault where `reached` holds."""
+        self.cheap(tensor)
+        safe: list[Expr] = []
+        for position, extent in zip(indices, tensor.shape, strict=True):
+            if reached is not TRUE:
+                position = select(reached, position, index(0))
+            if not self.require_within(position, extent):
+                self.require(compare("sgt", extent, 0))
+                position = checked(position, within(position, extent), 0)
+            safe.append(position)
+        return tensor.at(safe)
+
+    # Memory
+
+    def subspan(self, memory: Bytes, offset: Expr, size: Expr | None = None) -> Bytes:
+        self.require(compare("sge", offset, 0) & compare("sle", offset, memory.size))
+        if size is not None:
+            self.require(compare("ule", size, memory.size - offset))
+        return Bytes(memory.address + offset, memory.size - offset if size is None else size, memory.flags)
+
+    def window(self, memory: Bytes, type: str, shape: Sequence[Expr]) -> Window:
+        self.require_countable(shape)
+        return Window.dense(memory, type, shape)
+
+    def load(self, window: Window) -> Tensor:
+        array = self._array(window)
+        array.follows = tuple(self._outputs)
+        return Tensor(window.shape, window.type, lambda at: _from_memory(array.load(window.position(at)), window.type))
+
+    def store(self, window: Window, tensor: Tensor) -> None:
+        self.require_equal(window.shape, tensor.shape)
+        self.require(compare("eq", window.memory.flags & index(READ_ONLY), 0))
+        array = self._array(window)
+        self._outputs.append(array)
+
+        # Results that share their work share their loops.
+        if self._last_store is not None and self._last_store[1] == window.shape:
+            stage, _, indices = self._last_store
+            store = Store(array, window.position(indices), _to_memory(tensor.at(indices)))
+            if self.kernel.stages[-1] is stage and _share_work(stage.values, store.value):
+                self.kernel.stages[-1] = Stage(stage.loops, (*stage.stores, store))
+                self._last_store = (self.kernel.stages[-1], window.shape, indices)
+                return
+        loops, indices = loops_over(window.shape)
+        stage = Stage(tuple(loops), (Store(array, window.position(indices), _to_memory(tensor.at(indices))),))
+        self.kernel.stages.append(stage)
+        self._last_store = (stage, window.shape, indices)
+
+    def literal(self, contents: bytes, type: str, shape: Sequence[Expr]) -> Tensor:
+        array = Array(_memory_type(type), product(shape), contents=contents)
+        return Tensor(shape, type, lambda at: _from_memory(array.load(flatten(at, shape)), type))
+
+    def cheap(self, tensor: Tensor) -> Tensor:
+        """Readies a tensor for reading each element often or in any order: what is reduced gets stored."""
+        if folds_in(tensor.at(loops_over(tensor.shape)[1])):
+            self.materialize(tensor)
+        return tensor
+
+    def materialize(self, tensor: Tensor) -> None:
+        """Computes the tensor once into memory of the kernel's own, from which it is read from now on."""
+        self.require_countable(tensor.shape)
+        array = Array(_memory_type(tensor.type), product(tensor.shape))
+        loops, indices = loops_over(tensor.shape)
+        store = Store(array, flatten(indices, tensor.shape), _to_memory(tensor.at(indices)))
+        self.kernel.stages.append(Stage(tuple(loops), (store,)))
+        tensor.redefine(lambda at: _from_memory(array.load(flatten(at, tensor.shape)), tensor.type))
+
+    def _array(self, window: Window) -> Array:
+        type, memory = _memory_type(window.type), window.memory
+        address = memory.address + window.offset * bytes_of(type)
+        _refuse_computed(address)
+        self.require(compare("sle", (window.offset + window.span) * bytes_of(type), memory.size))
+        return Array(type, window.span, address, memory.flags)
+
+
+def _refuse_computed(expr: Expr) -> None:
+    if expr.free or folds_in(expr) or any(load.detail.address is None for load in loads_in(expr)):
+        raise Unsupported("a size or an offset is computed from whole tensors")
+
+
+def _share_work(values: Sequence[Expr], value: Expr) -> bool:
+    work = {expr for expr in walk(*values) if expr.free and expr.op not in ("symbol", "sum", "muli")}
+    return any(expr in work for expr in walk(value))
+
+
+def _memory_type(type: str) -> str:
+    if type != "i1" and bits_of(type) not in (8, 16, 32, 64):
+        raise Unsupported(f"{type} in memory")
+    return "i8" if type == "i1" else type
+
+
+def _from_memory(value: Expr, type: str) -> Expr:
+    return apply("trunci", value, type=type) if type == "i1" else value
+
+
+def _to_memory(value: Expr) -> Expr:
+    return apply("extui", value, type="i8") if value.type == "i1" else value

@@ -1,0 +1,82 @@
+"""A kernel: what must hold before it runs, and the stages that it then runs in order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, Loop, bytes_of, index, node, product, substitute, walk
+
+
+@dataclass(eq=False, repr=False)
+class Array:
+    """A run of elements. With neither an address nor contents, it is memory that the kernel gets for itself."""
+
+    type: str
+    length: Expr
+    address: Expr | None = None
+    """For the part of a binding that one load or store touches."""
+    flags: Expr | None = None
+    contents: bytes | None = None
+    follows: tuple[Array, ...] = ()
+    """The stores that come before this load in the program."""
+
+    @property
+    def byte_length(self) -> Expr:
+        return self.length * bytes_of(self.type)
+
+    def load(self, position: Expr) -> Expr:
+        return node("load", self.type, [position], self)
+
+    def keep(self, position: Expr, value: Expr) -> Expr:
+        return node("keep", self.type, [position, value], self)
+
+
+class Store(NamedTuple):
+    array: Array
+    position: Expr
+    value: Expr
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Loops, outermost first, whose points are independent, and what each point stores."""
+
+    loops: tuple[Loop, ...]
+    stores: tuple[Store, ...]
+
+    @property
+    def values(self) -> list[Expr]:
+        return [store.value for store in self.stores]
+
+    @property
+    def points(self) -> Expr:
+        return product(loop.extent for loop in self.loops)
+
+    def substituted(self, replacements: Mapping[Expr, Expr], loops: Iterable[Loop] | None = None) -> Stage:
+        stores = (
+            Store(to, substitute(at, replacements), substitute(value, replacements)) for to, at, value in self.stores
+        )
+        return Stage(self.loops if loops is None else tuple(loops), tuple(stores))
+
+
+@dataclass
+class Kernel:
+    """All loads see memory as it was before the first store."""
+
+    requirements: list[Expr] = field(default_factory=list[Expr])
+    """Checked in order. If one fails, the interpreter runs the kernel instead."""
+    stages: list[Stage] = field(default_factory=list[Stage])
+
+
+def loads_in(*roots: Expr) -> list[Expr]:
+    return [expr for expr in walk(*roots) if expr.op == "load"]
+
+
+def row_major(loops: Iterable[Loop]) -> Expr:
+    """The number of a point among all points of the loops."""
+    position = index(0)
+    for variable, extent in loops:
+        position = position * extent + variable
+    return position

@@ -1,0 +1,237 @@
+"""The thread pool. Workers spin for a moment after a job, since the next one is usually near, and then sleep.
+
+A job is a range of items. Each thread starts on its own share, so that it meets the same data in one dispatch after
+another, and then helps with the others' shares. The caller works too, and waits only for workers that have joined.
+"""
+
+from __future__ import annotations
+
+import sys
+
+from xdsl_streamhal.codegen.cpu.llvm.builder import Function, Module
+from xdsl_streamhal.codegen.cpu.llvm.processor import MAX_THREADS, Processor
+from xdsl_streamhal.codegen.cpu.llvm.values import I32, I64, PTR, VOID, Operand, Value
+from xdsl_streamhal.codegen.cpu.runtime import memory, python
+from xdsl_streamhal.codegen.cpu.runtime.abi import Status
+
+SCRATCH_HEADER_BYTES = 64
+"""A thread's scratch memory starts with a word that is 0 before its first chunk of a job, for the task's own use."""
+_SCRATCH_JOB, _SCRATCH_THREAD = 1, 2
+
+# Work is counted in rough nanoseconds on one core.
+PARALLEL_WORK = 6_000
+_CHUNK_WORK_RANGE = (2_000, 2_000_000)
+_CHUNKS_PER_THREAD = 64
+_SPIN_NANOSECONDS = 500_000
+_SPINS_PER_YIELD = 2048
+_CORE_MASK_WORDS = 16
+
+# The words of a job, which lives on its caller's stack. Each share's counter has a cache line to itself.
+_LINE = 16
+_TASK, _FRAME, _ITEMS, _CHUNK, _SCRATCH, _SCRATCH_STRIDE, _SHARES, _STATUS = range(8)
+_COUNTERS = _LINE
+
+# The words of the pool. The mutex and the condition are opaque, and get more room than any system needs.
+_EPOCH, _JOB, _CALLER_CORE = range(3)
+_JOINED = _LINE
+_IN_USE, _STARTED, _SLEEPERS, _THREADS = range(2 * _LINE, 2 * _LINE + 4)
+_MUTEX, _CONDITION, _POOL_WORDS = 3 * _LINE, 4 * _LINE, 5 * _LINE
+
+
+def run_job(task: Function, frame: Value, items: Operand, work: Operand, scratch_bytes: Operand) -> Value:
+    """Calls `status = task(frame, begin, end, scratch)` on ranges that cover the items. Returns a status."""
+    caller = frame.function
+    return caller.call("streamhal_run_job", I32, caller.address_of(task), frame, items, work, scratch_bytes)
+
+
+def start_scratch(scratch: Value, job: Operand = 0, thread: Operand = 0) -> None:
+    """Without a job, it is for a task that is too short to be worth stopping."""
+    for word, value in ((0, 0), (_SCRATCH_JOB, job), (_SCRATCH_THREAD, thread)):
+        scratch.word(word).store(value)
+
+
+def job_status(scratch: Value) -> Value:
+    """For a task to ask now and then. Unless this is `DONE`, the job has failed or was interrupted."""
+    return scratch.function.call("streamhal_job_status", I32, scratch)
+
+
+class ThreadPool:
+    """Writes the pool's functions into the runtime's module."""
+
+    def __init__(self, module: Module, processor: Processor) -> None:
+        self._module, self._processor = module, processor
+        self._places_threads = sys.platform == "linux"
+        self._state = module.zeroed_words(_POOL_WORDS)
+        self._define_job_status()
+        self._define_take_part()
+        self._define_start(self._define_worker())
+        self._define_run_job()
+
+    def reset(self, function: Function, threads: Value) -> None:
+        """Leaves the pool without workers, as a forked child finds itself. The first large job starts them."""
+        state = function.address_of(self._state)
+        function.set_bytes(state, 0, 8 * _POOL_WORDS)
+        state.word(_THREADS).store(threads)
+
+    def _define_run_job(self) -> None:
+        function = self._module.function("streamhal_run_job", I32, PTR, PTR, I64, I64, I64, exported=True)
+        task, frame, items, work, scratch_bytes = function.parameters
+        state = function.address_of(self._state)
+        function.return_if(items <= 0, Status.DONE)
+
+        # While another Python thread has the pool, this one works alone.
+        threads = function.variable(1)
+        with function.when((work >= PARALLEL_WORK) & (items > 1) & (state.word(_THREADS).load() > 1)):  # noqa: SIM117
+            with function.when(state.word(_IN_USE).update_atomic("xchg", 1).equals(0)):
+                threads.set(state.word(_THREADS).load())
+        shared = threads.get() > 1
+        shares = threads.get().min(items).min(work // (PARALLEL_WORK // 2)).max(1)
+
+        stride = (scratch_bytes + SCRATCH_HEADER_BYTES + 127) & -128
+        scratch = memory.allocate(function, stride * shares)
+        smallest, largest = _CHUNK_WORK_RANGE
+        chunk_work = (work // (shares * _CHUNKS_PER_THREAD)).max(smallest).min(largest)
+        job = function.stack(I64, _COUNTERS + _LINE * MAX_THREADS)
+        fields = {
+            _TASK: task,
+            _FRAME: frame,
+            _ITEMS: items,
+            _CHUNK: (items // (work // chunk_work).max(1)).max(1),
+            _SCRATCH: memory.data_of(scratch),
+            _SCRATCH_STRIDE: stride,
+            _SHARES: shares,
+            _STATUS: scratch.equals(0).select(Status.DECLINED, Status.DONE),
+        }
+        for word, value in fields.items():
+            job.word(word).store(value)
+        with function.loop(0, shares) as share:
+            job.word(share * _LINE + _COUNTERS).store(items * share // shares)
+
+        with function.when(scratch.differs(0)):
+            with function.when(shared):
+                self._announce(function, state, job)
+            function.call("take_part", VOID, job, 0)
+        with function.when(shared):
+            state.word(_JOB).store_atomic(0)
+            spins = function.variable(0)
+            with function.repeat() as finished:
+                function.jump_if(state.word(_JOINED).load_atomic().equals(0), finished)
+                spins.set(self._spin(function, spins.get()))
+                with function.when((spins.get() % _SPINS_PER_YIELD).equals(0)):
+                    self._poll_signals(job)
+            state.word(_IN_USE).store_atomic(0, "release")
+        memory.release(scratch)
+        status = job.word(_STATUS).load()
+        function.return_((status & Status.RAISED).differs(0).select(Status.RAISED, status).resize(I32))
+
+    def _announce(self, function: Function, state: Value, job: Value) -> None:
+        if self._places_threads:
+            state.word(_CALLER_CORE).store_atomic(function.call("sched_getcpu", I32).resize(I64), "release")
+        with function.when(state.word(_STARTED).load().equals(0)):
+            function.call("start_workers", VOID)
+        state.word(_JOB).store_atomic(job, "release")
+        state.word(_EPOCH).update_atomic("add", 1)
+        with function.when(state.word(_SLEEPERS).load_atomic() > 0):
+            function.call("pthread_mutex_lock", I32, state.word(_MUTEX))
+            function.call("pthread_cond_broadcast", I32, state.word(_CONDITION))
+            function.call("pthread_mutex_unlock", I32, state.word(_MUTEX))
+
+    def _spin(self, function: Function, spins: Value) -> Value:
+        """Waits a moment. Now and then it lets others run: the thread that we wait for may need this core."""
+        if self._processor.is_x86:
+            function.call("llvm.x86.sse2.pause", VOID)
+        with function.when(((spins + 1) % _SPINS_PER_YIELD).equals(0)):
+            function.call("sched_yield", I32)
+        return spins + 1
+
+    def _define_take_part(self) -> None:
+        function = self._module.function("take_part", VOID, PTR, I64)
+        job, thread = function.parameters
+        items, chunk, shares = (job.word(word).load() for word in (_ITEMS, _CHUNK, _SHARES))
+        function.return_if(thread >= shares)
+        scratch = job.word(_SCRATCH).load(PTR).offset(thread * job.word(_SCRATCH_STRIDE).load())
+        start_scratch(scratch, job, thread)
+        with function.loop(0, shares) as turn:
+            share = (thread + turn) % shares
+            share_end = items * (share + 1) // shares
+            with function.repeat() as share_done:
+                function.return_if(job.word(_STATUS).load_atomic().differs(Status.DONE))
+                begin = job.word(share * _LINE + _COUNTERS).update_atomic("add", chunk)
+                function.jump_if(begin >= share_end, share_done)
+                task, frame = job.word(_TASK).load(PTR), job.word(_FRAME).load(PTR)
+                status = function.call(task, I32, frame, begin, (begin + chunk).min(share_end), scratch)
+                with function.when(status.differs(Status.DONE)):
+                    job.word(_STATUS).update_atomic("or", status.resize(I64))
+                with function.when(thread.equals(0)):
+                    self._poll_signals(job)
+
+    def _poll_signals(self, job: Value) -> None:
+        """For the caller's thread. The others learn of an exception from the job's status."""
+        function, status = job.function, job.word(_STATUS)
+        with function.when((status.load_atomic() & Status.RAISED).equals(0)):  # noqa: SIM117
+            with function.when(python.poll_signals(function).differs(Status.DONE)):
+                status.update_atomic("or", Status.RAISED)
+
+    def _define_job_status(self) -> None:
+        function = self._module.function("streamhal_job_status", I32, PTR, exported=True)
+        (scratch,) = function.parameters
+        job = scratch.word(_SCRATCH_JOB).load(PTR)
+        function.return_if(job.equals(0), Status.DONE)
+        with function.when(scratch.word(_SCRATCH_THREAD).load().equals(0)):
+            self._poll_signals(job)
+        function.return_(job.word(_STATUS).load_atomic().resize(I32))
+
+    def _define_worker(self) -> Function:
+        function = self._module.function("worker", PTR, PTR)
+        thread = function.parameters[0].cast("ptrtoint", I64)
+        state = function.address_of(self._state)
+        with function.repeat():
+            epoch = state.word(_EPOCH).load_atomic()
+            if self._places_threads:
+                self._leave_callers_core(function, state)
+            # Joining comes before looking, so that the caller cannot leave while we hold its job.
+            state.word(_JOINED).update_atomic("add", 1)
+            job = state.word(_JOB).load_atomic(PTR)
+            with function.when(job.differs(0)):
+                function.call("take_part", VOID, job, thread)
+            state.word(_JOINED).update_atomic("sub", 1)
+            self._wait_for_next(function, state, epoch)
+        return function
+
+    def _leave_callers_core(self, function: Function, state: Value) -> None:
+        """When no core is idle, Linux wakes a thread on the waker's own, and may leave both there for a long time."""
+        core = function.call("sched_getcpu", I32).resize(I64)
+        with function.when(core.equals(state.word(_CALLER_CORE).load_atomic()) & (core < 64 * _CORE_MASK_WORDS)):
+            mask, myself, size = function.stack(I64, _CORE_MASK_WORDS), function.constant(0, I32), 8 * _CORE_MASK_WORDS
+            with function.when(function.call("sched_getaffinity", I32, myself, size, mask).equals(0)):
+                word = mask.word(core // 64)
+                allowed = word.load()
+                for cores in (allowed & ~(core.like(1) << core % 64), allowed):
+                    word.store(cores)
+                    function.call("sched_setaffinity", I32, myself, size, mask)
+
+    def _wait_for_next(self, function: Function, state: Value, epoch: Value) -> None:
+        bedtime = python.nanoseconds(function) + _SPIN_NANOSECONDS
+        spins = function.variable(0)
+        with function.repeat() as announced:
+            function.jump_if(state.word(_EPOCH).load_atomic().differs(epoch), announced)
+            spins.set(self._spin(function, spins.get()))
+            with function.when((spins.get() % _SPINS_PER_YIELD).equals(0)):  # noqa: SIM117
+                with function.when(python.nanoseconds(function) > bedtime):
+                    function.call("pthread_mutex_lock", I32, state.word(_MUTEX))
+                    state.word(_SLEEPERS).update_atomic("add", 1)
+                    with function.when(state.word(_EPOCH).load_atomic().equals(epoch)):
+                        function.call("pthread_cond_wait", I32, state.word(_CONDITION), state.word(_MUTEX))
+                    state.word(_SLEEPERS).update_atomic("sub", 1)
+                    function.call("pthread_mutex_unlock", I32, state.word(_MUTEX))
+
+    def _define_start(self, worker: Function) -> None:
+        """A worker that cannot be started is not missed: the others take its share."""
+        function = self._module.function("start_workers", VOID)
+        state, null = function.address_of(self._state), function.constant(0, PTR)
+        function.call("pthread_mutex_init", I32, state.word(_MUTEX), null)
+        function.call("pthread_cond_init", I32, state.word(_CONDITION), null)
+        state.word(_STARTED).store(1)
+        with function.loop(1, state.word(_THREADS).load()) as thread:
+            handle, argument = function.stack(I64), thread.cast("inttoptr", PTR)
+            function.call("pthread_create", I32, handle, null, function.address_of(worker), argument)

@@ -1,0 +1,1 @@
+"""Arrays and their element types, apart from any program: held, written, read, compared and made up."""

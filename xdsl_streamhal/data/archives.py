@@ -1,0 +1,177 @@
+"""Reading `.irpa`, `.safetensors` and `.gguf` files.
+
+A file is read whole, not mapped: a mapping would show whatever is saved over the file later, or end the process.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from xdsl_streamhal.data.allocation import MAX_ALLOCATION_BYTES, aligned_bytes
+from xdsl_streamhal.data.elements import Array, Element, element_named
+from xdsl_streamhal.diagnostics import CallError, Diagnostic, Fault, IRError, Place
+
+
+@dataclass(frozen=True)
+class Entry:
+    stored: Array
+    element: Element | None = None
+    """None for plain bytes."""
+    length: int | None = None
+    """For a pattern that is repeated to so many bytes."""
+
+    @cached_property
+    def data(self) -> Array:
+        if self.length is None:
+            return self.stored
+        return np.tile(self.stored, -(-self.length // self.stored.size))[: self.length]
+
+
+class _Damaged(Exception):
+    pass
+
+
+def read_archive(path: str | os.PathLike[str]) -> list[tuple[str, Entry]]:
+    place = Place(os.fspath(path))
+    try:
+        with open(path, "rb") as file:
+            start = file.peek(9)
+            if start[:4] not in (b"IRPA", b"GGUF") and start[8:9] != b"{":
+                raise _Damaged("it is not an .irpa, a .safetensors or a .gguf file")
+            data = aligned_bytes(os.fstat(file.fileno()).st_size)
+            data = data[: file.readinto(data.data)]
+        if start[:4] == b"GGUF":
+            return list(_gguf_entries(path, data))
+        return list(_irpa_entries(data) if start[:4] == b"IRPA" else _safetensors_entries(data))
+    except OSError as error:
+        raise CallError(Diagnostic(f"cannot read the parameters: {error.strerror}", place)) from None
+    except Fault as fault:
+        raise CallError(Diagnostic(f"cannot read the parameters: {fault.message}", place)) from None
+    except _Damaged as error:
+        remedy = "`iree-convert-parameters` or `iree-import-onnx --externalize-params` writes a usable file"
+        raise IRError(Diagnostic(f"damaged parameter archive: {error}; {remedy}", place)) from None
+
+
+def _range(data: Array, offset: int, length: int, what: str) -> Array:
+    if offset < 0 or length < 0 or offset + length > data.size:
+        raise _Damaged(f"{what} needs {length} bytes at offset {offset}, past the end at {data.size}")
+    return data[offset : offset + length]
+
+
+def _unpack(layout: struct.Struct, data: Array, offset: int, what: str) -> tuple[Any, ...]:
+    return layout.unpack(_range(data, offset, layout.size, what).tobytes())
+
+
+# Magic, major and minor version, header size, next header, flags, entry count, then the offset and length of the
+# entry, metadata and storage segments.
+_IRPA_HEADER = struct.Struct("<4sHHQQQQ6Q")
+# Size, type, flags, offset and length of the name and of the metadata, alignment.
+_IRPA_ENTRY = struct.Struct("<QIQ4QQ")
+_IRPA_SPLAT = struct.Struct("<Q16sB")
+_IRPA_DATA = struct.Struct("<QQ")
+_IRPA_SKIP_TYPE, _IRPA_SPLAT_TYPE, _IRPA_DATA_TYPE = range(3)
+_IRPA_ENTRY_ALIGNMENT = 16
+
+
+def _irpa_entries(data: Array) -> Iterator[tuple[str, Entry]]:
+    start = 0
+    while True:
+        magic, major, _, _, next_header, _, count, *segments = _unpack(_IRPA_HEADER, data, start, "the header")
+        if magic != b"IRPA" or major != 0:
+            raise _Damaged(f"the header at offset {start} is not one of IRPA version 0")
+        table, metadata, storage = (
+            _range(data, start + segments[2 * i], segments[2 * i + 1], f"the {name} segment")
+            if segments[2 * i + 1]
+            else data[:0]
+            for i, name in enumerate(("entry", "metadata", "storage"))
+        )
+        yield from _irpa_table(table, count, metadata, storage)
+        if not next_header:
+            return
+        start += next_header
+
+
+def _irpa_table(table: Array, count: int, metadata: Array, storage: Array) -> Iterator[tuple[str, Entry]]:
+    position = 0
+    for _ in range(count):
+        size, kind, _, name_offset, name_length, *_ = _unpack(_IRPA_ENTRY, table, position, "an entry")
+        if size < _IRPA_ENTRY.size:
+            raise _Damaged(f"an entry has the size {size}")
+        key = _range(metadata, name_offset, name_length, "a name").tobytes().decode(errors="replace")
+        what, rest = f"parameter {key!r}", position + _IRPA_ENTRY.size
+        if kind == _IRPA_DATA_TYPE:
+            offset, length = _unpack(_IRPA_DATA, table, rest, what)
+            yield key, Entry(_range(storage, offset, length, what))
+        elif kind == _IRPA_SPLAT_TYPE:
+            length, pattern, pattern_length = _unpack(_IRPA_SPLAT, table, rest, what)
+            if not 0 < pattern_length <= len(pattern) or length > MAX_ALLOCATION_BYTES:
+                raise _Damaged(f"{what} repeats {pattern_length} bytes to a length of {length}")
+            yield key, Entry(np.frombuffer(pattern[:pattern_length], np.uint8), length=length)
+        elif kind != _IRPA_SKIP_TYPE:
+            raise _Damaged(f"{what} is kept in another file, or has the unknown type {kind}")
+        position += -(-size // _IRPA_ENTRY_ALIGNMENT) * _IRPA_ENTRY_ALIGNMENT
+
+
+_ELEMENTS = {
+    "BOOL": "i1",
+    "C64": "complex<f32>",
+    "F4": "f4E2M1FN",
+    "F8_E4M3": "f8E4M3FN",
+    "F8_E8M0": "f8E8M0FNU",
+    **{f"F8_{name}": f"f8{name}" for name in ("E5M2", "E4M3FNUZ", "E5M2FNUZ")},
+    **{f"U{bits}": f"i{bits}" for bits in (16, 32, 64)},
+}
+
+
+def _typed(name: str) -> Element | None:
+    """The element that safetensors and GGUF call so. `U8` is their word for plain bytes."""
+    return element_named(_ELEMENTS.get(name, name.lower()))
+
+
+def _safetensors_entries(data: Array) -> Iterator[tuple[str, Entry]]:
+    # The safetensors package would hold each tensor a second time.
+    (header_length,) = _unpack(struct.Struct("<Q"), data, 0, "the header")
+    text = _range(data, 8, header_length, "the header").tobytes()
+    storage = data[8 + header_length :]
+    try:
+        for key, entry in json.loads(text).items():
+            if key != "__metadata__":
+                start, stop = entry["data_offsets"]
+                stored = _range(storage, start, stop - start, f"parameter {key!r}")
+                yield key, Entry(stored, _typed(entry["dtype"]))
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        raise _Damaged("its header is not a table of tensors") from None
+
+
+def _gguf_entries(path: str | os.PathLike[str], data: Array) -> Iterator[tuple[str, Entry]]:
+    import gguf
+
+    class Reader(gguf.GGUFReader):
+        def _get(self, offset: int, dtype: Any, count: int = 1, override_order: Any = None) -> Array:
+            # The package reads past the end unawares, which a wrong count makes endless.
+            self.data = data  # pyright: ignore[reportAttributeAccessIssue]
+            _range(data, int(offset), int(count) * np.dtype(dtype).itemsize, "a field of the GGUF file")
+            return super()._get(offset, dtype, count, override_order)
+
+    try:
+        with np.errstate(all="ignore"):
+            reader = Reader(path)
+    except (ValueError, KeyError, IndexError, OverflowError, RecursionError) as error:
+        raise _Damaged(f"it cannot be read as GGUF: {error}") from None
+    for tensor in reader.tensors:
+        stored = _range(data, tensor.data_offset, tensor.n_bytes, f"parameter {tensor.name!r}")
+        # Quantized blocks are plain bytes to a program.
+        element = _typed(tensor.tensor_type.name)
+        if reader.endianess is gguf.GGUFEndian.BIG:
+            if element is None:
+                raise _Damaged(f"the GGUF tensor {tensor.name!r} is quantized and big-endian")
+            stored = stored.view(element.unsigned_dtype).byteswap(inplace=True).view(np.uint8)
+        yield tensor.name, Entry(stored, element)
