@@ -140,16 +140,16 @@ def apply_pass(module_pass: ModulePass, context: Context, module: ModuleOp, veri
             raise PassError(*error.diagnostics, note) from None
 
 
-def transform(source: ModuleSource, pipeline: Pipeline = "") -> ModuleOp:
+def transform(source: ModuleSource, pipeline: Pipeline = "", context: Context | None = None) -> ModuleOp:
     """The module after the pipeline. The IR is verified before and after each pass."""
-    if not pipeline and not isinstance(source, ModuleOp):
+    if not pipeline and not context and not isinstance(source, ModuleOp):
         source = to_source(source)
         try:
             return parse(source, _bundled_context())
         except IRError as error:
             if "not registered" not in error.diagnostics[0].message:
                 raise
-    context = new_context()
+    context = context or new_context()
     passes = passes_of(pipeline)
     module = parse(source, context)
     for module_pass in passes:

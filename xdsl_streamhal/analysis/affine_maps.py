@@ -1,10 +1,11 @@
-"""Affine expressions, on integers or on arrays of them."""
+"""The one evaluator of affine maps. What it computes with, such as arrays or generated code, is an `Algebra`."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 from xdsl.ir.affine import (
@@ -19,51 +20,72 @@ from xdsl.ir.affine import (
 
 from xdsl_streamhal.diagnostics import Fault
 
-_ARITHMETIC = {AffineBinaryOpKind.Add: operator.add, AffineBinaryOpKind.Mul: operator.mul}
-_DIVISIONS = {
-    AffineBinaryOpKind.Mod: operator.mod,
-    AffineBinaryOpKind.FloorDiv: operator.floordiv,
-    AffineBinaryOpKind.CeilDiv: lambda a, b: -(-a // b),
-}
+_Number = TypeVar("_Number")
 
 
-def evaluate_expression(expression: AffineExpr, dimensions: Sequence[Any], symbols: Sequence[Any] = ()) -> Any:
-    if isinstance(expression, AffineConstantExpr):
-        return np.int64(expression.value)
-    if isinstance(expression, AffineDimExpr):
-        return dimensions[expression.position]
-    if isinstance(expression, AffineSymExpr):
-        return symbols[expression.position]
-    assert isinstance(expression, AffineBinaryOpExpr)
-    left, right = (evaluate_expression(side, dimensions, symbols) for side in (expression.lhs, expression.rhs))
-    if expression.kind in _DIVISIONS and np.any(right == 0):
+@dataclass(frozen=True)
+class Algebra(Generic[_Number]):
+    constant: Callable[[int], _Number]
+    divide: Callable[[AffineBinaryOpKind, _Number, _Number], _Number]
+    """For `mod`, `floordiv` and `ceildiv`."""
+    add: Callable[[Any, Any], Any] = operator.add
+    multiply: Callable[[Any, Any], Any] = operator.mul
+
+    def evaluate(
+        self, expression: AffineExpr, dimensions: Sequence[_Number], symbols: Sequence[_Number] = ()
+    ) -> _Number:
+        if isinstance(expression, AffineConstantExpr):
+            return self.constant(expression.value)
+        if isinstance(expression, AffineDimExpr):
+            return dimensions[expression.position]
+        if isinstance(expression, AffineSymExpr):
+            return symbols[expression.position]
+        assert isinstance(expression, AffineBinaryOpExpr)
+        left, right = (self.evaluate(side, dimensions, symbols) for side in (expression.lhs, expression.rhs))
+        if expression.kind is AffineBinaryOpKind.Add:
+            return self.add(left, right)
+        is_product = expression.kind is AffineBinaryOpKind.Mul
+        return self.multiply(left, right) if is_product else self.divide(expression.kind, left, right)
+
+    def apply(self, affine_map: AffineMap, operands: Sequence[_Number]) -> list[_Number]:
+        """The results for the dimensions and then the symbols in `operands`."""
+        dimensions, symbols = operands[: affine_map.num_dims], operands[affine_map.num_dims :]
+        return [self.evaluate(expression, dimensions, symbols) for expression in affine_map.results]
+
+
+def _divide_integers(kind: AffineBinaryOpKind, left: Any, right: Any) -> Any:
+    if np.any(right == 0):
         raise Fault("integer division by zero")
-    return (_ARITHMETIC.get(expression.kind) or _DIVISIONS[expression.kind])(left, right)
+    if kind is AffineBinaryOpKind.Mod:
+        return left % right
+    return left // right if kind is AffineBinaryOpKind.FloorDiv else -(-left // right)
 
 
-def evaluate_map(affine_map: AffineMap, operands: Sequence[Any]) -> list[Any]:
-    """The results for the dimensions and then the symbols in `operands`."""
-    dimensions, symbols = operands[: affine_map.num_dims], operands[affine_map.num_dims :]
-    return [evaluate_expression(expression, dimensions, symbols) for expression in affine_map.results]
+INTEGERS = Algebra[Any](np.int64, _divide_integers)
+"""numpy's integers, and arrays of them."""
+
+LinearForm: TypeAlias = tuple[dict[int, int], int]
+"""The coefficient of each dimension, and the constant term."""
 
 
-def linear_form(expression: AffineExpr) -> tuple[dict[int, int], int] | None:
-    """The coefficient of each dimension and the constant term, or None if the expression divides."""
-    if isinstance(expression, AffineConstantExpr):
-        return {}, expression.value
-    if isinstance(expression, AffineDimExpr):
-        return {expression.position: 1}, 0
-    if not isinstance(expression, AffineBinaryOpExpr) or expression.kind not in _ARITHMETIC:
-        return None
-    left, right = linear_form(expression.lhs), linear_form(expression.rhs)
+def _add_forms(left: LinearForm | None, right: LinearForm | None) -> LinearForm | None:
     if left is None or right is None:
         return None
-    if expression.kind is AffineBinaryOpKind.Add:
-        terms = {loop: left[0].get(loop, 0) + right[0].get(loop, 0) for loop in left[0] | right[0]}
-        constant = left[1] + right[1]
-    elif left[0] and right[0]:
+    terms = {loop: left[0].get(loop, 0) + right[0].get(loop, 0) for loop in left[0] | right[0]}
+    return {loop: coefficient for loop, coefficient in terms.items() if coefficient}, left[1] + right[1]
+
+
+def _multiply_forms(left: LinearForm | None, right: LinearForm | None) -> LinearForm | None:
+    if left is None or right is None or (left[0] and right[0]):
         return None
-    else:
-        (scaled, offset), (_, factor) = (left, right) if left[0] else (right, left)
-        terms, constant = {loop: coefficient * factor for loop, coefficient in scaled.items()}, offset * factor
-    return {loop: coefficient for loop, coefficient in terms.items() if coefficient}, constant
+    (scaled, offset), (_, factor) = (left, right) if left[0] else (right, left)
+    return {loop: coefficient * factor for loop, coefficient in scaled.items() if factor}, offset * factor
+
+
+_FORMS = Algebra[LinearForm | None](lambda number: ({}, number), lambda *_: None, _add_forms, _multiply_forms)
+
+
+def linear_form(expression: AffineExpr) -> LinearForm | None:
+    """None if the expression divides. It has no symbols."""
+    count = max(expression.used_dims(), default=-1) + 1
+    return _FORMS.evaluate(expression, [({position: 1}, 0) for position in range(count)])

@@ -2,17 +2,35 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Protocol
 
-from xdsl.dialects.builtin import ShapedType
-from xdsl.ir import Attribute
+from xdsl.dialects.builtin import DenseArrayBase, ShapedType
+from xdsl.ir import Attribute, SSAValue
 
 
 def static_shape(type_: Attribute) -> tuple[int, ...]:
     return type_.get_shape() if isinstance(type_, ShapedType) else ()
 
 
-def kept_dimensions(op: Any, reduced_type: Attribute) -> list[int]:
+class SlicingOp(Protocol):
+    """Any op with offsets, sizes and strides, as MLIR names them."""
+
+    @property
+    def offsets(self) -> Sequence[SSAValue]: ...
+    @property
+    def sizes(self) -> Sequence[SSAValue]: ...
+    @property
+    def strides(self) -> Sequence[SSAValue]: ...
+    @property
+    def static_offsets(self) -> DenseArrayBase[Any]: ...
+    @property
+    def static_sizes(self) -> DenseArrayBase[Any]: ...
+    @property
+    def static_strides(self) -> DenseArrayBase[Any]: ...
+
+
+def kept_dimensions(op: SlicingOp, reduced_type: Attribute) -> list[int]:
     """The dimensions of a slice that a value of lower rank has. Those it lacks have the static size 1."""
     sizes, wanted = op.static_sizes.get_values(), static_shape(reduced_type)
     kept: list[int] = []

@@ -1,10 +1,9 @@
-"""Facts about symbols and constants that passes and the interpreter both ask for."""
+"""Facts about symbols that passes and the interpreter both ask for."""
 
 from __future__ import annotations
 
-from xdsl.dialects import arith
-from xdsl.dialects.builtin import IntegerAttr, StringAttr
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.builtin import StringAttr
+from xdsl.ir import Operation
 
 KERNEL_ATTRIBUTE = "hal_inline.kernel"
 """Marks a function that was an export of an executable."""
@@ -14,9 +13,3 @@ def symbol_name(op: Operation) -> str:
     """The name that the op defines, or the empty string."""
     name = op.get_attr_or_prop("sym_name")
     return name.data if isinstance(name, StringAttr) else ""
-
-
-def constant_integer(value: SSAValue) -> int | None:
-    if isinstance(value.owner, arith.ConstantOp) and isinstance(value.owner.value, IntegerAttr):
-        return value.owner.value.value.data
-    return None

@@ -7,13 +7,13 @@ from xdsl_streamhal.dialects import hal_inline, util
 from xdsl_streamhal.dialects.common.rewriting import (
     FoldKnownSize,
     are_equal,
-    constant_of,
     emit,
     emit_integer,
     emit_sum,
     forward,
     known_size,
 )
+from xdsl_streamhal.upstream.constants import constant_integer
 
 
 class FoldSubspan(RewritePattern):
@@ -21,7 +21,7 @@ class FoldSubspan(RewritePattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: hal_inline.BufferSubspanOp, rewriter: PatternRewriter, /) -> None:
-        if constant_of(op.source_offset) == 0 and are_equal(op.length, known_size(op.source_buffer)):
+        if constant_integer(op.source_offset) == 0 and are_equal(op.length, known_size(op.source_buffer)):
             forward(op, rewriter, op.source_buffer)
         elif isinstance(inner := op.source_buffer.owner, hal_inline.BufferSubspanOp):
             offset = emit_sum(inner.source_offset, op.source_offset, op, rewriter)

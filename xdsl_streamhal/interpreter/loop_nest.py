@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import ShapedType
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 
-from xdsl_streamhal.analysis.affine_maps import evaluate_expression, linear_form
+from xdsl_streamhal.analysis.affine_maps import INTEGERS, linear_form
 from xdsl_streamhal.analysis.structured import Structured
 from xdsl_streamhal.data.elements import Array, Value, strided_view
 from xdsl_streamhal.data.rounding import widened
@@ -101,7 +101,7 @@ def loop_view(operand: Array, indexing_map: AffineMap, extents: Sequence[int]) -
 
 
 def _element_indices(indexing_map: AffineMap, loops: Sequence[Any], shape: Sequence[int]) -> tuple[Any, ...]:
-    indices = tuple(evaluate_expression(expression, loops) for expression in indexing_map.results)
+    indices = tuple(INTEGERS.evaluate(expression, loops) for expression in indexing_map.results)
     for dimension, (index, size) in enumerate(zip(indices, shape, strict=True)):
         for extreme in (np.min(index), np.max(index)):
             if not 0 <= extreme < size:

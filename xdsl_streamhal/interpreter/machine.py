@@ -26,6 +26,7 @@ from xdsl_streamhal.interpreter import faults
 from xdsl_streamhal.interpreter.buffers import Buffer, Fence, Owner, Window
 from xdsl_streamhal.interpreter.parameters import Parameters
 from xdsl_streamhal.interpreter.registry import find_implementation
+from xdsl_streamhal.rules import RuleTable
 from xdsl_streamhal.upstream.core.symbols import find_symbol
 from xdsl_streamhal.upstream.interpretation import Implementation, implementations, use_values
 
@@ -104,7 +105,7 @@ class Machine(Interpreter):
         """How many workgroups run the function that is called from outside."""
         self.call_stack: list[Operation] = []
         self._values: dict[SSAValue, Any] = {}
-        self._implementations: dict[str, Implementation] = {}
+        self._implementations = RuleTable[Implementation]()
         self._symbol_tables: dict[Operation, dict[str, Operation]] = {}
         use_values(self, self._values)
 

@@ -1,11 +1,13 @@
 """Writing the meaning of ops as short methods of xDSL's `InterpreterFunctions`."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar, get_args
+from typing import Any, TypeAlias, TypeVar
 
 from xdsl.interpreter import InterpreterFunctions, PythonValues, impl, impl_terminator, register_impls
 from xdsl.ir import Operation
 from xdsl.traits import IsTerminator
+
+from xdsl_streamhal.rules import op_types_of
 
 Results: TypeAlias = PythonValues
 
@@ -19,8 +21,7 @@ def meanings(functions: _FunctionsT) -> _FunctionsT:
     """
     for name, method in list(vars(functions).items()):
         if callable(method) and not name.startswith("_"):
-            annotation = method.__annotations__["op"]
-            for op_type in get_args(annotation) or [annotation]:
+            for op_type in op_types_of(method):
                 setattr(functions, f"_run_{op_type.name}", _adapt(op_type, method))
     register_impls(functions)
     return functions

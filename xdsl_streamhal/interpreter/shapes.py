@@ -10,7 +10,7 @@ import numpy as np
 from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Attribute, SSAValue
 
-from xdsl_streamhal.analysis.slices import kept_dimensions, static_shape
+from xdsl_streamhal.analysis.slices import SlicingOp, kept_dimensions, static_shape
 from xdsl_streamhal.data.elements import Array, describe
 from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.interpreter.buffers import Window, check_slice
@@ -35,8 +35,7 @@ def check_fits(shape: Sequence[int], expected: Sequence[int]) -> None:
         raise Fault(f"shape {shape_text(shape)} does not match {shape_text(expected)}")
 
 
-def slice_of(machine: Machine, op: Any) -> tuple[list[int], list[int], list[int]]:
-    """The offsets, sizes and strides of any op that has them, as MLIR names them."""
+def slice_of(machine: Machine, op: SlicingOp) -> tuple[list[int], list[int], list[int]]:
     return (
         machine.mixed(op.static_offsets.get_values(), op.offsets),
         machine.mixed(op.static_sizes.get_values(), op.sizes),
@@ -44,11 +43,11 @@ def slice_of(machine: Machine, op: Any) -> tuple[list[int], list[int], list[int]
     )
 
 
-def window_slice(machine: Machine, op: Any, window: Window, reduced_type: Attribute) -> Window:
+def window_slice(machine: Machine, op: SlicingOp, window: Window, reduced_type: Attribute) -> Window:
     return window.slice(*slice_of(machine, op)).keeping(kept_dimensions(op, reduced_type))
 
 
-def array_slice(machine: Machine, op: Any, array: Array, reduced_type: Attribute) -> Array:
+def array_slice(machine: Machine, op: SlicingOp, array: Array, reduced_type: Attribute) -> Array:
     """A view of the part of `array` that the op names."""
     offsets, sizes, steps = slice_of(machine, op)
     check_slice(array.shape, offsets, sizes, steps)

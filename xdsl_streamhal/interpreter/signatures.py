@@ -9,12 +9,13 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, FunctionType, IntegerAttr, Shap
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
 from xdsl_streamhal.analysis.resources import boundary
-from xdsl_streamhal.analysis.symbols import constant_integer, symbol_name
+from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.data.element_codes import element_of_code, is_opaque
 from xdsl_streamhal.data.elements import Element, describe, element_of, is_numeric
 from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.dialects import hal, hal_inline, stream
 from xdsl_streamhal.interpreter.machine import Machine
+from xdsl_streamhal.upstream.constants import constant_integer
 
 
 class Kind(Enum):

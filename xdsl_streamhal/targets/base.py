@@ -53,7 +53,7 @@ class Target:
         self.options = options
         self.machine = self.machine_type(module, parameters=Parameters(options.parameters), file=options.trace_output)
         if options.grid != ():
-            from xdsl_streamhal.targets.kernels import checked_grid
+            from xdsl_streamhal.analysis.gpu.workgroups import checked_grid
 
             self.machine.grid = checked_grid(options.grid)
         for name, function in options.externals.items():

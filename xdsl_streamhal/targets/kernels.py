@@ -2,27 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from xdsl.ir import Operation
 
 from xdsl_streamhal.analysis.gpu.workgroups import (
     TRANSLATION_INFO,
     WorkgroupShape,
     declared_sizes,
-    three_sizes,
     workgroup_of,
 )
 from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.diagnostics import CallError, UnsupportedError, error_at
 from xdsl_streamhal.targets.base import Options
-
-
-def checked_grid(grid: Sequence[int]) -> tuple[int, int, int]:
-    try:
-        return three_sizes("a grid", grid)
-    except ValueError as error:
-        raise CallError(str(error)) from None
 
 
 def launch_shape(function: Operation, options: Options) -> WorkgroupShape:

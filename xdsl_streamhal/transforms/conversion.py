@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, get_args, get_type_hints
+from typing import ClassVar
 
 from xdsl.dialects.builtin import ArrayAttr
 from xdsl.ir import Attribute, Operation, ParametrizedAttribute, SSAValue, TypeAttribute
@@ -16,6 +16,7 @@ from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, Rewrite
 from xdsl.rewriter import Rewriter
 
 from xdsl_streamhal.analysis.legality import Phase
+from xdsl_streamhal.rules import RuleTable, op_types_of
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,7 @@ class ConversionPattern(RewritePattern):
 
     def __init_subclass__(cls) -> None:
         if "convert" in vars(cls) and "op_types" not in vars(cls):
-            annotation = get_type_hints(vars(cls)["convert"])["op"]
-            cls.op_types = get_args(annotation) or (annotation,)
+            cls.op_types = op_types_of(vars(cls)["convert"])
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if isinstance(op, self.op_types):
@@ -49,18 +49,19 @@ class Conversion(RewritePattern):
     convert_type: Callable[[Attribute], Attribute]
     """Gives a type's replacement, or the type itself. Types within types are converted first."""
     patterns: Sequence[ConversionPattern]
+    """Of two for one op, the later one counts."""
     target: Phase
     """What the IR must be like afterwards."""
     original_types: dict[Operation, OriginalTypes] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         self._converted: dict[Attribute, Attribute] = {}
-        self._by_op_type = {op_type: pattern for pattern in self.patterns for op_type in pattern.op_types}
+        self._rules = RuleTable({each.name: pattern for pattern in self.patterns for each in pattern.op_types})
         for pattern in self.patterns:
             pattern.conversion = self
 
     def has_pattern(self, op: Operation) -> bool:
-        return type(op) in self._by_op_type
+        return op.name in self._rules
 
     def converted(self, attribute: Attribute) -> Attribute:
         if attribute not in self._converted:
@@ -88,7 +89,7 @@ class Conversion(RewritePattern):
         self.target.verify(root)
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if pattern := self._by_op_type.get(type(op)):
+        if pattern := self._rules.get(op.name):
             pattern.match_and_rewrite(op, rewriter)
 
     def _retype(self, op: Operation) -> None:

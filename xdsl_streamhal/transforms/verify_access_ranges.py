@@ -10,10 +10,10 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import BlockArgument, SSAValue
 from xdsl.passes import ModulePass
 
-from xdsl_streamhal.analysis.symbols import constant_integer
 from xdsl_streamhal.diagnostics import PassError, error_at
 from xdsl_streamhal.dialects.stream.base import StreamOp
 from xdsl_streamhal.dialects.stream.traits import AccessRange
+from xdsl_streamhal.upstream.constants import constant_integer
 
 
 def _exceeds(value: int | None, limit: int | None) -> bool:

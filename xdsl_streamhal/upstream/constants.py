@@ -12,10 +12,11 @@ from xdsl.dialects.builtin import (
     DenseResourceAttr,
     FloatAttr,
     FloatData,
+    IntegerAttr,
     IntegerType,
     StringAttr,
 )
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.bitwise_casts import convert_f64_to_u64, convert_u64_to_f64
 
 _RESOURCE = "_streamhal_resource"
@@ -97,3 +98,12 @@ def float_bits(value: float, type: AnyFloat) -> int:
     sign, rest = divmod(convert_f64_to_u64(value), 1 << 63)
     payload = rest % (1 << 52) >> 52 - width or 1 << width - 1
     return sign << type.bitwidth - 1 | (1 << type.bitwidth - 1) - (1 << width) | payload
+
+
+def constant_integer(value: SSAValue) -> int | None:
+    """The number, if the value is an integer constant."""
+    owner = value.owner
+    attribute = (
+        owner.properties.get("value") if isinstance(owner, Operation) and owner.name == "arith.constant" else None
+    )
+    return attribute.value.data if isinstance(attribute, IntegerAttr) else None

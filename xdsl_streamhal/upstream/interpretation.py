@@ -10,12 +10,14 @@ from xdsl.interpreter import Interpreter, InterpreterFunctions, OpImplResult
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.scoped_dict import ScopedDict
 
+from xdsl_streamhal.rules import RuleTable
+
 Implementation = Callable[[Any, Operation, tuple[Any, ...]], OpImplResult]
 
 
-def implementations(functions: InterpreterFunctions) -> dict[str, Implementation]:
+def implementations(functions: InterpreterFunctions) -> RuleTable[Implementation]:
     """The bound implementations that `functions` holds, by op name."""
-    return {op_type.name: MethodType(implementation, functions) for op_type, implementation in functions._impls()}
+    return RuleTable({op_type.name: MethodType(method, functions) for op_type, method in functions._impls()})
 
 
 def use_values(interpreter: Interpreter, values: dict[SSAValue, Any]) -> None:

@@ -9,8 +9,8 @@ from typing import Any
 from xdsl.dialects.builtin import IntegerAttr, ShapedType
 from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
-from xdsl.traits import ConstantLike
 
+from xdsl_streamhal.upstream.constants import constant_integer
 from xdsl_streamhal.upstream.patching import classmethod_of
 
 
@@ -19,8 +19,7 @@ def _is_unsigned(op: Operation | None) -> bool:
 
 
 def _is_natural(value: SSAValue) -> bool:
-    constant = ConstantLike.get_constant_value(value)
-    return isinstance(constant, IntegerAttr) and 0 <= constant.value.data < 2**63
+    return (constant := constant_integer(value)) is not None and 0 <= constant < 2**63
 
 
 def _differs_from_signed(op: Any) -> bool:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from xdsl.interpreter import Interpreter, PythonValues
 from xdsl.ir import Operation, SSAValue
 
+from xdsl_streamhal.analysis.slices import SlicingOp
 from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.data.elements import Array, Element
 from xdsl_streamhal.interpreter.buffers import Buffer, Window
@@ -61,7 +62,7 @@ class _Recorder(Interpreter.Listener):
     def _access(self, op: Operation, memory: SSAValue, tensor: SSAValue, values: Any) -> Access:
         whole = self.machine.value_of(memory)
         is_sliced = "static_offsets" in op.properties
-        window = window_slice(self.machine, op, whole, tensor.type) if is_sliced else whole
+        window = window_slice(self.machine, cast(SlicingOp, op), whole, tensor.type) if is_sliced else whole
         return Access(op, np.array(values), whole, window)
 
     def will_interpret_op(self, op: Operation, args: PythonValues) -> None:

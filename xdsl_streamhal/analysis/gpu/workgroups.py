@@ -14,6 +14,7 @@ from xdsl.traits import IsTerminator
 
 from xdsl_streamhal.analysis.other_phases import THREAD_OPS
 from xdsl_streamhal.analysis.resources.memory_roots import may_be_private
+from xdsl_streamhal.diagnostics import CallError
 from xdsl_streamhal.dialects.vector_ext import Layout, ToLayoutOp
 from xdsl_streamhal.upstream.gpu import is_power_of_two
 
@@ -148,3 +149,10 @@ def thread_dependent_values(function: Operation, arguments: Sequence[SSAValue] =
             pending += {*reached, *holder.results} - found
             found.update(reached, holder.results)
     return found
+
+
+def checked_grid(grid: Sequence[int]) -> tuple[int, int, int]:
+    try:
+        return three_sizes("a grid", grid)
+    except ValueError as error:
+        raise CallError(str(error)) from None

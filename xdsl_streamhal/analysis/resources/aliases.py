@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from xdsl.dialects import arith, func, scf
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
-from xdsl_streamhal.analysis.symbols import constant_integer, symbol_name
+from xdsl_streamhal.analysis.symbols import symbol_name
+from xdsl_streamhal.upstream.constants import constant_integer
 
 _FRESH = ("stencil.alloc", "memref.alloc", "tensor.empty", "arith.constant")
 _RENAMING = ("stencil.cast", "stencil.external_load")

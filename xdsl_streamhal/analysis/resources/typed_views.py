@@ -11,9 +11,9 @@ from xdsl.ir import Attribute, BlockArgument, Operation, OpResult, SSAValue
 
 from xdsl_streamhal.analysis.resources.boundary import users_through_calls
 from xdsl_streamhal.analysis.resources.memory_flow import MemoryFlow, Step, passed_values, stays_in_call
-from xdsl_streamhal.analysis.symbols import constant_integer
 from xdsl_streamhal.dialects.common.element_codes import name_of
 from xdsl_streamhal.dialects.iree_tensor_ext import DispatchTensorType
+from xdsl_streamhal.upstream.constants import constant_integer
 
 _ARITHMETIC = {
     "arith.addi": operator.add,

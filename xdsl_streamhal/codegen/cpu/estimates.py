@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, ShapedType
 from xdsl.ir import Operation, SSAValue
@@ -29,7 +29,7 @@ _SEARCHED_PER_STEP = 4
 """`arg_compare` takes a step for each improvement, of which sorted values have as many as elements."""
 
 
-def interpreted_seconds(op: Any, most_elements: int) -> float:
+def interpreted_seconds(op: Operation, most_elements: int) -> float:
     """No operand with dynamic sizes has more than `most_elements`."""
     shaped = [each for each in (*op.operands, *op.results) if isinstance(each.type, ShapedType)]
     if not shaped or op.name.startswith(("tensor.", "iree_tensor_ext.", "scf.")) or op.name == "arith.constant":
@@ -37,19 +37,21 @@ def interpreted_seconds(op: Any, most_elements: int) -> float:
     if form := structured_form(op):
         return _structured_seconds(form, most_elements)
     if op.name.endswith("attention"):
-        extents = _extents(op.operands, [each.data for each in op.indexing_maps])
+        extents = _extents(op.operands, [each.data for each in cast("Any", op.properties["indexing_maps"])])
         return _points(extents, most_elements, op.operands) * _SECONDS_PER_ELEMENT / _BLAS_SPEEDUP
     body = [each for region in op.regions for each in region.walk()]
     elements = max(_points(static_shape(each.type), most_elements, [each]) for each in shaped)
     seconds = elements * _seconds_per_point([op, *body])
     if op.name == "iree_linalg_ext.arg_compare" or (op.name == "iree_linalg_ext.scan" and _must_scan_in_order(op)):
-        steps = _longest(static_shape(op.operands[0].type), [op.dimension.value.data], most_elements)
+        steps = _longest(
+            static_shape(op.operands[0].type), [cast("Any", op.properties["dimension"]).value.data], most_elements
+        )
         seconds += steps * len(body) * _SECONDS_PER_STEP / (1 if op.name.endswith("scan") else _SEARCHED_PER_STEP)
     return seconds
 
 
-def _must_scan_in_order(op: Any) -> bool:
-    return accumulations_in(op.region.block, 1) is None
+def _must_scan_in_order(op: Operation) -> bool:
+    return accumulations_in(op.regions[0].block, 1) is None
 
 
 def _structured_seconds(form: Structured, most_elements: int) -> float:

@@ -12,14 +12,14 @@ from collections.abc import Iterable
 from enum import Enum
 from typing import Any
 
-from xdsl.dialects.builtin import IntegerAttr
 from xdsl.interpreter import PythonValues
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
 from xdsl_streamhal.codegen.cpu.estimates import interpreted_seconds
 from xdsl_streamhal.diagnostics import CallError
 from xdsl_streamhal.interpreter.buffers import Buffer
 from xdsl_streamhal.interpreter.machine import is_kernel
+from xdsl_streamhal.upstream.constants import constant_integer
 
 _COMPILE_SECONDS = 0.25
 _COMPILE_SECONDS_PER_OP = 5e-4
@@ -98,7 +98,7 @@ def size_of(function: Operation) -> int:
     return sum(1 for _ in function.walk())
 
 
-def _rounds(op: Any) -> float:
+def _rounds(op: Operation) -> float:
     """How often the most deeply looped op within this one runs, at most."""
     inside = 1.0
     for region in op.regions:
@@ -109,14 +109,9 @@ def _rounds(op: Any) -> float:
                 return math.inf
             inside = max([inside, *(_rounds(each) for each in block.ops if each.regions)])
     if op.name == "scf.for":
-        start, stop, step = map(_constant, (op.lb, op.ub, op.step))
+        start, stop, step = map(constant_integer, op.operands[:3])
         return inside * (stop - start) / step if start is not None and stop is not None and step else math.inf
     return math.inf if op.name == "scf.while" else inside
-
-
-def _constant(value: SSAValue) -> int | None:
-    attribute = value.owner.properties.get("value") if isinstance(value.owner, Operation) else None
-    return attribute.value.data if isinstance(attribute, IntegerAttr) else None
 
 
 def is_slow(ops: Iterable[Operation], most_elements: int) -> bool:

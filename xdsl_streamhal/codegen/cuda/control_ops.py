@@ -16,7 +16,7 @@ from xdsl_streamhal.analysis.resources.memory_roots import may_be_private
 from xdsl_streamhal.codegen.cuda.numbers import number_of
 from xdsl_streamhal.codegen.cuda.source import WORD, Refusal, operand
 from xdsl_streamhal.codegen.cuda.values import Registers, registers, variable_of
-from xdsl_streamhal.codegen.cuda.writer import Writer, rule
+from xdsl_streamhal.codegen.cuda.writer import RULES, Writer
 
 
 def _assign_all(
@@ -81,18 +81,18 @@ def _branches(writer: Writer, op: Operation, tests: Sequence[str], regions: Sequ
     return variables
 
 
-@rule
+@RULES.add
 def conditional(writer: Writer, op: scf.IfOp) -> list[Registers]:
     return _branches(writer, op, [writer.scalar(op.cond)], op.regions)
 
 
-@rule
+@RULES.add
 def switch(writer: Writer, op: scf.IndexSwitchOp) -> list[Registers]:
     tests = [f"{writer.scalar(op.arg)} == {each}" for each in op.cases.get_values()]
     return _branches(writer, op, tests, [*op.case_regions, op.default_region])
 
 
-@rule
+@RULES.add
 def counted_loop(writer: Writer, op: scf.ForOp) -> list[Registers]:
     counter, *carried = op.body.block.args
     variables, number, name = (
@@ -116,7 +116,7 @@ def counted_loop(writer: Writer, op: scf.ForOp) -> list[Registers]:
     return variables
 
 
-@rule
+@RULES.add
 def while_loop(writer: Writer, op: scf.WhileOp) -> list[Registers]:
     before, after = op.before_region.block, op.after_region.block
     carried, results = _variables(writer, before.args, op.arguments), _variables(writer, op.results)
@@ -129,7 +129,7 @@ def while_loop(writer: Writer, op: scf.WhileOp) -> list[Registers]:
     return results
 
 
-@rule
+@RULES.add
 def call(writer: Writer, op: func.CallOp) -> list[Any]:
     """The callee's body is written in place."""
     callee = SymbolTable.lookup_symbol(op, op.callee)

@@ -8,7 +8,7 @@ from xdsl_streamhal.codegen.cuda.numbers import BOOL, Number, number_of
 from xdsl_streamhal.codegen.cuda.scalar_ops import combiner, named_index
 from xdsl_streamhal.codegen.cuda.source import Refusal
 from xdsl_streamhal.codegen.cuda.values import Registers, registers, variable_of
-from xdsl_streamhal.codegen.cuda.writer import Writer, rule
+from xdsl_streamhal.codegen.cuda.writer import RULES, Writer
 from xdsl_streamhal.upstream import gpu as more_gpu
 
 WARP_SIZE = 32
@@ -20,7 +20,7 @@ def thread_number(writer: Writer) -> str:
     return "threadIdx.x" if y == z == 1 else f"(threadIdx.x + {x} * (threadIdx.y + {y} * threadIdx.z))"
 
 
-@rule
+@RULES.add
 def position(
     writer: Writer,
     op: gpu.ThreadIdOp | gpu.BlockIdOp | gpu.GridDimOp | gpu.GlobalIdOp | gpu.LaneIdOp | gpu.SubgroupIdOp,
@@ -34,14 +34,14 @@ def position(
     return [named_index(writer, op.results[0], text, is_natural=True)]
 
 
-@rule
+@RULES.add
 def size(writer: Writer, op: gpu.BlockDimOp | gpu.SubgroupSizeOp | gpu.NumSubgroupsOp) -> list[Registers]:
     if isinstance(op, gpu.BlockDimOp):
         return [registers(str(writer.workgroup.size[more_gpu.axis_of(op)]))]
     return [registers(str(WARP_SIZE if isinstance(op, gpu.SubgroupSizeOp) else writer.workgroup.subgroups))]
 
 
-@rule
+@RULES.add
 def barrier(writer: Writer, op: gpu.BarrierOp) -> None:
     if (scope := more_gpu.barrier_scope(op)) == "cluster":
         raise Refusal("clusters are not supported")
@@ -67,7 +67,7 @@ def _shuffled(writer: Writer, function: str, number: Number, value: str, lane: o
     return f"{number.name}{{u16({call})}}" if number.is_half else f"{number.name}({call})" if number.bits < 32 else call
 
 
-@rule
+@RULES.add
 def subgroup_reduce(writer: Writer, op: more_gpu.SubgroupReduceOp) -> list[Registers]:
     (size, stride), (values, number) = op.cluster(WARP_SIZE), writer.typed(op.value)
     if size * stride > WARP_SIZE:
@@ -106,7 +106,7 @@ def subgroup_reduce(writer: Writer, op: more_gpu.SubgroupReduceOp) -> list[Regis
     return [total]
 
 
-@rule
+@RULES.add
 def shuffle(writer: Writer, op: more_gpu.ShuffleOp) -> list[Registers]:
     lane, offset, (values, number) = (
         _lane(writer),

@@ -25,7 +25,7 @@ from xdsl_streamhal.codegen.cuda.values import (
     variable_of,
 )
 from xdsl_streamhal.codegen.cuda.vector_ops import counting
-from xdsl_streamhal.codegen.cuda.writer import Writer, rule
+from xdsl_streamhal.codegen.cuda.writer import RULES, Writer
 from xdsl_streamhal.interpreter.vectors import placed
 from xdsl_streamhal.upstream import vector as more_vector
 from xdsl_streamhal.upstream.syntax import shape_of
@@ -35,7 +35,7 @@ def _stored(memory: Memory) -> str | None:
     return memory.base if memory.is_local else None
 
 
-@rule
+@RULES.add
 def load(writer: Writer, op: memref.LoadOp) -> list[Registers]:
     memory = writer[op.memref]
     return [
@@ -45,7 +45,7 @@ def load(writer: Writer, op: memref.LoadOp) -> list[Registers]:
     ]
 
 
-@rule
+@RULES.add
 def store(writer: Writer, op: memref.StoreOp) -> None:
     memory = writer[op.memref]
     place = memory.place(list(map(writer.index, op.indices)))
@@ -62,7 +62,7 @@ def _indexed(writer: Writer, op: more_vector.GatherOp | more_vector.ScatterOp) -
     return memory, memory.element(place), [(mask, BOOL), (writer[op.indices], number)]
 
 
-@rule
+@RULES.add
 def gather(writer: Writer, op: more_vector.GatherOp) -> list[Registers]:
     memory, element, operands = _indexed(writer, op)
     return [
@@ -76,7 +76,7 @@ def gather(writer: Writer, op: more_vector.GatherOp) -> list[Registers]:
     ]
 
 
-@rule
+@RULES.add
 def scatter(writer: Writer, op: more_vector.ScatterOp) -> None:
     memory, element, operands = _indexed(writer, op)
     writer.for_each(
@@ -146,7 +146,12 @@ def _transfer_box(writer: Writer, op: more_vector.Transfer) -> _Box:
     return _Box(memory, starts, dimensions, shape, mask)
 
 
-def _block_box(writer: Writer, op: Any, value: SSAValue, mask: SSAValue | None) -> _Box:
+def _block_box(
+    writer: Writer,
+    op: vector.LoadOp | vector.StoreOp | vector.MaskedLoadOp | vector.MaskedStoreOp,
+    value: SSAValue,
+    mask: SSAValue | None,
+) -> _Box:
     memory, shape = _memory(writer, op.base, value), shape_of(value.type)
     shape = shape[max(len(shape) - len(memory.sizes), 0) :]
     dimensions = list(range(len(memory.sizes) - len(shape), len(memory.sizes)))
@@ -213,7 +218,7 @@ def _share_one_array(writer: Writer, op: vector.TransferReadOp) -> None:
                 writer.homes[each.source.owner] = whole[each.static_position.get_values()]
 
 
-@rule
+@RULES.add
 def transfer_read(writer: Writer, op: vector.TransferReadOp) -> list[Registers]:
     box, order, shape = _transfer_box(writer, op), more_vector.mask_dimensions(op), shape_of(op.result.type)
     is_in_order = [each for each in order if shape[each] > 1] == [at for at, size in enumerate(shape) if size > 1]
@@ -229,12 +234,12 @@ def transfer_read(writer: Writer, op: vector.TransferReadOp) -> list[Registers]:
     return [np.broadcast_to(placed(values, order, len(shape)), shape)]
 
 
-@rule
+@RULES.add
 def transfer_write(writer: Writer, op: vector.TransferWriteOp) -> None:
     _write(writer, _transfer_box(writer, op), writer[op.vector].transpose(more_vector.mask_dimensions(op)))
 
 
-@rule
+@RULES.add
 def block_load(writer: Writer, op: vector.LoadOp | vector.MaskedLoadOp) -> list[Registers]:
     is_masked = isinstance(op, vector.MaskedLoadOp)
     box, values = _block_box(writer, op, op.result, op.mask if is_masked else None), writer.variable_like(op.result)
@@ -245,7 +250,7 @@ def block_load(writer: Writer, op: vector.LoadOp | vector.MaskedLoadOp) -> list[
     return [values]
 
 
-@rule
+@RULES.add
 def block_store(writer: Writer, op: vector.StoreOp | vector.MaskedStoreOp) -> None:
     value, mask = (op.vector, None) if isinstance(op, vector.StoreOp) else (op.value_to_store, op.mask)
     _write(writer, _block_box(writer, op, value, mask), writer[value])

@@ -25,7 +25,7 @@ from xdsl_streamhal.codegen.cuda.values import (
     product,
     registers,
 )
-from xdsl_streamhal.codegen.cuda.writer import Writer, rule
+from xdsl_streamhal.codegen.cuda.writer import RULES, Writer
 from xdsl_streamhal.upstream.gpu import is_workgroup_memory
 from xdsl_streamhal.upstream.syntax import shape_of
 
@@ -42,12 +42,12 @@ def _array(writer: Writer, name: str | None, type_: Attribute, qualifier: str, i
     return Memory.dense(name, number, tuple(map(writer.index, shape)), is_local=True)
 
 
-@rule
+@RULES.add
 def allocate(writer: Writer, op: memref.AllocOp | memref.AllocaOp) -> list[Memory]:
     return [_array(writer, op.memref.name_hint or "buffer", op.memref.type, "")]
 
 
-@rule
+@RULES.add
 def deallocate(writer: Writer, op: memref.DeallocOp) -> None:
     """Buffers end with the kernel."""
 
@@ -66,21 +66,21 @@ def declare_global(writer: Writer, op: memref.GetGlobalOp) -> None:
         writer.globals[variable] = _array(writer, op.name_.string_value(), op.memref.type, "static const ", initial)
 
 
-@rule
+@RULES.add
 def get_global(writer: Writer, op: memref.GetGlobalOp) -> list[Memory]:
     if (variable := SymbolTable.lookup_symbol(op, op.name_)) is None or variable not in writer.globals:
         raise Refusal("a global must be a constant or in workgroup memory, and the kernel itself must name it")
     return [writer.globals[variable]]
 
 
-@rule
+@RULES.add
 def same_memory(
     writer: Writer, op: memref.CastOp | memref.MemorySpaceCastOp | memref.AssumeAlignmentOp
 ) -> list[Memory]:
     return [writer[op.operands[0]]] * len(op.results)
 
 
-@rule
+@RULES.add
 def dimension(writer: Writer, op: memref.DimOp) -> list[Registers]:
     index, sizes = writer.index(op.index), writer[op.source].sizes
     if index.terms or not 0 <= index.constant < len(sizes):
@@ -93,7 +93,7 @@ def _mixed(writer: Writer, static: Any, dynamic: Sequence[SSAValue]) -> tuple[In
     return tuple(writer.index(next(operands) if each == DYNAMIC_INDEX else each) for each in static.get_values())
 
 
-@rule
+@RULES.add
 def subview(writer: Writer, op: memref.SubviewOp) -> list[Memory]:
     memory, kept = writer[op.source], kept_dimensions(op, op.result.type)
     sizes, steps = _mixed(writer, op.static_sizes, op.sizes), _mixed(writer, op.static_strides, op.strides)
@@ -102,7 +102,7 @@ def subview(writer: Writer, op: memref.SubviewOp) -> list[Memory]:
     return [replace(memory, sizes=tuple(sizes[each] for each in kept), strides=strides, offset=offset)]
 
 
-@rule
+@RULES.add
 def reinterpret(writer: Writer, op: memref.ReinterpretCastOp) -> list[Memory]:
     sizes, strides = _mixed(writer, op.static_sizes, op.sizes), _mixed(writer, op.static_strides, op.strides)
     return [
@@ -112,7 +112,7 @@ def reinterpret(writer: Writer, op: memref.ReinterpretCastOp) -> list[Memory]:
     ]
 
 
-@rule
+@RULES.add
 def reshape(writer: Writer, op: memref.CollapseShapeOp | memref.ExpandShapeOp) -> list[Memory]:
     memory, groups = writer[op.src], [[each.value.data for each in group] for group in op.reassociation]
     if isinstance(op, memref.ExpandShapeOp):

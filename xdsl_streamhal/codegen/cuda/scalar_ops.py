@@ -10,20 +10,16 @@ import numpy as np
 from xdsl.dialects import affine, arith, ub
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import (
-    AffineBinaryOpExpr,
     AffineBinaryOpKind,
-    AffineConstantExpr,
-    AffineDimExpr,
-    AffineExpr,
-    AffineSymExpr,
 )
 
+from xdsl_streamhal.analysis.affine_maps import Algebra
 from xdsl_streamhal.analysis.gpu.combining import combining_op
 from xdsl_streamhal.codegen.cuda.arithmetic import Expression, expressions_of
 from xdsl_streamhal.codegen.cuda.numbers import INDEX, Number, number_of
 from xdsl_streamhal.codegen.cuda.source import Refusal, operand
 from xdsl_streamhal.codegen.cuda.values import Index, Registers, as_integer, registers
-from xdsl_streamhal.codegen.cuda.writer import Writer, rule
+from xdsl_streamhal.codegen.cuda.writer import ELEMENTWISE, RULES, Writer
 from xdsl_streamhal.data.constants import value_of_attribute
 from xdsl_streamhal.data.elements import element_of
 from xdsl_streamhal.diagnostics import Fault
@@ -55,19 +51,19 @@ def combiner(kind: str, like: SSAValue) -> Expression:
     return expressions_of(combining_op(kind, *Block(arg_types=[element_type_of(like.type)] * 2).args))[0]
 
 
-@rule
+@RULES.add
 def constant(writer: Writer, op: arith.ConstantOp) -> list[Registers]:
     if op.result.type.name == "memref":
         raise Refusal("a constant memref is not supported")
     return [literals(op.value, number_of(op.result.type))]
 
 
-@rule
+@RULES.add
 def poison(writer: Writer, op: ub.PoisonOp) -> list[Registers]:
     return [np.broadcast_to(literal(0, op.results[0]), shape_of(op.results[0].type))]
 
 
-@rule
+@RULES.add_for([ELEMENTWISE])
 def elementwise(writer: Writer, op: Operation) -> list[Registers]:
     if not op.operands or any(each.name == "memref" for each in op.operand_types):
         raise Refusal("its operands are no numbers")
@@ -105,7 +101,7 @@ def named_index(writer: Writer, result: SSAValue, index: Index | str, is_natural
     return variable
 
 
-@rule
+@RULES.add
 def linearize(writer: Writer, op: LinearizeIndexOp) -> list[Registers]:
     number, *digits = map(writer.index, op.multi_index)
     for base, digit in zip(inner_basis(op), digits, strict=True):
@@ -113,7 +109,7 @@ def linearize(writer: Writer, op: LinearizeIndexOp) -> list[Registers]:
     return [named_index(writer, op.linear_index, number, all(map(writer.is_natural, op.operands)))]
 
 
-@rule
+@RULES.add
 def delinearize(writer: Writer, op: DelinearizeIndexOp) -> list[Registers]:
     number, is_natural, digits = writer.scalar(op.linear_index), writer.is_natural(op.linear_index), []
     for result, base in zip(op.multi_index[::-1], map(writer.index, inner_basis(op)[::-1]), strict=False):
@@ -125,21 +121,14 @@ def delinearize(writer: Writer, op: DelinearizeIndexOp) -> list[Registers]:
     return [named_index(writer, op.multi_index[0], number, is_natural), *reversed(digits)]
 
 
-@rule
-def apply_map(writer: Writer, op: affine.ApplyOp | affine.MinOp | MaxOp) -> list[Registers]:
-    def evaluated(expression: AffineExpr) -> Index:
-        if isinstance(expression, AffineConstantExpr):
-            return Index(constant=expression.value)
-        if isinstance(expression, AffineDimExpr | AffineSymExpr):
-            return writer.index(
-                op.operands[expression.position + op.map.data.num_dims * isinstance(expression, AffineSymExpr)]
-            )
-        assert isinstance(expression, AffineBinaryOpExpr)
-        left, right = evaluated(expression.lhs), evaluated(expression.rhs)
-        if function := _AFFINE_FUNCTIONS.get(expression.kind):
-            return Index((f"{function}({left.bare}, {right.bare})",), 0, 1)
-        return left + right if expression.kind is AffineBinaryOpKind.Add else left * right
+_INDICES = Algebra(
+    lambda number: Index(constant=number),
+    lambda kind, left, right: Index((f"{_AFFINE_FUNCTIONS[kind]}({left.bare}, {right.bare})",), 0, 1),
+)
 
+
+@RULES.add
+def apply_map(writer: Writer, op: affine.ApplyOp | affine.MinOp | MaxOp) -> list[Registers]:
     def picked(a: Registers, b: Registers) -> Registers:
         return named_index(
             writer,
@@ -147,4 +136,5 @@ def apply_map(writer: Writer, op: affine.ApplyOp | affine.MinOp | MaxOp) -> list
             f"{a.item()} {'>' if isinstance(op, MaxOp) else '<'} {b.item()} ? {a.item()} : {b.item()}",
         )
 
-    return [reduce(picked, [named_index(writer, op.results[0], evaluated(each)) for each in op.map.data.results])]
+    results = _INDICES.apply(op.map.data, [writer.index(each) for each in op.operands])
+    return [reduce(picked, [named_index(writer, op.results[0], each) for each in results])]

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects import vector
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
 from xdsl_streamhal.analysis.gpu.combining import neutral_element
 from xdsl_streamhal.codegen.cuda.numbers import BOOL, INDEX, number_of
 from xdsl_streamhal.codegen.cuda.scalar_ops import combiner, literal
 from xdsl_streamhal.codegen.cuda.source import Refusal
 from xdsl_streamhal.codegen.cuda.values import Index, Registers, registers, variable_of
-from xdsl_streamhal.codegen.cuda.writer import Writer, rule
+from xdsl_streamhal.codegen.cuda.writer import RULES, Writer
 from xdsl_streamhal.interpreter.vectors import along, placed
 from xdsl_streamhal.upstream import vector as more_vector
 from xdsl_streamhal.upstream.syntax import shape_of
@@ -29,13 +29,13 @@ def counting(dimension: int, shape: Sequence[int]) -> Registers:
     return along(dimension, len(shape), shape[dimension]).astype(str).astype(object)
 
 
-@rule
+@RULES.add
 def step(writer: Writer, op: more_vector.StepOp) -> list[Registers]:
     number = number_of(op.result.type)
     return [writer.computed(op.result.name_hint, number, number.wrap, (counting(0, shape_of(op.result.type)), INDEX))]
 
 
-@rule
+@RULES.add
 def create_mask(writer: Writer, op: vector.CreateMaskOp | more_vector.ConstantMaskOp) -> list[Registers]:
     shape = shape_of(op.results[0].type)
     bounds = list(map(writer.index, op.operands if op.operands else op.properties["mask_dim_sizes"].get_values()))  # pyright: ignore
@@ -49,47 +49,47 @@ def create_mask(writer: Writer, op: vector.CreateMaskOp | more_vector.ConstantMa
     return [np.broadcast_to(mask, shape or (1,)).reshape(shape)]
 
 
-@rule
+@RULES.add
 def broadcast(writer: Writer, op: vector.BroadcastOp) -> list[Registers]:
     return [np.broadcast_to(writer[op.source], shape_of(op.vector.type))]
 
 
-@rule
+@RULES.add
 def transpose(writer: Writer, op: more_vector.TransposeOp) -> list[Registers]:
     return [writer[op.vector].transpose(op.permutation.get_values())]
 
 
-@rule
+@RULES.add
 def shape_cast(writer: Writer, op: more_vector.ShapeCastOp) -> list[Registers]:
     return [writer[op.source].reshape(shape_of(op.result.type))]
 
 
-@rule
+@RULES.add
 def from_elements(writer: Writer, op: more_vector.FromElementsOp) -> list[Registers]:
     return [registers(list(map(writer.scalar, op.elements))).reshape(shape_of(op.dest.type))]
 
 
-@rule
+@RULES.add
 def to_elements(writer: Writer, op: more_vector.ToElementsOp) -> list[Registers]:
     return list(map(registers, writer[op.source].flat))
 
 
-@rule
+@RULES.add
 def interleave(writer: Writer, op: more_vector.InterleaveOp) -> list[Registers]:
     return [np.stack([writer[op.lhs], writer[op.rhs]], axis=-1).reshape(shape_of(op.result.type))]
 
 
-@rule
+@RULES.add
 def deinterleave(writer: Writer, op: more_vector.DeinterleaveOp) -> list[Registers]:
     return [writer[op.source][..., ::2], writer[op.source][..., 1::2]]
 
 
-@rule
+@RULES.add
 def shuffle(writer: Writer, op: vector.ShuffleOp) -> list[Registers]:
     return [np.concatenate([np.atleast_1d(writer[each]) for each in op.operands])[list(op.mask.get_values())]]
 
 
-@rule
+@RULES.add
 def bitcast(writer: Writer, op: vector.BitcastOp) -> list[Registers]:
     (values, source), target = writer.typed(op.source), number_of(op.result.type)
     if BOOL in (source, target):
@@ -104,12 +104,12 @@ def _box(starts: Sequence[int], sizes: Sequence[int]) -> tuple[slice, ...]:
     return tuple(slice(start, start + size) for start, size in zip(starts, sizes, strict=False))
 
 
-@rule
+@RULES.add
 def extract_slice(writer: Writer, op: more_vector.ExtractStridedSliceOp) -> list[Registers]:
     return [writer[op.source][_box(op.starts, shape_of(op.result.type))]]
 
 
-@rule
+@RULES.add
 def insert_slice(writer: Writer, op: more_vector.InsertStridedSliceOp) -> list[Registers]:
     result, part = writer[op.dest].copy(), writer[op.source]
     result[_box(op.starts, (1,) * (result.ndim - part.ndim) + part.shape)] = part
@@ -127,7 +127,7 @@ def _rows(
     return rows, counting(0, rows.shape), row
 
 
-@rule
+@RULES.add
 def extract(writer: Writer, op: vector.ExtractOp) -> list[Registers]:
     (rows, numbers, row), number, shape = (
         _rows(writer, op, op.vector),
@@ -152,7 +152,7 @@ def extract(writer: Writer, op: vector.ExtractOp) -> list[Registers]:
     return [result.reshape(shape)]
 
 
-@rule
+@RULES.add
 def insert(writer: Writer, op: vector.InsertOp) -> list[Registers]:
     (rows, numbers, row), number = _rows(writer, op, op.dest), number_of(op.dest.type)
     part = writer[op.source].reshape(-1)
@@ -167,7 +167,7 @@ def insert(writer: Writer, op: vector.InsertOp) -> list[Registers]:
     return [rows.reshape(shape_of(op.dest.type))]
 
 
-@rule
+@RULES.add
 def masked(writer: Writer, op: more_vector.MaskOp) -> list[Registers]:
     results, inner = writer.write(op.body.block), op.masked
     if op.passthru is None:
@@ -183,11 +183,16 @@ def masked(writer: Writer, op: more_vector.MaskOp) -> list[Registers]:
 
 
 def _accumulated(
-    writer: Writer, op: Any, kept: Sequence[int], rank: int, term: Callable[..., str], *operands: Any
+    writer: Writer,
+    op: vector.ReductionOp | more_vector.MultiReductionOp | more_vector.ContractOp,
+    kept: Sequence[int],
+    rank: int,
+    term: Callable[..., str],
+    *operands: Any,
 ) -> list[Registers]:
     """Runs through an iteration space of `rank` loops, of which the result has those in `kept`."""
     result, kind = op.results[0], str(op.kind.data)
-    holder: Operation = op.parent_op() if more_vector.mask_around(op) else op
+    holder = (op.parent_op() or op) if more_vector.mask_around(op) else op
     number, combine = number_of(result.type), combiner(kind, result)
     start = writer[op.acc] if op.acc else literal(neutral_element(kind, result.type), result)
     total = writer.copy_of(holder.results[0].name_hint, start, number, shape_of(result.type))
@@ -203,7 +208,7 @@ def _accumulated(
     return [total]
 
 
-@rule
+@RULES.add
 def reduction(writer: Writer, op: vector.ReductionOp | more_vector.MultiReductionOp) -> list[Registers]:
     rank = writer[op.operands[0]].ndim
     reduced = op.reduction_dims.get_values() if isinstance(op, more_vector.MultiReductionOp) else range(rank)
@@ -212,7 +217,7 @@ def reduction(writer: Writer, op: vector.ReductionOp | more_vector.MultiReductio
     )
 
 
-@rule
+@RULES.add
 def contract(writer: Writer, op: more_vector.ContractOp) -> list[Registers]:
     count, number, multiply = len(op.iterator_types), number_of(op.acc.type), combiner("mul", op.acc)
     factors = []

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar, get_args, get_type_hints
+from typing import Any
 
 import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
@@ -26,22 +26,14 @@ from xdsl_streamhal.codegen.cuda.values import (
     variable_of,
 )
 from xdsl_streamhal.diagnostics import UnsupportedError, error_at
+from xdsl_streamhal.rules import RuleTable
 from xdsl_streamhal.upstream.syntax import shape_of
 
-ELEMENTWISE = "elementwise"
 _MAX_UNROLLED = 4096
 
-_RULES: dict[type[Operation] | str, Callable[[Writer, Any], Any]] = {}
-_RuleT = TypeVar("_RuleT", bound=Callable[..., Any])
-
-
-def rule(function: _RuleT) -> _RuleT:
-    """Registers `function(writer, op)` for the classes that `op` is annotated with. It gives the op's results."""
-    annotation = get_type_hints(function)["op"]
-    _RULES.update(
-        dict.fromkeys(get_args(annotation) or [ELEMENTWISE if annotation is Operation else annotation], function)
-    )
-    return function
+RULES = RuleTable[Callable[["Writer", Any], Any]]()
+"""`rule(writer, op)` gives the op's results."""
+ELEMENTWISE = "any elementwise op"
 
 
 class Writer:
@@ -87,7 +79,7 @@ class Writer:
         *ops, end = block.ops
         for op in ops:
             try:
-                if (write := _RULES.get(type(op)) or (_RULES[ELEMENTWISE] if is_elementwise(op) else None)) is None:
+                if (write := RULES.get(op.name) or (RULES[ELEMENTWISE] if is_elementwise(op) else None)) is None:
                     raise Refusal("it has no counterpart there")
                 self.values.update(zip(op.results, write(self, op) or (), strict=True))
             except Refusal as refusal:

@@ -9,20 +9,14 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
 from xdsl_streamhal.dialects.common.traits import SizedBy
-
-
-def constant_of(value: SSAValue) -> int | None:
-    owner = value.owner
-    if isinstance(owner, arith.ConstantOp) and isinstance(owner.value, IntegerAttr):
-        return owner.value.value.data
-    return None
+from xdsl_streamhal.upstream.constants import constant_integer
 
 
 def are_equal(first: SSAValue, second: SSAValue | None) -> bool:
     """Whether two integers are known to be equal."""
     if second is None or first is second:
         return first is second
-    return (value := constant_of(first)) is not None and value == constant_of(second)
+    return (value := constant_integer(first)) is not None and value == constant_integer(second)
 
 
 def known_size(value: SSAValue) -> SSAValue | None:
@@ -72,7 +66,7 @@ class FoldSubrange(RewritePattern):
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         source, source_size, offset, length = op.operands
-        if constant_of(offset) == 0 and are_equal(length, source_size):
+        if constant_integer(offset) == 0 and are_equal(length, source_size):
             forward(op, rewriter, source)
         elif isinstance(inner := source.owner, type(op)):
             base, base_size, base_offset, _ = inner.operands

@@ -5,10 +5,11 @@ from xdsl.ir import Attribute, Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from xdsl_streamhal.dialects.common.attributes import type_of
-from xdsl_streamhal.dialects.common.rewriting import FoldKnownSize, FoldSubrange, constant_of, emit_integer, forward
+from xdsl_streamhal.dialects.common.rewriting import FoldKnownSize, FoldSubrange, emit_integer, forward
 from xdsl_streamhal.dialects.util.buffers import BufferConstantOp, BufferSizeOp, BufferSubspanOp
 from xdsl_streamhal.dialects.util.scalars import AlignOp, CastOp, RangeMaxOp, RangeMinOp, SizeOfOp, SwitchOp
 from xdsl_streamhal.dialects.util.types import CompositeAttr
+from xdsl_streamhal.upstream.constants import constant_integer
 
 
 def _whole_bytes(type: Attribute | None) -> int | None:
@@ -54,12 +55,14 @@ class FoldAlign(RewritePattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: AlignOp, rewriter: PatternRewriter, /) -> None:
-        alignment, inner = constant_of(op.alignment), op.value.owner
+        alignment, inner = constant_integer(op.alignment), op.value.owner
         if alignment is None or alignment <= 0 or alignment.bit_count() != 1:
             return
-        if (value := constant_of(op.value)) is not None:
+        if (value := constant_integer(op.value)) is not None:
             forward(op, rewriter, emit_integer((value + alignment - 1) & -alignment, op.result.type, op, rewriter))
-        elif alignment == 1 or (isinstance(inner, AlignOp) and _is_stricter(constant_of(inner.alignment), alignment)):
+        elif alignment == 1 or (
+            isinstance(inner, AlignOp) and _is_stricter(constant_integer(inner.alignment), alignment)
+        ):
             forward(op, rewriter, op.value)
 
 
@@ -72,7 +75,7 @@ class FoldSwitch(RewritePattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: SwitchOp, rewriter: PatternRewriter, /) -> None:
-        if (index := constant_of(op.index)) is not None:
+        if (index := constant_integer(op.index)) is not None:
             forward(op, rewriter, op.values[index] if 0 <= index < len(op.values) else op.default_value)
 
 

@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import AffineMapAttr
 from xdsl.interpreter import OpImplResult, PythonValues
 from xdsl.ir import Operation
 
-from xdsl_streamhal.analysis.affine_maps import evaluate_map
+from xdsl_streamhal.analysis.affine_maps import INTEGERS
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.upstream.interpretation import Implementation
 
@@ -16,7 +16,7 @@ def _pick_result(pick: np.ufunc) -> Implementation:
     def run(machine: Machine, op: Operation, args: PythonValues) -> OpImplResult:
         affine_map = op.properties["map"]
         assert isinstance(affine_map, AffineMapAttr)
-        return OpImplResult((functools.reduce(pick, evaluate_map(affine_map.data, args)),), None)
+        return OpImplResult((functools.reduce(pick, INTEGERS.apply(affine_map.data, args)),), None)
 
     return run
 

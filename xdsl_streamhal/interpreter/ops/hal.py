@@ -1,10 +1,10 @@
 """`hal` and its twin `hal_inline`: buffers, buffer views, devices and fences."""
 
 import math
-from typing import Any
 
 import numpy as np
 from xdsl.interpreter import InterpreterFunctions
+from xdsl.ir import SSAValue
 
 from xdsl_streamhal.data import element_codes
 from xdsl_streamhal.data.constants import value_of_attribute
@@ -23,8 +23,8 @@ _DEADLINE_EXCEEDED = 4
 _DEFERRED = 17
 
 
-def _view(machine: Machine, op: Any) -> BufferView:
-    return machine.reference(op.buffer_view, "buffer view")
+def _view(machine: Machine, view: SSAValue) -> BufferView:
+    return machine.reference(view, "buffer view")
 
 
 @meanings
@@ -77,7 +77,11 @@ class BufferViews(InterpreterFunctions):
         return (view,)
 
     def assertion(self, machine: Machine, op: hal.BufferViewAssertOp | hal_inline.BufferViewAssertOp) -> None:
-        view, shape, code = _view(machine, op), tuple(machine.integers(op.shape)), machine.integer(op.element_type)
+        view, shape, code = (
+            _view(machine, op.buffer_view),
+            tuple(machine.integers(op.shape)),
+            machine.integer(op.element_type),
+        )
         if view.shape != shape or not element_codes.are_compatible(view.element_type, code):
             expected = describe(shape, element_codes.element_of_code(code))
             raise Fault(f"{op.message.data}: expected {expected}, but got {describe(view.shape, view.element)}")
@@ -85,23 +89,23 @@ class BufferViews(InterpreterFunctions):
             raise Fault(f"{op.message.data}: expected the encoding {encoding}, but got {view.encoding}")
 
     def buffer(self, machine: Machine, op: hal.BufferViewBufferOp | hal_inline.BufferViewBufferOp) -> Results:
-        return (_view(machine, op).buffer,)
+        return (_view(machine, op.buffer_view).buffer,)
 
     def element_type_of(
         self, machine: Machine, op: hal.BufferViewElementTypeOp | hal_inline.BufferViewElementTypeOp
     ) -> Results:
-        return (np.int32(_view(machine, op).element_type),)
+        return (np.int32(_view(machine, op.buffer_view).element_type),)
 
     def encoding_of(
         self, machine: Machine, op: hal.BufferViewEncodingTypeOp | hal_inline.BufferViewEncodingTypeOp
     ) -> Results:
-        return (np.int32(_view(machine, op).encoding),)
+        return (np.int32(_view(machine, op.buffer_view).encoding),)
 
     def rank(self, machine: Machine, op: hal.BufferViewRankOp | hal_inline.BufferViewRankOp) -> Results:
-        return (np.int64(len(_view(machine, op).shape)),)
+        return (np.int64(len(_view(machine, op.buffer_view).shape)),)
 
     def dimension(self, machine: Machine, op: hal.BufferViewDimOp | hal_inline.BufferViewDimOp) -> Results:
-        return (dimension_size(_view(machine, op).shape, op.index.value.data),)
+        return (dimension_size(_view(machine, op.buffer_view).shape, op.index.value.data),)
 
     def trace(self, machine: Machine, op: hal.BufferViewTraceOp | hal_inline.BufferViewTraceOp) -> None:
         print_trace(op.key.data, [machine.reference(view, "buffer view").window for view in op.operands], machine.file)

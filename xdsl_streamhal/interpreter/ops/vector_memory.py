@@ -72,7 +72,9 @@ def _both(left: Value | None, right: Value) -> Value:
     return right if left is None else left & right
 
 
-def _masks(machine: Machine, op: Any) -> list[Value]:
+def _masks(
+    machine: Machine, op: vector.TransferReadOp | vector.TransferWriteOp | more_vector.GatherOp | more_vector.ScatterOp
+) -> list[Value]:
     return [machine.value_of(each) for each in (op.mask, more_vector.mask_around(op)) if each is not None]
 
 
@@ -106,7 +108,12 @@ def _transfer(machine: Machine, op: more_vector.Transfer) -> Access:
     return Access(op, memory, shape, indices, mask)
 
 
-def _block(machine: Machine, op: Any, value: SSAValue, mask: SSAValue | None = None) -> Access:
+def _block(
+    machine: Machine,
+    op: vector.LoadOp | vector.StoreOp | vector.MaskedLoadOp | vector.MaskedStoreOp,
+    value: SSAValue,
+    mask: SSAValue | None = None,
+) -> Access:
     """The vector runs along the last dimensions of memory."""
     _check_elements(op.base, value)
     shape = shape_of(value.type)

@@ -11,14 +11,25 @@ from xdsl.ir import Operation
 from xdsl_streamhal.analysis.gpu.workgroups import WorkgroupShape
 from xdsl_streamhal.analysis.other_phases import THREAD_OPS
 from xdsl_streamhal.dialects.vector_ext import ToLayoutOp
+from xdsl_streamhal.interpreter.ops.vector_memory import VectorMemory
 from xdsl_streamhal.interpreter.signatures import Signature
 from xdsl_streamhal.targets.base import Options, Target
 from xdsl_streamhal.targets.kernels import launch_shape
 from xdsl_streamhal.targets.simt.machine import SimtMachine
+from xdsl_streamhal.targets.simt.ops import ThreadMemory, ThreadOps
+
+
+class SimtInterpreter(SimtMachine):
+    """With the meanings that ops have for threads."""
+
+    def __init__(self, module: ModuleOp, **arguments: Any) -> None:
+        super().__init__(module, **arguments)
+        for functions in (VectorMemory(self.memory), ThreadMemory(), ThreadOps()):
+            self.register_implementations(functions, override=True)
 
 
 class SimtTarget(Target):
-    machine_type = SimtMachine
+    machine_type = SimtInterpreter
 
     def __init__(self, module: ModuleOp, options: Options) -> None:
         super().__init__(module, options)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NoReturn
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 from xdsl.ir import Operation
@@ -17,9 +17,7 @@ from xdsl_streamhal.interpreter.buffers import Owner, Window
 from xdsl_streamhal.interpreter.ops.vector_memory import Access, PlainMemory
 from xdsl_streamhal.interpreter.vectors import as_vector
 from xdsl_streamhal.targets.simt.history import Clock, History
-
-if TYPE_CHECKING:
-    from xdsl_streamhal.targets.simt.machine import SimtMachine
+from xdsl_streamhal.targets.simt.lockstep import LockstepMachine
 
 COUNTERS = ("global_load_sectors", "global_store_sectors", "bank_conflicts", "barriers")
 
@@ -78,7 +76,7 @@ def _by_element(values: Value, shape: tuple[int, ...]) -> Array:
 
 
 class CheckedMemory(PlainMemory):
-    def __init__(self, machine: SimtMachine) -> None:
+    def __init__(self, machine: LockstepMachine) -> None:
         self.machine = machine
         self.counters: dict[str, int] = dict.fromkeys(COUNTERS, 0)
         self.clock = Clock()

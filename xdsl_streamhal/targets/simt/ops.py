@@ -1,7 +1,7 @@
 """The ops whose meaning depends on the thread that runs them."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from xdsl.dialects import arith, cf, gpu, memref
@@ -18,44 +18,42 @@ from xdsl_streamhal.interpreter.ops.memref import MemRefs
 from xdsl_streamhal.interpreter.ops.vector_memory import Access
 from xdsl_streamhal.interpreter.shapes import check_fits, shape_of
 from xdsl_streamhal.interpreter.vectors import along, as_vector, neutral, rank_of, reduced
+from xdsl_streamhal.targets.simt.machine import SimtMachine
 from xdsl_streamhal.targets.simt.memory import Allocation
 from xdsl_streamhal.targets.simt.threads import in_ranges, of_workgroup
 from xdsl_streamhal.upstream import gpu as more_gpu
 
-if TYPE_CHECKING:
-    from xdsl_streamhal.targets.simt.machine import SimtMachine
 
-
-def _per_thread(machine: "SimtMachine", value: SSAValue) -> Array:
+def _per_thread(machine: SimtMachine, value: SSAValue) -> Array:
     held = machine.value_of(value)
     return np.broadcast_to(held, (machine.threads.count, *held.shape[held.ndim - rank_of(value) :]))
 
 
 @meanings
 class ThreadOps(InterpreterFunctions):
-    def thread_id(self, machine: "SimtMachine", op: gpu.ThreadIdOp) -> Results:
+    def thread_id(self, machine: SimtMachine, op: gpu.ThreadIdOp) -> Results:
         return (machine.threads.coordinates[more_gpu.axis_of(op)],)
 
-    def global_id(self, machine: "SimtMachine", op: gpu.GlobalIdOp) -> Results:
+    def global_id(self, machine: SimtMachine, op: gpu.GlobalIdOp) -> Results:
         axis, threads = more_gpu.axis_of(op), machine.threads
         return (machine.workgroup.id[axis] * threads.shape.size[axis] + threads.coordinates[axis],)
 
-    def workgroup_size(self, machine: "SimtMachine", op: gpu.BlockDimOp) -> Results:
+    def workgroup_size(self, machine: SimtMachine, op: gpu.BlockDimOp) -> Results:
         return (np.int64(machine.threads.shape.size[more_gpu.axis_of(op)]),)
 
-    def lane_id(self, machine: "SimtMachine", op: gpu.LaneIdOp) -> Results:
+    def lane_id(self, machine: SimtMachine, op: gpu.LaneIdOp) -> Results:
         return (machine.threads.lanes,)
 
-    def subgroup_id(self, machine: "SimtMachine", op: gpu.SubgroupIdOp) -> Results:
+    def subgroup_id(self, machine: SimtMachine, op: gpu.SubgroupIdOp) -> Results:
         return (machine.threads.subgroups,)
 
-    def subgroup_size(self, machine: "SimtMachine", op: gpu.SubgroupSizeOp) -> Results:
+    def subgroup_size(self, machine: SimtMachine, op: gpu.SubgroupSizeOp) -> Results:
         return (np.int64(machine.threads.shape.subgroup_size),)
 
-    def subgroup_count(self, machine: "SimtMachine", op: gpu.NumSubgroupsOp) -> Results:
+    def subgroup_count(self, machine: SimtMachine, op: gpu.NumSubgroupsOp) -> Results:
         return (np.int64(machine.threads.shape.subgroups),)
 
-    def barrier(self, machine: "SimtMachine", op: gpu.BarrierOp) -> None:
+    def barrier(self, machine: SimtMachine, op: gpu.BarrierOp) -> None:
         if (scope := more_gpu.barrier_scope(op)) != "workgroup":
             raise Fault(f"cannot run a barrier with the scope '{scope}'")
         if machine.active is not None and not machine.active.all():
@@ -64,7 +62,7 @@ class ThreadOps(InterpreterFunctions):
             raise machine.hazard(op, message, note_at(op.parent_op(), "it lies within this op"))
         machine.memory.barrier(more_gpu.fenced_spaces(op))
 
-    def subgroup_reduce(self, machine: "SimtMachine", op: more_gpu.SubgroupReduceOp) -> Results:
+    def subgroup_reduce(self, machine: SimtMachine, op: more_gpu.SubgroupReduceOp) -> Results:
         threads, kind, values = machine.threads, str(op.op.data), _per_thread(machine, op.value)
         size, stride = op.cluster(threads.shape.subgroup_size)
         if size * stride > threads.shape.subgroup_size:
@@ -77,7 +75,7 @@ class ThreadOps(InterpreterFunctions):
         totals = reduced(kind, op.value.type, values.reshape(-1, size, stride, *values.shape[1:]), [1])
         return (np.repeat(totals[:, None], size, axis=1).reshape(values.shape)[: threads.count],)
 
-    def shuffle(self, machine: "SimtMachine", op: more_gpu.ShuffleOp) -> Results:
+    def shuffle(self, machine: SimtMachine, op: more_gpu.ShuffleOp) -> Results:
         threads, (offset, width) = machine.threads, machine.values_of((op.offset, op.width))
         lanes = threads.lanes
         wanted = {"xor": lanes ^ offset, "up": lanes - offset, "down": lanes + offset, "idx": offset + 0 * lanes}
@@ -92,19 +90,19 @@ class ThreadOps(InterpreterFunctions):
             raise machine.hazard(op, f"uninitialized read: {message}")
         return _per_thread(machine, op.value)[source % threads.count], is_valid
 
-    def select(self, machine: "SimtMachine", op: arith.SelectOp) -> Results:
+    def select(self, machine: SimtMachine, op: arith.SelectOp) -> Results:
         condition, if_true, if_false = machine.values_of(op.operands)
         if condition.ndim == 0:
             return (if_true if condition else if_false,)
         return ((np.where if rank_of(op.cond) else machine.merge)(condition, if_true, if_false),)
 
-    def conditional_branch(self, machine: "SimtMachine", op: cf.ConditionalBranchOp) -> Successor:
+    def conditional_branch(self, machine: SimtMachine, op: cf.ConditionalBranchOp) -> Successor:
         if machine.shared_value(machine.value_of(op.cond), "only scf ops may diverge, but the condition"):
             return Successor(op.then_block, machine.values_of(op.then_arguments))
         return Successor(op.else_block, machine.values_of(op.else_arguments))
 
 
-def _fresh_memory(machine: "SimtMachine", op: Operation, site: Operation, sizes: Any) -> Window:
+def _fresh_memory(machine: SimtMachine, op: Operation, site: Operation, sizes: Any) -> Window:
     """Memory without values: the workgroup's for `site`, or each thread's own."""
     result = op.results[0]
     is_shared = more_gpu.is_workgroup_memory(result.type)
@@ -125,25 +123,25 @@ def _fresh_memory(machine: "SimtMachine", op: Operation, site: Operation, sizes:
 
 @meanings
 class ThreadMemory(InterpreterFunctions):
-    def allocate(self, machine: "SimtMachine", op: memref.AllocOp | memref.AllocaOp) -> Results:
+    def allocate(self, machine: SimtMachine, op: memref.AllocOp | memref.AllocaOp) -> Results:
         return (_fresh_memory(machine, op, op, op.dynamic_sizes),)
 
-    def deallocate(self, machine: "SimtMachine", op: memref.DeallocOp) -> None:
+    def deallocate(self, machine: SimtMachine, op: memref.DeallocOp) -> None:
         machine.memory.free(op, machine.value_of(op.memref))
 
-    def get_global(self, machine: "SimtMachine", op: memref.GetGlobalOp) -> Results:
+    def get_global(self, machine: SimtMachine, op: memref.GetGlobalOp) -> Results:
         if more_gpu.is_workgroup_memory(op.memref.type):
             return (_fresh_memory(machine, op, machine.lookup(op, op.name_), ()),)
         return MemRefs().get_global(machine, op)
 
-    def load(self, machine: "SimtMachine", op: memref.LoadOp) -> Results:
+    def load(self, machine: SimtMachine, op: memref.LoadOp) -> Results:
         return (machine.memory.load(Access(op, machine.value_of(op.memref), (), list(machine.values_of(op.indices)))),)
 
-    def store(self, machine: "SimtMachine", op: memref.StoreOp) -> None:
+    def store(self, machine: SimtMachine, op: memref.StoreOp) -> None:
         access = Access(op, machine.value_of(op.memref), (), list(machine.values_of(op.indices)))
         machine.memory.store(access, machine.value_of(op.value))
 
-    def copy(self, machine: "SimtMachine", op: memref.CopyOp) -> None:
+    def copy(self, machine: SimtMachine, op: memref.CopyOp) -> None:
         source, destination = machine.values_of(op.operands)
         check_fits(source.shape, destination.shape)
         if 0 not in source.shape:
@@ -151,7 +149,7 @@ class ThreadMemory(InterpreterFunctions):
             values = machine.memory.load(Access(op, source, source.shape, indices))
             machine.memory.store(Access(op, destination, source.shape, indices), values)
 
-    def subview(self, machine: "SimtMachine", op: memref.SubviewOp) -> Results:
+    def subview(self, machine: SimtMachine, op: memref.SubviewOp) -> Results:
         """Each thread may have its own offset. Accesses through the view are checked, not the view itself."""
         window, dynamic = machine.value_of(op.source), iter(machine.values_of(op.offsets))
         starts = [next(dynamic) if each == DYNAMIC_INDEX else each for each in op.static_offsets.get_values()]

@@ -20,6 +20,7 @@ from xdsl_streamhal.interpreter.points import Points
 from xdsl_streamhal.interpreter.signatures import Kind, Port, Signature
 from xdsl_streamhal.targets.base import Options, Target
 from xdsl_streamhal.targets.wafer.footprint import Footprint, footprint
+from xdsl_streamhal.targets.wafer.interpreter import WaferInterpreter
 from xdsl_streamhal.targets.wafer.machine import WaferMachine
 from xdsl_streamhal.targets.wafer.memory import GRID_AXES, Local
 
@@ -42,7 +43,7 @@ def _stated_bounds(function: Operation, argument: BlockArgument) -> Box | None:
 
 
 class WaferTarget(Target):
-    machine_type = WaferMachine
+    machine_type = WaferInterpreter
 
     def __init__(self, module: ModuleOp, options: Options) -> None:
         super().__init__(module, options)

@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import MemRefType, ShapedType
 from xdsl.interpreter import InterpreterFunctions, OpImplResult, PythonValues
 from xdsl.ir import Attribute, Operation
 
-from xdsl_streamhal.analysis.slices import kept_dimensions, static_shape
+from xdsl_streamhal.analysis.slices import SlicingOp, kept_dimensions, static_shape
 from xdsl_streamhal.analysis.structured import structured_form
 from xdsl_streamhal.data.constants import value_of_attribute
 from xdsl_streamhal.data.elements import element_of
@@ -26,7 +26,7 @@ from xdsl_streamhal.targets.wafer.memory import GRID_AXES, Local
 from xdsl_streamhal.upstream.interpretation import Implementation, implementations
 
 
-def _slice(machine: WaferMachine, op: Any, whole: Local, reduced_type: Attribute) -> Local:
+def _slice(machine: WaferMachine, op: SlicingOp, whole: Local, reduced_type: Attribute) -> Local:
     offsets, sizes, steps = slice_of(machine, op)
     check_slice(whole.shape, offsets, sizes, steps)
     kept = kept_dimensions(op, reduced_type)

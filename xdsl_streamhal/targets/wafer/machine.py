@@ -1,4 +1,4 @@
-"""The interpreter of a wafer: every op runs on all processing elements at once."""
+"""The state of a wafer: every op runs on all processing elements at once."""
 
 from __future__ import annotations
 
@@ -13,10 +13,6 @@ from xdsl_streamhal.analysis.resources.liveness import Liveness
 from xdsl_streamhal.analysis.stencil.domains import Box
 from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.interpreter.machine import Machine
-from xdsl_streamhal.interpreter.registry import find_implementation
-from xdsl_streamhal.upstream.interpretation import Implementation
-
-_SHAPE_BLIND_DIALECTS = ("affine.", "arith.", "cf.", "complex.", "func.", "math.", "scf.", "varith.", "linalg.yield")
 
 
 @dataclass
@@ -49,17 +45,6 @@ class WaferMachine(Machine):
     @property
     def element_count(self) -> int:
         return math.prod(self.pe_grid)
-
-    def implementation_of(self, op: Operation) -> Implementation | None:
-        if op.name not in self._implementations:
-            from xdsl_streamhal.targets.wafer import exchange, local_ops
-
-            found = exchange.IMPLEMENTATIONS.get(op.name) or local_ops.implementation_of(op)
-            if found is None and op.name.startswith(_SHAPE_BLIND_DIALECTS):
-                found = find_implementation(op)
-            if found is not None:
-                self._implementations[op.name] = found
-        return self._implementations.get(op.name)
 
     def evaluate(self, op: Operation, args: PythonValues) -> OpImplResult:
         result = super().evaluate(op, args)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
+from xdsl.ir import Attribute, Operation
 from xdsl.passes import ModulePass
 
 from xdsl_streamhal.analysis.legality import Legality, Phase
@@ -17,8 +19,11 @@ from xdsl_streamhal.transforms.conversion import Conversion
 from xdsl_streamhal.transforms.inline_executables import InlineExecutablesPass
 from xdsl_streamhal.transforms.stream_to_hal_inline import boundary, commands, fences, parameters, resources, timepoints
 from xdsl_streamhal.transforms.stream_to_hal_inline.declarations import keep_declarations
+from xdsl_streamhal.transforms.stream_to_hal_inline.interface import InlineHalInterface
 from xdsl_streamhal.transforms.stream_to_hal_inline.storage import convert_type
 from xdsl_streamhal.transforms.verify_phases import HAL_INLINE
+
+__all__ = ["InlineHalInterface", "StreamToHalInlinePass"]
 
 
 @dataclass(frozen=True)
@@ -30,9 +35,20 @@ class StreamToHalInlinePass(ModulePass):
     sync_fences: bool = False
     """Accept the fence ABI: wait for an imported fence on the spot, and signal a chained one on the spot."""
 
+    def interfaces(self, ctx: Context) -> Sequence[InlineHalInterface]:
+        """Those of the loaded dialects. Override this to add one that belongs to no dialect."""
+        return [found for dialect in ctx.loaded_dialects if (found := dialect.get_interface(InlineHalInterface))]
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        interfaces = self.interfaces(ctx)
+
+        def convert(type_: Attribute) -> Attribute:
+            return convert_type(reduce(lambda result, each: each.convert_type(result), interfaces, type_))
+
         families = [resources, boundary, commands, timepoints, parameters, *([fences] if self.sync_fences else [])]
-        conversion = Conversion(convert_type, [each() for family in families for each in family.PATTERNS], HAL_INLINE)
+        ours = (each() for family in families for each in family.PATTERNS)
+        theirs = (each for interface in interfaces for each in interface.patterns())
+        conversion = Conversion(convert, [*ours, *theirs], HAL_INLINE)
         _refuse_what_has_no_rule(op, conversion)
         keep_declarations(op)
         InlineExecutablesPass().apply(ctx, op)

@@ -20,6 +20,7 @@ from xdsl_streamhal.transforms.vector_distribute.conflicts import resolve_confli
 from xdsl_streamhal.transforms.vector_distribute.rewriter import (
     CannotDistribute,
     DistributionOptions,
+    DistributionPattern,
     DistributionRewriter,
 )
 from xdsl_streamhal.transforms.vector_distribute.thread_values import ThreadValues
@@ -34,6 +35,7 @@ def distributed(function: Operation, patterns: Sequence[RewritePattern], options
     upstream.mend("arith", "gpu", "memref", "scf", "vector")
     _check_anchors(function, options)
     draft = function.clone()
+    patterns = sorted(patterns, key=lambda each: -getattr(each, "benefit", DistributionPattern.benefit))
     layouts = resolve_conflicts(infer_layouts(draft, options.default_layout, options.ties))
     order_accesses(draft, function, layouts, options.workgroup)
     refusals = _rewrite(draft, layouts, patterns, options)

@@ -8,16 +8,9 @@ from typing import NamedTuple
 
 from xdsl.dialects import affine, arith, scf
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.ir.affine import (
-    AffineBinaryOpExpr,
-    AffineBinaryOpKind,
-    AffineConstantExpr,
-    AffineDimExpr,
-    AffineExpr,
-    AffineSymExpr,
-)
 
-from xdsl_streamhal.analysis.symbols import constant_integer
+from xdsl_streamhal.analysis.affine_maps import Algebra
+from xdsl_streamhal.upstream.constants import constant_integer
 
 _MAX_DEPTH = 8
 
@@ -99,7 +92,7 @@ def _linear(value: SSAValue, depth: int) -> Range:
         return itself
     operands = [_linear(each, depth - 1) for each in op.operands]
     if isinstance(op, affine.ApplyOp):
-        return _applied(op.map.data.results[0], operands, op.map.data.num_dims) or itself
+        return _RANGES.apply(op.map.data, operands)[0] or itself
     if isinstance(op, arith.MuliOp):
         return _product(operands) or itself
     return operands[0].plus(operands[1], -1 if isinstance(op, arith.SubiOp) else 1)
@@ -110,16 +103,12 @@ def _product(factors: Iterable[Range]) -> Range | None:
     return None if number.terms else Range().plus(other, int(number.low))
 
 
-def _applied(expression: AffineExpr, operands: list[Range], dimensions: int) -> Range | None:
-    if isinstance(expression, AffineConstantExpr):
-        return range_of(expression.value)
-    if isinstance(expression, AffineDimExpr | AffineSymExpr):
-        return operands[expression.position + dimensions * isinstance(expression, AffineSymExpr)]
-    assert isinstance(expression, AffineBinaryOpExpr)
-    left, right = (_applied(each, operands, dimensions) for each in (expression.lhs, expression.rhs))
-    if left and right and expression.kind is AffineBinaryOpKind.Add:
-        return left.plus(right)
-    return _product((left, right)) if left and right and expression.kind is AffineBinaryOpKind.Mul else None
+_RANGES = Algebra[Range | None](
+    range_of,
+    divide=lambda *_: None,
+    add=lambda left, right: left and right and left.plus(right),
+    multiply=lambda left, right: left and right and _product((left, right)),
+)
 
 
 def _bounds(term: SSAValue) -> Range:

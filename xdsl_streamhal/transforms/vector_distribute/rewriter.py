@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -17,6 +16,7 @@ from xdsl.rewriter import InsertPoint
 from xdsl_streamhal.analysis.gpu.workgroups import WorkgroupShape
 from xdsl_streamhal.analysis.layouts import Tie, default_layout, ties_of
 from xdsl_streamhal.dialects.vector_ext import Layout, ToSimdOp, ToSimtOp
+from xdsl_streamhal.rules import op_types_of
 from xdsl_streamhal.transforms.vector_distribute.thread_values import ThreadValues
 from xdsl_streamhal.upstream.syntax import element_type_of
 from xdsl_streamhal.upstream.vector import vector_type
@@ -148,13 +148,19 @@ class DistributionPattern(RewritePattern):
     """Rewrites one family of ops from whole vectors to each thread's part."""
 
     op_types: ClassVar[tuple[type[Operation], ...]] = ()
+    """By default, the classes that `distribute`'s `op` is annotated with."""
+    benefit: int = 1
+    """Patterns are tried from the highest benefit down, and in their given order among equals."""
+
+    distribute: Callable[..., None]
+    """`distribute(op, rewriter)` replaces the op, or raises `CannotDistribute`."""
+
+    def __init_subclass__(cls) -> None:
+        if "op_types" not in vars(cls) and "op" in getattr(vars(cls).get("distribute"), "__annotations__", ()):
+            cls.op_types = op_types_of(cls.distribute)
 
     def matches(self, op: Operation) -> bool:
         return isinstance(op, self.op_types)
-
-    @abstractmethod
-    def distribute(self, op: Any, rewriter: DistributionRewriter) -> None:
-        """Replaces the op, or raises `CannotDistribute`."""
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
         if self.matches(op):

@@ -5,20 +5,23 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from xdsl.dialects import arith, cf, linalg, memref, scf, tensor
 from xdsl.dialects.builtin import TensorType
 
 from xdsl_streamhal.codegen.cpu import Unsupported
-from xdsl_streamhal.codegen.cpu.frontend.reader import Reader, reads
+from xdsl_streamhal.codegen.cpu.frontend.reader import BODY_RULES, Reader
 from xdsl_streamhal.codegen.cpu.frontend.scalars import element_type, number, scalar_type
 from xdsl_streamhal.codegen.cpu.kernel.expressions import TRUE, Expr, apply, index, select
 from xdsl_streamhal.codegen.cpu.kernel.tensors import Tensor, Window
 from xdsl_streamhal.data.constants import value_of_attribute
+from xdsl_streamhal.dialects import iree_tensor_ext as tensor_ext
+from xdsl_streamhal.dialects import util
 
 _MAX_LITERAL_BYTES = 1 << 20
 
 
-@reads("arith.constant", in_bodies=True)
-def _constant(reader: Reader, op: Any) -> Expr | Tensor:
+@BODY_RULES.add
+def _constant(reader: Reader, op: arith.ConstantOp) -> Expr | Tensor:
     type, value = element_type(op.result.type), value_of_attribute(op.value)
     if scalar_type(op.result.type):
         return number(value, type)
@@ -32,31 +35,33 @@ def _constant(reader: Reader, op: Any) -> Expr | Tensor:
     return reader.builder.literal(np.ascontiguousarray(value).tobytes(), type, shape)
 
 
-@reads("linalg.index", in_bodies=True)
-def _index(reader: Reader, op: Any) -> Expr:
+@BODY_RULES.add
+def _index(reader: Reader, op: linalg.ops.IndexOp) -> Expr:
     return reader.loop_indices[op.dim.value.data]
 
 
-@reads("util.assume.int", "iree_tensor_ext.dispatch.workload.ordinal", "util.optimization_barrier", in_bodies=True)
-def _unchanged(reader: Reader, op: Any) -> list[Any]:
+@BODY_RULES.add
+def _unchanged(
+    reader: Reader, op: util.AssumeIntOp | tensor_ext.DispatchWorkloadOrdinalOp | util.OptimizationBarrierOp
+) -> list[Any]:
     return [reader.values[operand] for operand in op.operands]
 
 
-@reads("tensor.extract", in_bodies=True)
-def _extract(reader: Reader, op: Any) -> Expr:
+@BODY_RULES.add
+def _extract(reader: Reader, op: tensor.ExtractOp) -> Expr:
     return reader.builder.element(reader.get(op.tensor, Tensor), reader.scalars(op.indices), reader.reached)
 
 
-@reads("tensor.dim", "memref.dim", in_bodies=True)
-def _dimension(reader: Reader, op: Any) -> Expr:
+@BODY_RULES.add
+def _dimension(reader: Reader, op: tensor.DimOp | memref.DimOp) -> Expr:
     source, dimension = reader.values[op.source], reader.get(op.index, Expr).known
     if not isinstance(source, Tensor | Window) or dimension not in range(len(source.shape)):
         raise Unsupported("a dimension that is not known")
     return source.shape[dimension or 0]
 
 
-@reads("scf.if", in_bodies=True)
-def _conditional(reader: Reader, op: Any) -> list[Expr]:
+@BODY_RULES.add
+def _conditional(reader: Reader, op: scf.IfOp) -> list[Expr]:
     """Both branches are computed."""
     condition = reader.get(op.cond, Expr)
     branches = ((op.true_region, condition), (op.false_region, apply("xori", condition, TRUE)))
@@ -67,8 +72,8 @@ def _conditional(reader: Reader, op: Any) -> list[Expr]:
     return [select(condition, *pair) for pair in zip(*results, strict=True)]
 
 
-@reads("cf.assert", in_bodies=True)
-def _assertion(reader: Reader, op: Any) -> None:
+@BODY_RULES.add
+def _assertion(reader: Reader, op: cf.AssertOp) -> None:
     holds = select(reader.reached, reader.get(op.arg, Expr), TRUE)
     if reader.is_body:
         reader.asserted &= holds

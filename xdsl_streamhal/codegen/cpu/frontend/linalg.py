@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
+from xdsl.ir import Operation
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 
 from xdsl_streamhal.analysis.structured import Structured, structured_form
 from xdsl_streamhal.codegen.cpu import Unsupported
-from xdsl_streamhal.codegen.cpu.frontend.reader import STRUCTURED, Reader, reads
-from xdsl_streamhal.codegen.cpu.frontend.scalars import NARROW_FLOATS, apply_map, narrowed, widened
+from xdsl_streamhal.codegen.cpu.frontend.reader import RULES, STRUCTURED, Reader
+from xdsl_streamhal.codegen.cpu.frontend.scalars import INDICES, NARROW_FLOATS, narrowed, widened
 from xdsl_streamhal.codegen.cpu.kernel.builder import KernelBuilder
 from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, Loop, apply, constant, loops_over, substitute, symbol
 from xdsl_streamhal.codegen.cpu.kernel.folds import Combiner, Fold, combine, folds_in
 from xdsl_streamhal.codegen.cpu.kernel.tensors import Tensor
+from xdsl_streamhal.upstream import linalg as more_linalg
 
 
 def loop_extents(builder: KernelBuilder, maps: Sequence[AffineMap], operands: Sequence[Tensor]) -> list[Expr]:
@@ -33,8 +34,8 @@ def loop_extents(builder: KernelBuilder, maps: Sequence[AffineMap], operands: Se
     return extents
 
 
-@reads(STRUCTURED)
-def _structured(reader: Reader, op: Any) -> list[Tensor]:
+@RULES.add_for([STRUCTURED])
+def _structured(reader: Reader, op: Operation) -> list[Tensor]:
     form = structured_form(op)
     if form is None or not op.results:
         raise Unsupported("a structured op on memrefs")
@@ -55,7 +56,7 @@ class _Nest:
         self.accumulators = tuple(symbol(operand.type) for operand in self.operands[len(form.inputs) :])
         self._wide_accumulator = symbol("f32")
         for operand, indexing_map in zip(self.operands, form.indexing_maps, strict=True):
-            self._prepare(operand, apply_map(indexing_map, self.own_indices))
+            self._prepare(operand, INDICES.apply(indexing_map, self.own_indices))
 
     def _prepare(self, operand: Tensor, indices: Sequence[Expr]) -> None:
         builder = self.reader.builder
@@ -93,7 +94,7 @@ class _Nest:
     def _element(self, place: int, written: dict[int, int], at: Sequence[Expr]) -> Expr:
         indices = [at[written[loop]] if loop in written else own for loop, own in enumerate(self.own_indices)]
         arguments = [
-            operand.at(apply_map(indexing_map, indices))
+            operand.at(INDICES.apply(indexing_map, indices))
             if argument.first_use or position >= len(self.form.inputs)
             else constant(0, operand.type)
             for position, (operand, indexing_map, argument) in enumerate(
@@ -146,8 +147,8 @@ class Softmax:
         return apply("mulf", self._exponential(indices), self._scale)
 
 
-@reads("linalg.softmax")
-def _softmax(reader: Reader, op: Any) -> Tensor:
+@RULES.add
+def _softmax(reader: Reader, op: more_linalg.SoftmaxOp) -> Tensor:
     source, axis = reader.builder.cheap(reader.get(op.input, Tensor)), op.dimension.value.data
     reader.builder.require_equal(source.shape, reader.get(op.output, Tensor).shape)
 

@@ -9,7 +9,7 @@ from xdsl.ir.affine import AffineDimExpr
 
 from xdsl_streamhal.codegen.cpu import Unsupported
 from xdsl_streamhal.codegen.cpu.frontend.linalg import Softmax, loop_extents
-from xdsl_streamhal.codegen.cpu.frontend.reader import Reader, reads
+from xdsl_streamhal.codegen.cpu.frontend.reader import BODY_RULES, RULES, Reader
 from xdsl_streamhal.codegen.cpu.frontend.scalars import converted, element_type, resized, widened
 from xdsl_streamhal.codegen.cpu.kernel.expressions import (
     Expr,
@@ -28,19 +28,20 @@ from xdsl_streamhal.codegen.cpu.kernel.expressions import (
 from xdsl_streamhal.codegen.cpu.kernel.folds import Combiner, Fold, combine
 from xdsl_streamhal.codegen.cpu.kernel.program import Array
 from xdsl_streamhal.codegen.cpu.kernel.tensors import Tensor, flatten
+from xdsl_streamhal.dialects import iree_linalg_ext as linalg_ext
 
 Point = Mapping[int, Expr]
 
 
-@reads("iree_linalg_ext.attention")
-def _attention(reader: Reader, op: Any) -> Tensor:
+@RULES.add
+def _attention(reader: Reader, op: linalg_ext.AttentionOp) -> Tensor:
     """Three stages: the scores, their softmax, and the weighted values."""
     maps, operands = [attr.data for attr in op.indexing_maps], [reader.tensor(each) for each in op.operands]
     if not all(isinstance(result, AffineDimExpr) for each in maps for result in each.results):
         raise Unsupported("attention with a computed index")
     extents = loop_extents(reader.builder, maps, operands)
     reader.builder.require(compare("sgt", product(extents), 0))
-    dims = [[result.position for result in each.results] for each in maps]
+    dims = [[result.position for result in each.results if isinstance(result, AffineDimExpr)] for each in maps]
     query, key, value, scale, *masks, output = range(len(operands))
     features = [loop for loop in dims[query] if loop not in dims[output]]
     keys = [loop for loop in dims[key] if loop not in dims[query] and loop not in dims[output]]
@@ -95,8 +96,8 @@ def _masked(score: Expr, mask: Expr) -> Expr:
     return select(resized(mask, "i1"), score, constant(float("-inf"), score.type))
 
 
-@reads("iree_linalg_ext.index", in_bodies=True)
-def _index(reader: Reader, op: Any) -> Expr:
+@BODY_RULES.add
+def _index(reader: Reader, op: linalg_ext.IndexOp) -> Expr:
     return reader.loop_indices[op.dim.value.data]
 
 
@@ -104,8 +105,8 @@ def _without(axis: int, items: Sequence[Expr]) -> list[Expr]:
     return [*items[:axis], *items[axis + 1 :]]
 
 
-@reads("iree_linalg_ext.arg_compare")
-def _arg_compare(reader: Reader, op: Any) -> list[Tensor]:
+@RULES.add
+def _arg_compare(reader: Reader, op: linalg_ext.ArgCompareOp) -> list[Tensor]:
     values, axis = reader.builder.cheap(reader.get(op.input_value, Tensor)), op.dimension.value.data
     starts = [reader.get(each, Tensor) for each in (op.output_value, op.output_index)]
     given = reader.get(op.input_index, Tensor) if op.input_index else None
@@ -130,8 +131,8 @@ def _arg_compare(reader: Reader, op: Any) -> list[Tensor]:
     ]
 
 
-@reads("iree_linalg_ext.scan")
-def _scan(reader: Reader, op: Any) -> list[Tensor]:
+@RULES.add
+def _scan(reader: Reader, op: linalg_ext.ScanOp) -> list[Tensor]:
     """A reduction in order that keeps each of its steps."""
     source, start = reader.builder.cheap(reader.get(op.input, Tensor)), reader.get(op.accumulator, Tensor)
     axis = op.dimension.value.data

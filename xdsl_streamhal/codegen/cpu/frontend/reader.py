@@ -10,12 +10,14 @@ from typing import Any, TypeAlias, TypeVar
 from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
+from xdsl_streamhal.analysis.slices import SlicingOp
 from xdsl_streamhal.codegen.cpu import Unsupported
 from xdsl_streamhal.codegen.cpu.frontend.scalars import SCALAR_OPS, scalar_op
 from xdsl_streamhal.codegen.cpu.kernel.builder import KernelBuilder
 from xdsl_streamhal.codegen.cpu.kernel.expressions import TRUE, Expr, checked, index
 from xdsl_streamhal.codegen.cpu.kernel.tensors import Slice, Tensor
 from xdsl_streamhal.interpreter.shapes import kept_dimensions, static_shape
+from xdsl_streamhal.rules import RuleTable
 from xdsl_streamhal.upstream.linalg import STRUCTURED_OPS
 
 Rule: TypeAlias = Callable[["Reader", Any], Any]
@@ -24,19 +26,9 @@ Rule: TypeAlias = Callable[["Reader", Any], Any]
 _KindT = TypeVar("_KindT")
 
 STRUCTURED = "any structured op"
-RULES: dict[str, Rule] = {}
-_IN_BODIES: set[str] = set()
-
-
-def reads(*op_names: str, in_bodies: bool = False) -> Callable[[Rule], Rule]:
-    """Registers a rule. Only one without effects may run `in_bodies`, which are read whenever an element is needed."""
-
-    def register(rule: Rule) -> Rule:
-        RULES.update(dict.fromkeys(op_names, rule))
-        _IN_BODIES.update(op_names if in_bodies else ())
-        return rule
-
-    return register
+RULES = RuleTable[Rule]()
+BODY_RULES = RuleTable[Rule]()
+"""For ops without effects. These may also stand in a body, which is read whenever an element is needed."""
 
 
 @dataclass
@@ -74,9 +66,9 @@ class Reader:
         if op.name in SCALAR_OPS:
             return self._elementwise(op)
         name = STRUCTURED if isinstance(op, STRUCTURED_OPS) else op.name
-        if name not in RULES or (self.is_body and name not in _IN_BODIES):
+        if (rule := BODY_RULES.get(name) or (None if self.is_body else RULES.get(name))) is None:
             raise Unsupported(f"'{op.name}' in a kernel")
-        return RULES[name](self, op)
+        return rule(self, op)
 
     def _elementwise(self, op: Operation) -> Expr | Tensor:
         operands = [self.values[operand] for operand in op.operands]
@@ -116,7 +108,7 @@ class Reader:
         self.builder.require_countable(shape)
         return shape
 
-    def slice(self, op: Any, shape: Sequence[Expr], reduced_type: Attribute) -> Slice:
+    def slice(self, op: SlicingOp, shape: Sequence[Expr], reduced_type: Attribute) -> Slice:
         """The part of `shape` that an op with offsets, sizes and strides names."""
         part = Slice(
             self.mixed(op.static_offsets.get_values(), op.offsets),

@@ -8,10 +8,14 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
+from xdsl.dialects import affine, arith
 from xdsl.dialects.builtin import ContainerType
 from xdsl.ir import Attribute, Operation
-from xdsl.ir.affine import AffineBinaryOpExpr, AffineConstantExpr, AffineDimExpr, AffineExpr, AffineMap, AffineSymExpr
+from xdsl.ir.affine import (
+    AffineBinaryOpKind,
+)
 
+from xdsl_streamhal.analysis.affine_maps import Algebra
 from xdsl_streamhal.codegen.cpu import Unsupported
 from xdsl_streamhal.codegen.cpu.frontend.rounding import double_to_odd, integer_to_odd, sum_to_odd
 from xdsl_streamhal.codegen.cpu.kernel.expressions import (
@@ -29,6 +33,7 @@ from xdsl_streamhal.codegen.cpu.kernel.expressions import (
     minimum,
     select,
 )
+from xdsl_streamhal.upstream.affine import MaxOp
 
 NARROW_FLOATS = ("f16", "bf16")
 _DIVISIONS = ("divsi", "divui", "floordivsi", "ceildivsi", "ceildivui", "remsi", "remui")
@@ -131,8 +136,8 @@ def resized(value: Expr, type: str, extension: str = "extsi") -> Expr:
     return apply("trunci" if bits_of(type) < bits_of(value.type) else extension, value, type=type)
 
 
-def _predicate(op: Any) -> int:
-    return op.properties["predicate"].value.data
+def _predicate(op: arith.CmpiOp | arith.CmpfOp) -> int:
+    return op.predicate.value.data
 
 
 def _compare_floats(predicate: str, left: Expr, right: Expr) -> Expr:
@@ -191,33 +196,20 @@ def _align(op: Operation, type: str, value: Expr, alignment: Expr) -> Expr:
 
 
 def _affine(pick: Callable[[Expr, Expr], Expr]) -> Callable[..., Expr]:
-    def rule(op: Any, type: str, *operands: Expr) -> Expr:
-        return reduce(pick, apply_map(op.properties["map"].data, operands))
+    def rule(op: affine.ApplyOp | affine.MinOp | MaxOp, type: str, *operands: Expr) -> Expr:
+        return reduce(pick, INDICES.apply(op.map.data, operands))
 
     return rule
 
 
-def apply_map(affine_map: AffineMap, operands: Sequence[Expr]) -> list[Expr]:
-    def evaluate(expression: AffineExpr) -> Expr:
-        if isinstance(expression, AffineConstantExpr):
-            return index(expression.value)
-        if isinstance(expression, AffineDimExpr | AffineSymExpr):
-            return operands[expression.position + isinstance(expression, AffineSymExpr) * affine_map.num_dims]
-        assert isinstance(expression, AffineBinaryOpExpr)
-        left, right = evaluate(expression.lhs), evaluate(expression.rhs)
-        match expression.kind.name:
-            case "Add":
-                return left + right
-            case "Mul":
-                return left * right
-            case "Mod" if left.bounds[0] >= 0 and right.bounds[0] > 0:
-                return left % right
-            case "Mod":
-                return left - _divide("floordivsi", left, right) * right
-            case kind:
-                return _divide("floordivsi" if kind == "FloorDiv" else "ceildivsi", left, right)
+def _divide_indices(kind: AffineBinaryOpKind, left: Expr, right: Expr) -> Expr:
+    if kind is not AffineBinaryOpKind.Mod:
+        return _divide("floordivsi" if kind is AffineBinaryOpKind.FloorDiv else "ceildivsi", left, right)
+    is_natural = left.bounds[0] >= 0 and right.bounds[0] > 0
+    return left % right if is_natural else left - _divide("floordivsi", left, right) * right
 
-    return [evaluate(result) for result in affine_map.results]
+
+INDICES = Algebra(index, _divide_indices)
 
 
 _COMPOSED: dict[str, Callable[..., Expr]] = {

@@ -3,33 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
+from xdsl.dialects import tensor
 from xdsl.dialects.builtin import DYNAMIC_INDEX
 
 from xdsl_streamhal.codegen.cpu import Unsupported
-from xdsl_streamhal.codegen.cpu.frontend.reader import Reader, reads
+from xdsl_streamhal.codegen.cpu.frontend.reader import RULES, Reader
 from xdsl_streamhal.codegen.cpu.frontend.scalars import element_type
 from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, compare, index, product, select
 from xdsl_streamhal.codegen.cpu.kernel.tensors import Slice, Tensor, flatten
+from xdsl_streamhal.dialects import iree_encoding
 from xdsl_streamhal.interpreter.shapes import static_shape
+from xdsl_streamhal.upstream import linalg as more_linalg
+from xdsl_streamhal.upstream import tensor as more_tensor
 
 _MAX_LISTED_ELEMENTS = 64
 
 
-@reads("tensor.empty")
-def _empty(reader: Reader, op: Any) -> Tensor:
+@RULES.add
+def _empty(reader: Reader, op: tensor.EmptyOp) -> Tensor:
     type = op.results[0].type
     return Tensor.undefined(reader.shape(type, op.operands), element_type(type))
 
 
-@reads("tensor.splat")
-def _splat(reader: Reader, op: Any) -> Tensor:
+@RULES.add
+def _splat(reader: Reader, op: tensor.SplatOp) -> Tensor:
     return Tensor.filled(reader.shape(op.result.type, op.dynamicSizes), reader.get(op.input, Expr))
 
 
-@reads("tensor.from_elements")
-def _from_elements(reader: Reader, op: Any) -> Tensor:
+@RULES.add
+def _from_elements(reader: Reader, op: tensor.FromElementsOp) -> Tensor:
     elements, shape = reader.scalars(op.elements), reader.shape(op.result.type, ())
     if not 0 < len(elements) <= _MAX_LISTED_ELEMENTS:
         raise Unsupported("a long list of elements")
@@ -43,16 +46,16 @@ def _from_elements(reader: Reader, op: Any) -> Tensor:
     return Tensor(shape, elements[0].type, element)
 
 
-@reads("tensor.generate")
-def _generate(reader: Reader, op: Any) -> Tensor:
+@RULES.add
+def _generate(reader: Reader, op: more_tensor.GenerateOp) -> Tensor:
     type = op.results[0].type
     return Tensor(
         reader.shape(type, op.operands), element_type(type), lambda at: reader.body(op.regions[0].block, at)[0]
     )
 
 
-@reads("tensor.cast", "iree_encoding.set_encoding", "iree_encoding.unset_encoding")
-def _cast(reader: Reader, op: Any) -> Tensor:
+@RULES.add
+def _cast(reader: Reader, op: tensor.CastOp | iree_encoding.SetEncodingOp | iree_encoding.UnsetEncodingOp) -> Tensor:
     source, sizes = reader.get(op.source, Tensor), static_shape(op.results[0].type)
     if len(sizes) != len(source.shape):
         raise Unsupported("a cast that changes the rank")
@@ -61,14 +64,14 @@ def _cast(reader: Reader, op: Any) -> Tensor:
     return Tensor(shape, source.type, source.at)
 
 
-@reads("tensor.collapse_shape")
-def _collapse(reader: Reader, op: Any) -> Tensor:
+@RULES.add
+def _collapse(reader: Reader, op: tensor.CollapseShapeOp) -> Tensor:
     source = reader.builder.cheap(reader.get(op.src, Tensor))
     return source.reshaped([product(source.shape[each.value.data] for each in group) for group in op.reassociation])
 
 
-@reads("tensor.expand_shape")
-def _expand(reader: Reader, op: Any) -> Tensor:
+@RULES.add
+def _expand(reader: Reader, op: tensor.ExpandShapeOp) -> Tensor:
     source, shape = (
         reader.get(op.src, Tensor),
         reader.mixed(op.static_output_shape.get_values(), op.dynamic_output_shape),
@@ -78,8 +81,8 @@ def _expand(reader: Reader, op: Any) -> Tensor:
     return source.reshaped(shape)
 
 
-@reads("tensor.extract_slice")
-def _extract_slice(reader: Reader, op: Any) -> Tensor:
+@RULES.add
+def _extract_slice(reader: Reader, op: tensor.ExtractSliceOp) -> Tensor:
     source = reader.get(op.source, Tensor)
     return source.sliced(reader.slice(op, source.shape, op.result.type))
 
@@ -92,14 +95,14 @@ def _overwritten(reader: Reader, target: Tensor, part: Slice, source: Tensor) ->
     return target.overwritten(part, reader.builder.cheap(source))
 
 
-@reads("tensor.insert_slice")
-def _insert_slice(reader: Reader, op: Any) -> Tensor:
+@RULES.add
+def _insert_slice(reader: Reader, op: tensor.InsertSliceOp) -> Tensor:
     target = reader.get(op.dest, Tensor)
     return _overwritten(reader, target, reader.slice(op, target.shape, op.source.type), reader.get(op.source, Tensor))
 
 
-@reads("tensor.concat")
-def _concatenate(reader: Reader, op: Any) -> Tensor:
+@RULES.add
+def _concatenate(reader: Reader, op: tensor.ConcatOp) -> Tensor:
     parts, axis = [reader.get(each, Tensor) for each in op.inputs], op.dim.value.data
     shape, offsets = list(parts[0].shape), [index(0)] * len(parts[0].shape)
     shape[axis] = sum((part.shape[axis] for part in parts), index(0))
@@ -113,8 +116,8 @@ def _concatenate(reader: Reader, op: Any) -> Tensor:
     return result
 
 
-@reads("tensor.pad")
-def _pad(reader: Reader, op: Any) -> Tensor:
+@RULES.add
+def _pad(reader: Reader, op: tensor.PadOp) -> Tensor:
     source = reader.get(op.source, Tensor)
     low, high = reader.mixed(op.static_low.get_values(), op.low), reader.mixed(op.static_high.get_values(), op.high)
     shape = [before + size + after for before, size, after in zip(low, source.shape, high, strict=True)]
@@ -124,8 +127,8 @@ def _pad(reader: Reader, op: Any) -> Tensor:
     return _overwritten(reader, padding, Slice.at(low, source.shape), source)
 
 
-@reads("linalg.pack")
-def _pack(reader: Reader, op: Any) -> Tensor:
+@RULES.add
+def _pack(reader: Reader, op: more_linalg.PackOp) -> Tensor:
     source, packed = reader.builder.cheap(reader.get(op.source, Tensor)), reader.get(op.dest, Tensor)
     tiles, covered = _tiling(reader, op, packed, source.shape)
     padding = (
@@ -147,8 +150,8 @@ def _pack(reader: Reader, op: Any) -> Tensor:
     return Tensor(packed.shape, source.type, element)
 
 
-@reads("linalg.unpack")
-def _unpack(reader: Reader, op: Any) -> Tensor:
+@RULES.add
+def _unpack(reader: Reader, op: more_linalg.UnPackOp) -> Tensor:
     packed, shape = reader.builder.cheap(reader.get(op.source, Tensor)), reader.get(op.dest, Tensor).shape
     tiles, _ = _tiling(reader, op, packed, shape)
 
@@ -159,7 +162,9 @@ def _unpack(reader: Reader, op: Any) -> Tensor:
     return Tensor(shape, packed.type, element)
 
 
-def _tiling(reader: Reader, op: Any, packed: Tensor, plain_shape: Sequence[Expr]) -> tuple[dict[int, Expr], list[Expr]]:
+def _tiling(
+    reader: Reader, op: more_linalg.PackOp | more_linalg.UnPackOp, packed: Tensor, plain_shape: Sequence[Expr]
+) -> tuple[dict[int, Expr], list[Expr]]:
     """The tile size of each tiled dimension, and the plain shape that the tiles cover."""
     sizes = reader.mixed(op.static_inner_tiles.get_values(), op.inner_tiles)
     tiles = dict(zip(op.inner_dims_pos.get_values(), sizes, strict=True))

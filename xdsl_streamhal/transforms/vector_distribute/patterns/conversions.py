@@ -38,8 +38,6 @@ _IDENTITY = AffineMapAttr(AffineMap.identity(1))
 class ConvertInRegisters(DistributionPattern):
     """Where each thread already holds what it needs, it regroups its registers or picks some of them."""
 
-    op_types = (ToLayoutOp, ShapeCastOp)
-
     def distribute(self, op: ToLayoutOp | ShapeCastOp, rewriter: DistributionRewriter) -> None:
         given, target = rewriter.layout_of(op.operands[0]), rewriter.layout_of(op.results[0])
         source = given if given.shape == target.shape else regrouped(given, target.shape)
@@ -75,8 +73,6 @@ def _holds(old: Split, new: Split) -> bool:
 
 class ConvertInWorkgroupMemory(DistributionPattern):
     """The threads write the vector in one layout, wait for each other, and read it in the other."""
-
-    op_types = (ToLayoutOp, ShapeCastOp)
 
     def __init__(self) -> None:
         self._guards: dict[Block | None, Operation | None] = {}

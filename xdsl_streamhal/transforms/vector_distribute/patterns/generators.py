@@ -27,8 +27,6 @@ _SUBGROUP, _BATCH, _OUTER, _THREAD, _ELEMENT = range(5)
 class DistributeConstant(DistributionPattern):
     """A splat shrinks. Any other constant becomes a table with a row for each holder."""
 
-    op_types = (arith.ConstantOp,)
-
     def distribute(self, op: arith.ConstantOp, rewriter: DistributionRewriter) -> None:
         if not isinstance(op.value, DenseIntOrFPElementsAttr):
             raise CannotDistribute("its elements are in a resource; write them as dense<…>")
@@ -60,8 +58,6 @@ class DistributeConstant(DistributionPattern):
 class DistributeStep(DistributionPattern):
     """The thread's first index, plus offsets that are the same in all threads."""
 
-    op_types = (StepOp,)
-
     def distribute(self, op: StepOp, rewriter: DistributionRewriter) -> None:
         (split,), type_ = rewriter.layout_of(op.result), rewriter.thread_type(op.result)
         indices = VectorType(INDEX, type_.get_shape())
@@ -75,8 +71,6 @@ class DistributeStep(DistributionPattern):
 
 class DistributeMaskCreation(DistributionPattern):
     """A thread's indices ascend, so its part of such a mask is such a mask again."""
-
-    op_types = (vector.CreateMaskOp, ConstantMaskOp)
 
     def distribute(self, op: vector.CreateMaskOp | ConstantMaskOp, rewriter: DistributionRewriter) -> None:
         layout = rewriter.layout_of(op.results[0])

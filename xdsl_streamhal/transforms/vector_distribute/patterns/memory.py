@@ -8,7 +8,6 @@ from xdsl.dialects import arith, vector
 from xdsl.ir import Operation, SSAValue
 
 from xdsl_streamhal.analysis.resources.memory_roots import may_be_private
-from xdsl_streamhal.analysis.symbols import constant_integer
 from xdsl_streamhal.dialects.vector_ext import Layout
 from xdsl_streamhal.transforms.vector_distribute.registers import from_tiles, like, tile_at
 from xdsl_streamhal.transforms.vector_distribute.rewriter import (
@@ -17,6 +16,7 @@ from xdsl_streamhal.transforms.vector_distribute.rewriter import (
     DistributionRewriter,
 )
 from xdsl_streamhal.upstream import vector as more_vector
+from xdsl_streamhal.upstream.constants import constant_integer
 from xdsl_streamhal.upstream.syntax import element_type_of
 
 
@@ -68,8 +68,6 @@ def _tiles(
 class DistributeRead(DistributionPattern):
     """One read per element tile. Tiles that differ only in a broadcast dimension share it."""
 
-    op_types = (vector.TransferReadOp,)
-
     def distribute(self, op: vector.TransferReadOp, rewriter: DistributionRewriter) -> None:
         _check_transfer(op)
         layout, mask = rewriter.layout_of(op.result), op.mask and rewriter.per_thread(op.mask)
@@ -90,8 +88,6 @@ class DistributeRead(DistributionPattern):
 class DistributeWrite(DistributionPattern):
     """One write per element tile, by one of the threads that hold it."""
 
-    op_types = (vector.TransferWriteOp,)
-
     def distribute(self, op: vector.TransferWriteOp, rewriter: DistributionRewriter) -> None:
         _check_transfer(op)
         writers = _writers(rewriter, op.source, rewriter.layout_of(op.vector))
@@ -108,16 +104,12 @@ class DistributeWrite(DistributionPattern):
 class DistributeGather(DistributionPattern):
     """Each thread gathers at its own indices."""
 
-    op_types = (more_vector.GatherOp,)
-
     def distribute(self, op: more_vector.GatherOp, rewriter: DistributionRewriter) -> None:
         rewriter.replace_distributed(op, [rewriter.build(rewriter.rebuilt(op))])
 
 
 class DistributeScatter(DistributionPattern):
     """Of the threads that hold the same values, one scatters them."""
-
-    op_types = (more_vector.ScatterOp,)
 
     def distribute(self, op: more_vector.ScatterOp, rewriter: DistributionRewriter) -> None:
         with rewriter.in_first_holder(_writers(rewriter, op.base, rewriter.layout_of(op.values))):

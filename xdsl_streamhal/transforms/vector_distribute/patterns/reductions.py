@@ -30,8 +30,6 @@ _Reduction = vector.ReductionOp | MultiReductionOp | ContractOp
 class DistributeReduction(DistributionPattern):
     """Each thread reduces its part, and the threads then combine what they have."""
 
-    op_types = (MultiReductionOp, vector.ReductionOp)
-
     def distribute(self, op: MultiReductionOp | vector.ReductionOp, rewriter: DistributionRewriter) -> None:
         layout, part = rewriter.layout_of(op.operands[0]), rewriter.per_thread(op.operands[0])
         reduced = op.reduction_dims.get_values() if isinstance(op, MultiReductionOp) else range(layout.rank)
@@ -43,8 +41,6 @@ class DistributeReduction(DistributionPattern):
 
 class DistributeContraction(DistributionPattern):
     """Each thread contracts its parts, with every loop split into batch, outer and element."""
-
-    op_types = (ContractOp,)
 
     def distribute(self, op: ContractOp, rewriter: DistributionRewriter) -> None:
         space, loops = _iteration_layout(op, rewriter), op.loops

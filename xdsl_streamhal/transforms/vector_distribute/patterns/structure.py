@@ -26,8 +26,6 @@ class DistributeElementwise(DistributionPattern):
 class DistributeBroadcast(DistributionPattern):
     """The source's layout is a projection of the result's, so each thread has what it needs."""
 
-    op_types = (vector.BroadcastOp,)
-
     def distribute(self, op: vector.BroadcastOp, rewriter: DistributionRewriter) -> None:
         part, type_ = rewriter.per_thread(op.source), rewriter.thread_type(op.vector)
         if is_vector(part):
@@ -41,8 +39,6 @@ class DistributeBroadcast(DistributionPattern):
 
 class DistributeTranspose(DistributionPattern):
     """The layout is permuted with the vector, so no element leaves its thread."""
-
-    op_types = (TransposeOp,)
 
     def distribute(self, op: TransposeOp, rewriter: DistributionRewriter) -> None:
         permutation = op.permutation.get_values()
