@@ -9,7 +9,7 @@ import numpy as np
 
 from xdsl_streamhal.codegen.cpu.llvm.builder import Function, Module
 from xdsl_streamhal.codegen.cpu.llvm.values import F32, I32, I64, PTR, Value
-from xdsl_streamhal.codegen.cpu.runtime.abi import ENTRY, Status
+from xdsl_streamhal.codegen.cpu.runtime.abi import ENTRY, ExitStatus
 from xdsl_streamhal.codegen.cpu.runtime.library import the_runtime
 from xdsl_streamhal.codegen.cpu.runtime.threads import run_job
 
@@ -23,7 +23,7 @@ def _best_seconds(item: Callable[[Function, Value, Value], None], data: np.ndarr
     address, begin, end, _ = task.parameters
     with task.loop(begin, end) as number:
         item(task, address, number)
-    task.return_(Status.DONE)
+    task.return_(ExitStatus.DONE)
     entry = module.function(ENTRY, I32, PTR, PTR, exported=True)
     entry.return_(run_job(task, entry.parameters[0], _ITEMS, 10**6, 0))
     library, best = runtime.load(module), float("inf")

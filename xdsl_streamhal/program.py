@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl_streamhal.data.draws import Draw
 from xdsl_streamhal.diagnostics import CallError, Diagnostic, ExecutionError, error_at
 from xdsl_streamhal.interpreter.random_inputs import with_random_inputs
-from xdsl_streamhal.interpreter.signatures import Signature
+from xdsl_streamhal.interpreter.signatures import FunctionSignature
 from xdsl_streamhal.pipelines import ModuleSource, Pipeline, did_you_mean, transform
 from xdsl_streamhal.targets import target_named
 from xdsl_streamhal.targets.base import Options, Target
@@ -72,7 +72,7 @@ class Program:
     def functions(self) -> list[str]:
         return self.target.functions()
 
-    def signature(self, name: str | None = None) -> Signature:
+    def signature(self, name: str | None = None) -> FunctionSignature:
         """Of the function `name`, or else of `main` or the only public function."""
         if name is None:
             names = self.functions

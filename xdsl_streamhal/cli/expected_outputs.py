@@ -12,7 +12,7 @@ from xdsl_streamhal.data.comparison import Tolerance, difference
 from xdsl_streamhal.data.elements import Array, element_of_dtype
 from xdsl_streamhal.diagnostics import Diagnostic, error_at
 from xdsl_streamhal.interpreter.calling import checked_input
-from xdsl_streamhal.interpreter.signatures import Kind, Port, Signature
+from xdsl_streamhal.interpreter.signatures import FunctionSignature, Kind, Port
 
 _THRESHOLDS = {"f16": 1e-3, "bf16": 1e-2, "f32": 1e-4, "f64": 1e-4}
 _RTOL = 1e-5
@@ -65,7 +65,7 @@ def _problem(args: argparse.Namespace, output: Array, wanted: Any) -> object:
 
 
 def differences(
-    args: argparse.Namespace, signature: Signature, outputs: Sequence[Any], expected: Sequence[Any]
+    args: argparse.Namespace, signature: FunctionSignature, outputs: Sequence[Any], expected: Sequence[Any]
 ) -> list[Diagnostic]:
     return [
         error_at(signature.function, f"result[{index}] is not as expected: {problem}")

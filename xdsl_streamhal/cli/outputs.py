@@ -13,13 +13,13 @@ import numpy as np
 from xdsl_streamhal.data.elements import Element, as_signless, element_named
 from xdsl_streamhal.data.notation import array_writer, format_array
 from xdsl_streamhal.diagnostics import CallError, error_at
-from xdsl_streamhal.interpreter.signatures import Kind, Port, Signature
+from xdsl_streamhal.interpreter.signatures import FunctionSignature, Kind, Port
 
 Writer = Callable[[IO[bytes]], object]
 _TO_FILE = ("@", "+")
 
 
-def check_destinations(destinations: Sequence[str], signature: Signature) -> None:
+def check_destinations(destinations: Sequence[str], signature: FunctionSignature) -> None:
     seen: set[Path] = set()
     for port, destination in zip(signature.outputs, destinations, strict=False):
         if destination in ("", "-"):

@@ -17,7 +17,7 @@ from xdsl_streamhal.data.draws import Draw
 from xdsl_streamhal.data.notation import MAX_PRINTED_ELEMENTS
 from xdsl_streamhal.diagnostics import CallError, ExecutionError, error_at
 from xdsl_streamhal.interpreter.random_inputs import with_random_inputs
-from xdsl_streamhal.interpreter.signatures import Port, Signature
+from xdsl_streamhal.interpreter.signatures import FunctionSignature, Port
 from xdsl_streamhal.program import Program
 from xdsl_streamhal.sources import write_files
 
@@ -73,7 +73,7 @@ def _outputs(args: argparse.Namespace, program: Program, name: str, inputs: list
     return dumps.outputs
 
 
-def _check_counts(signature: Signature, given: dict[str, Sequence[Any]]) -> None:
+def _check_counts(signature: FunctionSignature, given: dict[str, Sequence[Any]]) -> None:
     count = len(signature.outputs)
     for flag, values in given.items():
         if values and len(values) != count:
@@ -83,7 +83,7 @@ def _check_counts(signature: Signature, given: dict[str, Sequence[Any]]) -> None
             raise CallError(error_at(signature.function, message))
 
 
-def _typed_ports(program: Program, signature: Signature) -> list[Port]:
+def _typed_ports(program: Program, signature: FunctionSignature) -> list[Port]:
     """The outputs, with the packed element types that only the call has shown."""
     elements = dict(enumerate(program.target.machine.output_elements))
     return [

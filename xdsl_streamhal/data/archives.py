@@ -154,7 +154,7 @@ def _safetensors_entries(data: Array) -> Iterator[tuple[str, Entry]]:
 def _gguf_entries(path: str | os.PathLike[str], data: Array) -> Iterator[tuple[str, Entry]]:
     import gguf
 
-    class Reader(gguf.GGUFReader):
+    class ArchiveReader(gguf.GGUFReader):
         def _get(self, offset: int, dtype: Any, count: int = 1, override_order: Any = None) -> Array:
             # The package reads past the end unawares, which a wrong count makes endless.
             self.data = data  # pyright: ignore[reportAttributeAccessIssue]
@@ -163,7 +163,7 @@ def _gguf_entries(path: str | os.PathLike[str], data: Array) -> Iterator[tuple[s
 
     try:
         with np.errstate(all="ignore"):
-            reader = Reader(path)
+            reader = ArchiveReader(path)
     except (ValueError, KeyError, IndexError, OverflowError, RecursionError) as error:
         raise _Damaged(f"it cannot be read as GGUF: {error}") from None
     for tensor in reader.tensors:

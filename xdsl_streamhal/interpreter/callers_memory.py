@@ -11,14 +11,14 @@ from xdsl.interpreter import PythonValues
 from xdsl_streamhal.data.elements import Array, Element, element_of_dtype
 from xdsl_streamhal.data.host_arrays import Donation, Null, host_array
 from xdsl_streamhal.interpreter.buffers import Buffer, BufferView, Window
-from xdsl_streamhal.interpreter.signatures import Kind, Port, Signature
+from xdsl_streamhal.interpreter.signatures import FunctionSignature, Kind, Port
 
 
 class Donated(np.ndarray):
     """A checked input whose memory the program may take."""
 
 
-def write_back(signature: Signature, inputs: Sequence[Any], checked: Sequence[Any]) -> None:
+def write_back(signature: FunctionSignature, inputs: Sequence[Any], checked: Sequence[Any]) -> None:
     """Fills the caller's storage where the program has worked on a copy in the layout that it needs."""
     for port, value, array in zip(signature.inputs, inputs, checked, strict=True):
         storage = _storage(value, port)
@@ -65,7 +65,9 @@ def element_in_memory(array: Array, port: Port) -> Element | None:
     return (port.kind is not Kind.BYTES and port.element) or element_of_dtype(array.dtype)
 
 
-def complete_storage(port: Port, array: Array, argument: Any, results: PythonValues, signature: Signature) -> None:
+def complete_storage(
+    port: Port, array: Array, argument: Any, results: PythonValues, signature: FunctionSignature
+) -> None:
     """For what the program could not write in place: a tensor result, or elements that it keeps packed."""
     element = element_in_memory(array, port)
     if port.stored_result is not None:

@@ -27,7 +27,7 @@ from xdsl_streamhal.interpreter.callers_memory import (
     isolated_inputs,
 )
 from xdsl_streamhal.interpreter.machine import Machine
-from xdsl_streamhal.interpreter.signatures import Kind, Port, Signature, function_type, port_of_type
+from xdsl_streamhal.interpreter.signatures import FunctionSignature, Kind, Port, function_type, port_of_type
 from xdsl_streamhal.interpreter.state import detach_from_caller
 
 
@@ -68,7 +68,7 @@ def checked_input(value: Any, port: Port) -> Array:
     return held if wanted else array
 
 
-def checked_inputs(signature: Signature, inputs: Sequence[Any]) -> list[Any]:
+def checked_inputs(signature: FunctionSignature, inputs: Sequence[Any]) -> list[Any]:
     ports = signature.inputs
     if len(inputs) != len(ports):
         expected = f"{len(ports)} input{'s' * (len(ports) != 1)}" + (
@@ -164,7 +164,7 @@ def _to_output(value: Any, port: Port, taken: set[Owner] | None) -> Any:
     return np.array(array, order="C", copy=True if is_shared else None)
 
 
-def invoke(machine: Machine, signature: Signature, inputs: Sequence[Any]) -> list[Any]:
+def invoke(machine: Machine, signature: FunctionSignature, inputs: Sequence[Any]) -> list[Any]:
     """The outputs of a function, for inputs that `checked_inputs` gave."""
     with machine.blaming(signature.function):
         remaining = iter(isolated_inputs(signature.inputs, inputs))
@@ -191,7 +191,7 @@ def invoke(machine: Machine, signature: Signature, inputs: Sequence[Any]) -> lis
         return outputs
 
 
-def owned_outputs(signature: Signature, values: Sequence[Any]) -> list[Any]:
+def owned_outputs(signature: FunctionSignature, values: Sequence[Any]) -> list[Any]:
     taken: set[Owner] = set()
     return [_to_output(value, port, taken) for port, value in zip(signature.outputs, values, strict=True)]
 

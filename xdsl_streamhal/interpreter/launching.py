@@ -21,7 +21,7 @@ Dispatch = stream.CmdDispatchOp | stream.AsyncDispatchOp | stream.TensorDispatch
 
 
 @dataclass(frozen=True)
-class Kernel:
+class DispatchedKernel:
     export: stream.ExecutableExportOp
     function: Operation
     takes_binding: tuple[bool, ...]
@@ -29,14 +29,14 @@ class Kernel:
     runs_per_workgroup: bool
 
 
-def kernel_of(machine: Machine, dispatch: Dispatch) -> Kernel:
+def kernel_of(machine: Machine, dispatch: Dispatch) -> DispatchedKernel:
     export = machine.lookup(dispatch, dispatch.entry_points.data[0])
     if export not in machine.constants:
         function = export.function() if isinstance(export, stream.ExecutableExportOp) else None
         if not isinstance(export, stream.ExecutableExportOp) or function is None or not function.regions[0].blocks:
             raise Fault(f"the module has no code for {dispatch.entry_points.data[0]}")
         arguments = function.regions[0].blocks[0].args
-        machine.constants[export] = Kernel(
+        machine.constants[export] = DispatchedKernel(
             export,
             function,
             tuple(isinstance(argument.type, stream.BindingType) for argument in arguments),

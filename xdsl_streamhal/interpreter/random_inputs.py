@@ -16,7 +16,7 @@ from xdsl.ir import IRNode, Operation
 from xdsl_streamhal.data.draws import DYNAMIC_SIZE, FLOATS, INTEGERS, Draw, Shape, as_finite, at_thresholds
 from xdsl_streamhal.data.elements import Array, element_named
 from xdsl_streamhal.diagnostics import CallError, error_at
-from xdsl_streamhal.interpreter.signatures import Port, Signature
+from xdsl_streamhal.interpreter.signatures import FunctionSignature, Port
 
 _SMALL = range(1, 4)
 """Safe as divisors, and as indices into all but the shortest tables."""
@@ -24,7 +24,7 @@ _SMALL = range(1, 4)
 _DECLARED_INPUT = re.compile(r"%[^:]+: (?:tensor<((?:[\d?]+x)*)(\w+(?:<\w+>)?))?")
 
 
-def ports_to_make_up(signature: Signature, given: Sequence[Any]) -> list[Port]:
+def ports_to_make_up(signature: FunctionSignature, given: Sequence[Any]) -> list[Port]:
     """IREE checks no argument that is unused or only handed back. Its declaration of the function has the type."""
     reflection = signature.function.attributes.get("iree.reflection")
     declaration = reflection.data.get("iree.abi.declaration") if isinstance(reflection, DictionaryAttr) else None
@@ -60,7 +60,7 @@ def _small_integers_for(module: IRNode) -> range:
     return range(min(sizes)) if sizes else _SMALL
 
 
-def with_random_inputs(signature: Signature, given: Sequence[Any], draw: Draw) -> list[Any]:
+def with_random_inputs(signature: FunctionSignature, given: Sequence[Any], draw: Draw) -> list[Any]:
     """The given inputs, and then random ones for the remaining arguments."""
     random, inputs = np.random.default_rng(draw.seed), list(given)
     small = cache(lambda: _small_integers_for(signature.function.get_toplevel_object()))

@@ -79,7 +79,7 @@ class Port:
 
 
 @dataclass(frozen=True)
-class Signature:
+class FunctionSignature:
     function: Operation
     arguments: tuple[Port, ...]
     results: tuple[Port, ...]
@@ -118,13 +118,13 @@ def port_of_type(name: str, type_: Attribute, origin: Operation) -> Port:
     return Port(name, kind, origin=origin)
 
 
-def signature_of(machine: Machine, function: Operation) -> Signature:
+def signature_of(machine: Machine, function: Operation) -> FunctionSignature:
     type_, entry = function_type(function), function.regions[0].first_block
     if type_ is None or entry is None:
         raise Fault(f"@{symbol_name(function)} is only declared")
     results = [port_of_type(f"result {index}", result, function) for index, result in enumerate(type_.outputs)]
     arguments = (_with_effects(machine, _argument(function, each), each, results) for each in entry.args)
-    return Signature(function, tuple(arguments), tuple(results))
+    return FunctionSignature(function, tuple(arguments), tuple(results))
 
 
 def _with_effects(machine: Machine, port: Port, value: BlockArgument, results: list[Port]) -> Port:

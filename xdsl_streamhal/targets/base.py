@@ -18,7 +18,7 @@ from xdsl_streamhal.interpreter.callers_memory import write_back
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.parameters import Parameters, ParameterSources
 from xdsl_streamhal.interpreter.preflight import check_runnable
-from xdsl_streamhal.interpreter.signatures import Signature, function_type, signature_of
+from xdsl_streamhal.interpreter.signatures import FunctionSignature, function_type, signature_of
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Target:
             self.machine.register_implementations(functions, override=True)
         self.lock = threading.RLock()
         """Held while the machine runs: it has one frame stack and one set of globals."""
-        self._signatures: dict[str, Signature] = {}
+        self._signatures: dict[str, FunctionSignature] = {}
         self._checked: set[Operation] = set()
         self._is_initialized = False
         self._is_torn = False
@@ -97,7 +97,7 @@ class Target:
             and not (public_only and op.get_attr_or_prop("sym_visibility") == StringAttr("private"))
         ]
 
-    def signature(self, name: str) -> Signature:
+    def signature(self, name: str) -> FunctionSignature:
         if name not in self._signatures:
             if name not in self.functions(public_only=False):
                 known = ", ".join(self.functions()) or "none"
@@ -107,10 +107,10 @@ class Target:
                 self._signatures[name] = self.describe(function)
         return self._signatures[name]
 
-    def describe(self, function: Operation) -> Signature:
+    def describe(self, function: Operation) -> FunctionSignature:
         return signature_of(self.machine, function)
 
-    def prepare(self, signature: Signature) -> None:
+    def prepare(self, signature: FunctionSignature) -> None:
         """Refuses what cannot run, and runs the initializers if they have not run yet."""
         self.refuse_if_torn()
         with self.lock, self.machine.running():
@@ -125,7 +125,7 @@ class Target:
     def initialize(self) -> None:
         state.initialize(self.machine)
 
-    def run(self, signature: Signature, inputs: Sequence[Any]) -> list[Any]:
+    def run(self, signature: FunctionSignature, inputs: Sequence[Any]) -> list[Any]:
         """The outputs for inputs that have been checked."""
         with self.lock, self.machine.running():
             return calling.invoke(self.machine, signature, inputs)

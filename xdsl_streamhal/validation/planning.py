@@ -17,7 +17,7 @@ from xdsl_streamhal.data.draws import DYNAMIC_SIZE, Draw
 from xdsl_streamhal.data.elements import Array
 from xdsl_streamhal.diagnostics import CallError, ExecutionError, HazardError, StreamHalError, UnsupportedError
 from xdsl_streamhal.interpreter.random_inputs import dynamic_axes, ports_to_make_up, takes_integers, with_random_inputs
-from xdsl_streamhal.interpreter.signatures import Signature
+from xdsl_streamhal.interpreter.signatures import FunctionSignature
 from xdsl_streamhal.interpreter.state import has_variables
 from xdsl_streamhal.program import Program
 from xdsl_streamhal.validation.observations import Call, Meter, Observation, has_state, listening, observe
@@ -101,7 +101,7 @@ class _Scout:
 class _Inputs:
     """What one function accepts, as far as trials show."""
 
-    def __init__(self, scout: _Scout, signature: Signature, given: Sequence[Any], seed: int) -> None:
+    def __init__(self, scout: _Scout, signature: FunctionSignature, given: Sequence[Any], seed: int) -> None:
         self.scout, self.signature, self.given = scout, signature, given
         self.ports = ports_to_make_up(signature, given)
         self.axes = [(index, axis) for index, port in enumerate(self.ports) for axis in dynamic_axes(port)]

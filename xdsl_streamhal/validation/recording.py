@@ -23,7 +23,7 @@ from xdsl_streamhal.validation.observations import listening
 
 
 @dataclass(frozen=True)
-class Access:
+class Transferred:
     op: Operation
     values: Array
     whole: Window
@@ -42,8 +42,8 @@ class Launch:
     kernel: Operation
     arguments: PythonValues
     workload: PythonValues
-    loads: list[Access] = field(default_factory=list)
-    stores: list[Access] = field(default_factory=list)
+    loads: list[Transferred] = field(default_factory=list)
+    stores: list[Transferred] = field(default_factory=list)
     overwritten: list[tuple[Window, Array]] = field(default_factory=list)
     """What the stores replaced, in order."""
 
@@ -59,11 +59,11 @@ class _Recorder(Interpreter.Listener):
         self.launch: Launch | None = None
         self.workload: PythonValues = ()
 
-    def _access(self, op: Operation, memory: SSAValue, tensor: SSAValue, values: Any) -> Access:
+    def _access(self, op: Operation, memory: SSAValue, tensor: SSAValue, values: Any) -> Transferred:
         whole = self.machine.value_of(memory)
         is_sliced = "static_offsets" in op.properties
         window = window_slice(self.machine, cast(SlicingOp, op), whole, tensor.type) if is_sliced else whole
-        return Access(op, np.array(values), whole, window)
+        return Transferred(op, np.array(values), whole, window)
 
     def will_interpret_op(self, op: Operation, args: PythonValues) -> None:
         function, block = op.parent_op(), op.parent

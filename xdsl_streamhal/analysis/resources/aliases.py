@@ -116,7 +116,7 @@ class Extent:
 
 
 @dataclass(frozen=True)
-class Place:
+class MemoryPart:
     """A part of the memory of `root`."""
 
     root: SSAValue
@@ -127,31 +127,31 @@ class Place:
     is_whole: bool = False
 
     @staticmethod
-    def whole(root: SSAValue, shape: Sequence[int]) -> Place:
-        return Place(root, tuple(Extent(0, size) for size in shape), tuple(range(len(shape))), is_whole=True)
+    def whole(root: SSAValue, shape: Sequence[int]) -> MemoryPart:
+        return MemoryPart(root, tuple(Extent(0, size) for size in shape), tuple(range(len(shape))), is_whole=True)
 
-    def slice(self, parts: Sequence[Extent], kept: Sequence[int]) -> Place:
+    def slice(self, parts: Sequence[Extent], kept: Sequence[int]) -> MemoryPart:
         if self.extents is None:
             return self
         extents = list(self.extents)
         for dimension, part in zip(self.kept, parts, strict=True):
             outer = extents[dimension]
             if part.base and outer.step != 1:
-                return Place(self.root, None)
+                return MemoryPart(self.root, None)
             start, step = outer.start + part.start * outer.step, outer.step * part.step
             extents[dimension] = Extent(start, part.size, step, outer.base + part.base)
         is_whole = self.is_whole and tuple(extents) == self.extents
         return replace(self, extents=tuple(extents), kept=tuple(self.kept[each] for each in kept), is_whole=is_whole)
 
-    def lines_up_with(self, other: Place) -> bool:
+    def lines_up_with(self, other: MemoryPart) -> bool:
         """If the two roots are the same memory, whether the two places are too, element for element."""
         return self.extents is not None and (self.extents, self.kept) == (other.extents, other.kept)
 
-    def may_meet(self, other: Place) -> bool:
+    def may_meet(self, other: MemoryPart) -> bool:
         """If the two roots are the same memory, whether the two places may share an element."""
         return self.extents is None or other.extents is None or all(map(Extent.overlaps, self.extents, other.extents))
 
-    def covers(self, other: Place) -> bool:
+    def covers(self, other: MemoryPart) -> bool:
         if self.root is not other.root or self.extents is None or other.extents is None:
             return self.root is other.root and self.is_whole
         return self.is_whole or all(map(Extent.covers, self.extents, other.extents))

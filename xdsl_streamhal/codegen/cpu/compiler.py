@@ -19,16 +19,16 @@ from xdsl_streamhal.codegen.cpu.host.cells import Cells
 from xdsl_streamhal.codegen.cpu.host.effects import Globals
 from xdsl_streamhal.codegen.cpu.host.entry import ShortCut, has_short_cut
 from xdsl_streamhal.codegen.cpu.host.functions import is_covered, translate_function
-from xdsl_streamhal.codegen.cpu.host.kinds import Kind, kind_of
+from xdsl_streamhal.codegen.cpu.host.kinds import SlotKind, kind_of
 from xdsl_streamhal.codegen.cpu.host.translator import CALLBACK_WORD, Site, Translation
 from xdsl_streamhal.codegen.cpu.llvm.builder import Module
-from xdsl_streamhal.codegen.cpu.runtime.abi import ENTRY, WORD_BYTES, Status
+from xdsl_streamhal.codegen.cpu.runtime.abi import ENTRY, WORD_BYTES, ExitStatus
 from xdsl_streamhal.codegen.cpu.runtime.library import Runtime, the_runtime
 from xdsl_streamhal.diagnostics import Fault, StreamHalError
 from xdsl_streamhal.forks import fork_waits
 from xdsl_streamhal.interpreter import calling
 from xdsl_streamhal.interpreter.machine import Machine, symbol_name
-from xdsl_streamhal.interpreter.signatures import Signature, function_type
+from xdsl_streamhal.interpreter.signatures import FunctionSignature, function_type
 
 logger = logging.getLogger("xdsl_streamhal.codegen")
 
@@ -62,7 +62,7 @@ class NativeFunction:
                 slots += self._argument_slots(value, type, owned)
             self._before_call()
             memory = self._slots(*slots)
-            if self.runtime.invoke(self.entry, memory, self.environment) == Status.DECLINED:
+            if self.runtime.invoke(self.entry, memory, self.environment) == ExitStatus.DECLINED:
                 return None
             results = memory[: self.result_slots]
             owned += marshal.owners_in(results, self.outputs)
@@ -163,7 +163,7 @@ class Compiler:
             self._hosts[function] = self._attempt(self._compile_host, function) if self.covers(function) else None
         return self._hosts[function]
 
-    def short_cut(self, signature: Signature) -> ShortCut | None:
+    def short_cut(self, signature: FunctionSignature) -> ShortCut | None:
         native = self.host(signature.function) if has_short_cut(signature) else None
         if native is None or native.interprets:
             return None
@@ -206,7 +206,7 @@ class Compiler:
 
     def _compile_host(self, function: Operation) -> NativeHostFunction:
         type = function_type(function)
-        if type is None or any(kind_of(each) is Kind.FENCE for each in (*type.inputs, *type.outputs)):
+        if type is None or any(kind_of(each) is SlotKind.FENCE for each in (*type.inputs, *type.outputs)):
             raise Unsupported("it shares a fence with the interpreter")
         return NativeHostFunction(
             self.runtime, function, translate_function(function, self), self._interpret, self.cells

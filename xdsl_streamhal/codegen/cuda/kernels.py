@@ -39,7 +39,7 @@ MAX_SHARED_BYTES = 48 * 1024
 
 
 @dataclass(frozen=True)
-class Kernel:
+class CudaKernel:
     """Its parameters are, for each argument, a scalar or a pointer and its dynamic sizes; then a pointer per result."""
 
     name: str
@@ -49,7 +49,7 @@ class Kernel:
     """For each argument, whether the kernel may write to it."""
 
 
-def translation_unit(kernels: Sequence[Kernel]) -> str:
+def translation_unit(kernels: Sequence[CudaKernel]) -> str:
     definitions = "\n".join(each.definition for each in kernels)
     return helpers_for(definitions) + definitions
 
@@ -65,7 +65,7 @@ def check_is_distributed(function: Operation) -> None:
             raise UnsupportedError(error_at(op, f"@{symbol_name(function)} is not distributed: {advice}"))
 
 
-def kernel_of(function: Operation, workgroup: WorkgroupShape, names: Names | None = None) -> Kernel:
+def kernel_of(function: Operation, workgroup: WorkgroupShape, names: Names | None = None) -> CudaKernel:
     """`names` keeps the kernels of one file apart."""
     if workgroup.subgroup_size != WARP_SIZE:
         _refuse(
@@ -101,7 +101,7 @@ def kernel_of(function: Operation, workgroup: WorkgroupShape, names: Names | Non
         + f") {{\n{writer.body}}}\n"
     )
     is_written = tuple(isinstance(each.type, MemRefType) and not is_only_read(each) for each in body.block.args)
-    return Kernel(name, definition, workgroup, is_written)
+    return CudaKernel(name, definition, workgroup, is_written)
 
 
 def _argument(writer: Writer, argument: BlockArgument) -> tuple[Any, list[str]]:

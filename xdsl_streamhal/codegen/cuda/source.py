@@ -79,7 +79,7 @@ class _Statement(NamedTuple):
     defines: str | None
 
 
-class Body:
+class Statements:
     """The statements of a function."""
 
     def __init__(self) -> None:

@@ -13,7 +13,7 @@ from xdsl_streamhal.analysis.gpu.workgroups import WorkgroupShape
 from xdsl_streamhal.analysis.layouts import is_elementwise
 from xdsl_streamhal.codegen.cuda.arithmetic import CALLED_NAMES
 from xdsl_streamhal.codegen.cuda.numbers import Number, number_of
-from xdsl_streamhal.codegen.cuda.source import Body, Names, Refusal
+from xdsl_streamhal.codegen.cuda.source import Names, Refusal, Statements
 from xdsl_streamhal.codegen.cuda.values import (
     COUNTER,
     Index,
@@ -39,7 +39,7 @@ ELEMENTWISE = "any elementwise op"
 class Writer:
     def __init__(self, workgroup: WorkgroupShape) -> None:
         self.workgroup = workgroup
-        self.body = Body()
+        self.body = Statements()
         self.names = Names(COUNTER, "distance", "memcpy", "other", *CALLED_NAMES)
         self.values: dict[SSAValue, Any] = {}
         self.multiples: dict[str, int] = {}

@@ -3,10 +3,10 @@
 from xdsl.ir import Dialect
 
 from xdsl_streamhal.dialects.fusion.ops import (
+    BatchMember,
     BatchOp,
     ElementwiseOp,
     Input,
-    Member,
     RegionOp,
     ResizeOp,
     TransformOp,
@@ -14,6 +14,16 @@ from xdsl_streamhal.dialects.fusion.ops import (
 )
 from xdsl_streamhal.dialects.fusion.syntax import ReadAttr
 
-__all__ = ["BatchOp", "ElementwiseOp", "Fusion", "Input", "Member", "RegionOp", "ResizeOp", "TransformOp", "YieldOp"]
+__all__ = [
+    "BatchMember",
+    "BatchOp",
+    "ElementwiseOp",
+    "Fusion",
+    "Input",
+    "RegionOp",
+    "ResizeOp",
+    "TransformOp",
+    "YieldOp",
+]
 
 Fusion = Dialect("fusion", [BatchOp, ElementwiseOp, ResizeOp, TransformOp, YieldOp], [ReadAttr])

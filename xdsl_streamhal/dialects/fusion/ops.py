@@ -43,7 +43,7 @@ class Input(NamedTuple):
     read: Read
 
 
-class Member(NamedTuple):
+class BatchMember(NamedTuple):
     """One run of a body: the shape that it covers, and an input for each of the body's arguments."""
 
     shape: Shape
@@ -145,8 +145,8 @@ class RegionOp(IreeOp):
         return Form.of(self.results[0].type).shape
 
     @property
-    def members(self) -> list[Member]:
-        return [Member(self.shape, self.read_inputs)]
+    def members(self) -> list[BatchMember]:
+        return [BatchMember(self.shape, self.read_inputs)]
 
     @classmethod
     def _of(
@@ -274,15 +274,15 @@ class BatchOp(RegionOp):
     traits = traits_def(NoMemoryEffect(), IsolatedFromAbove())
 
     @classmethod
-    def of(cls, members: Sequence[Member], body: Region, type: Attribute) -> Self:
+    def of(cls, members: Sequence[BatchMember], body: Region, type: Attribute) -> Self:
         lengths = DenseArrayBase.from_list(i64, [member.shape[0] for member in members])
         return cls._of([each for member in members for each in member.inputs], [type], body, lengths=lengths)
 
     @property
-    def members(self) -> list[Member]:
+    def members(self) -> list[BatchMember]:
         inputs, lengths, rest = self.read_inputs, self.lengths.get_values(), self.shape[1:]
         count = len(inputs) // len(lengths)
-        return [Member((rows, *rest), inputs[at * count : (at + 1) * count]) for at, rows in enumerate(lengths)]
+        return [BatchMember((rows, *rest), inputs[at * count : (at + 1) * count]) for at, rows in enumerate(lengths)]
 
     def verify_(self) -> None:
         self._verify_types()
@@ -297,10 +297,10 @@ class BatchOp(RegionOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        members: list[Member] = []
+        members: list[BatchMember] = []
         while parser.parse_optional_keyword("rows"):
             start, rows = parser.pos, parser.parse_integer(False, False)
-            members.append(Member((rows,), tuple(Input(*each) for each in parse_inputs(parser))))
+            members.append(BatchMember((rows,), tuple(Input(*each) for each in parse_inputs(parser))))
             if rows >= -DYNAMIC_INDEX or len(members[-1].inputs) != len(members[0].inputs):
                 problem = "too many rows" if rows >= -DYNAMIC_INDEX else "another number of inputs than the first"
                 parser.raise_error(f"this member has {problem}", start)

@@ -16,11 +16,11 @@ class _CmdParameterOp(ParameterOp):
     traits = traits_def(CmdPhase())
 
 
-class Gathers(Rows):
+class CmdGathers(Rows):
     ROW = "P[%] -> %[% for %] : T{%}"
 
 
-class Scatters(Rows):
+class CmdScatters(Rows):
     ROW = "%[% for %] : T{%} -> P[%]"
 
 
@@ -103,7 +103,7 @@ class CmdParameterGatherOp(_CmdParameterOp):
     await_timepoint = opt_operand_def(TIMEPOINT)
     result_timepoint = result_def(TIMEPOINT)
 
-    custom_directives = (Gathers,)
+    custom_directives = (CmdGathers,)
     assembly_format = f"""{ON} {AWAIT_THEN} custom<Gathers>($source_scope, $source_keys, $source_offsets,
         $target, $target_offsets, $target_lengths, type($target), $target_size) {SIGNALS} {ATTRIBUTES}"""
 
@@ -127,7 +127,7 @@ class CmdParameterScatterOp(_CmdParameterOp):
     await_timepoint = opt_operand_def(TIMEPOINT)
     result_timepoint = result_def(TIMEPOINT)
 
-    custom_directives = (Scatters,)
+    custom_directives = (CmdScatters,)
     assembly_format = f"""{ON} {AWAIT_THEN} custom<Scatters>($source, $source_offsets, $source_lengths,
         type($source), $source_size, $target_scope, $target_keys, $target_offsets) {SIGNALS} {ATTRIBUTES}"""
 

@@ -52,7 +52,7 @@ def _through_prologue(machine: Machine, input: fusion.Input) -> Array:
     return value
 
 
-def _run_member(machine: Machine, op: fusion.RegionOp, member: fusion.Member) -> list[Array]:
+def _run_member(machine: Machine, op: fusion.RegionOp, member: fusion.BatchMember) -> list[Array]:
     rank = len(member.shape)
     maps = [AffineMap(rank, 0, tuple(map(AffineDimExpr, each.read.loops(rank)))) for each in member.inputs]
     maps += [AffineMap.identity(rank)] * len(op.results)

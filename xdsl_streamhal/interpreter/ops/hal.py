@@ -28,7 +28,7 @@ def _view(machine: Machine, view: SSAValue) -> BufferView:
 
 
 @meanings
-class Buffers(InterpreterFunctions):
+class HalBuffers(InterpreterFunctions):
     def allocate(self, machine: Machine, op: hal_inline.BufferAllocateOp) -> Results:
         return (machine.allocate(machine.integer(op.allocation_size)),) * 2
 
@@ -151,4 +151,4 @@ class DevicesAndFences(InterpreterFunctions):
         return (np.int32(max(map(machine.wait_for, fences), default=0)),)
 
 
-IMPLEMENTATIONS = implementations(Buffers()) | implementations(BufferViews()) | implementations(DevicesAndFences())
+IMPLEMENTATIONS = implementations(HalBuffers()) | implementations(BufferViews()) | implementations(DevicesAndFences())

@@ -24,7 +24,7 @@ def _with_ranges(machine: Machine, op: stream.AsyncDispatchOp | stream.AsyncCall
 
 
 @meanings
-class AsyncPhase(InterpreterFunctions):
+class AsyncOps(InterpreterFunctions):
     def alloca(self, machine: Machine, op: stream.AsyncAllocaOp) -> Results:
         return (machine.allocate(machine.integer(op.storage_size)),)
 
@@ -96,4 +96,4 @@ class AsyncPhase(InterpreterFunctions):
         return machine.run_ssacfg_region(op.body, machine.values_of(op.resource_operands))
 
 
-IMPLEMENTATIONS = implementations(AsyncPhase())
+IMPLEMENTATIONS = implementations(AsyncOps())

@@ -38,7 +38,7 @@ def _run_of(whole: Window, starts: Sequence[int], shape: Sequence[int]) -> Windo
 
 
 @meanings
-class TensorPhase(InterpreterFunctions):
+class StreamTensorOps(InterpreterFunctions):
     def size_of(self, machine: Machine, op: stream.TensorSizeOfOp) -> Results:
         count = math.prod(shape_of(machine, op.encoding, op.encoding_dims))
         return (np.int64(element_of(op.encoding).byte_length(count)),)
@@ -93,4 +93,4 @@ class TensorPhase(InterpreterFunctions):
         return tuple(results)
 
 
-IMPLEMENTATIONS = implementations(TensorPhase())
+IMPLEMENTATIONS = implementations(StreamTensorOps())

@@ -80,7 +80,7 @@ class Structure(InterpreterFunctions):
 
 
 @meanings
-class Globals(InterpreterFunctions):
+class GlobalOps(InterpreterFunctions):
     def load(self, machine: Machine, op: util.GlobalLoadOp) -> Results:
         return (load_global(machine, op.global_.string_value(), op.results[0]),)
 
@@ -160,7 +160,7 @@ class ListsAndStrings(InterpreterFunctions):
 
 IMPLEMENTATIONS = {
     **implementations(Structure()),
-    **implementations(Globals()),
+    **implementations(GlobalOps()),
     **implementations(Integers()),
     **implementations(ListsAndStrings()),
 }

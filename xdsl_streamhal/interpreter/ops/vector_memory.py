@@ -21,7 +21,7 @@ from xdsl_streamhal.upstream.syntax import shape_of
 
 
 @dataclass(slots=True)
-class Access:
+class VectorAccess:
     """The elements of a memref or tensor that an op loads or stores. Indices and mask broadcast to `shape`."""
 
     op: Operation
@@ -34,7 +34,7 @@ class Access:
 class PlainMemory:
     """Carries out accesses, on no more of the memory than the box around their elements."""
 
-    def load(self, access: Access) -> Value:
+    def load(self, access: VectorAccess) -> Value:
         """What comes back where the mask is off means nothing."""
         values = np.zeros(access.shape, element_of(access.op.results[0].type).dtype)
         selected, box, indices = self._locate(access)
@@ -42,7 +42,7 @@ class PlainMemory:
             values[selected] = (box.read() if isinstance(box, Window) else box)[indices]
         return values
 
-    def store(self, access: Access, values: Value) -> None:
+    def store(self, access: VectorAccess, values: Value) -> None:
         selected, box, indices = self._locate(access)
         if isinstance(box, Window):
             is_covered = np.zeros(box.shape, np.bool_)
@@ -53,7 +53,7 @@ class PlainMemory:
         elif box is not None:
             box[indices] = values[selected] if indices else values[selected][0]
 
-    def _locate(self, access: Access) -> tuple[Array, Any, tuple[Array, ...]]:
+    def _locate(self, access: VectorAccess) -> tuple[Array, Any, tuple[Array, ...]]:
         selected = np.broadcast_to(True if access.mask is None else access.mask, access.shape)
         if not selected.any():
             return selected, None, ()
@@ -83,7 +83,7 @@ def _check_elements(memory: SSAValue, value: SSAValue) -> None:
         raise Fault(f"cannot move {value.type} to or from {memory.type}: their element types differ")
 
 
-def _transfer(machine: Machine, op: more_vector.Transfer) -> Access:
+def _transfer(machine: Machine, op: more_vector.Transfer) -> VectorAccess:
     if op not in machine.constants:
         _check_elements(op.source, more_vector.transferred(op))
         shape, dimensions = shape_of(more_vector.transferred(op).type), more_vector.memory_dimensions(op)
@@ -105,7 +105,7 @@ def _transfer(machine: Machine, op: more_vector.Transfer) -> Access:
             mask = _both(mask, (index >= 0) & (index < memory.shape[dimension]))
     for each in _masks(machine, op):
         mask = _both(mask, placed(each if steps else each[..., 0], more_vector.mask_dimensions(op), len(shape)))
-    return Access(op, memory, shape, indices, mask)
+    return VectorAccess(op, memory, shape, indices, mask)
 
 
 def _block(
@@ -113,7 +113,7 @@ def _block(
     op: vector.LoadOp | vector.StoreOp | vector.MaskedLoadOp | vector.MaskedStoreOp,
     value: SSAValue,
     mask: SSAValue | None = None,
-) -> Access:
+) -> VectorAccess:
     """The vector runs along the last dimensions of memory."""
     _check_elements(op.base, value)
     shape = shape_of(value.type)
@@ -121,10 +121,10 @@ def _block(
     for dimension, size in enumerate(shape):
         if size > 1:
             indices[dimension - len(shape)] = indices[dimension - len(shape)] + along(dimension, len(shape), size)
-    return Access(op, machine.value_of(op.base), shape, indices, machine.value_of(mask) if mask else None)
+    return VectorAccess(op, machine.value_of(op.base), shape, indices, machine.value_of(mask) if mask else None)
 
 
-def _indexed(machine: Machine, op: more_vector.GatherOp | more_vector.ScatterOp) -> Access:
+def _indexed(machine: Machine, op: more_vector.GatherOp | more_vector.ScatterOp) -> VectorAccess:
     """An index that runs past the end of a row goes on in the next."""
     memory, shape, mask = machine.value_of(op.base), shape_of(op.indices.type), None
     carry = element_of(op.indices.type).signed(machine.value_of(op.indices)).astype(np.int64)
@@ -134,7 +134,7 @@ def _indexed(machine: Machine, op: more_vector.GatherOp | more_vector.ScatterOp)
         carry, indices[dimension] = np.divmod(index, max(memory.shape[dimension], 1)) if dimension else (0, index)
     for each in _masks(machine, op):
         mask = _both(mask, each)
-    return Access(op, memory, shape, indices, mask)
+    return VectorAccess(op, memory, shape, indices, mask)
 
 
 @meanings
@@ -142,7 +142,7 @@ class VectorMemory(InterpreterFunctions):
     def __init__(self, memory: PlainMemory) -> None:
         self.memory = memory
 
-    def _load(self, machine: Machine, access: Access, otherwise: Value) -> Results:
+    def _load(self, machine: Machine, access: VectorAccess, otherwise: Value) -> Results:
         values, shape = self.memory.load(access), shape_of(access.op.results[0].type)
         if access.mask is not None:
             values = np.where(access.mask, values, otherwise)

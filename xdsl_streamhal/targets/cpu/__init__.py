@@ -16,7 +16,7 @@ from xdsl_streamhal.codegen.cpu.tiering import Mode, Tiers
 from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.forks import fork_waits
 from xdsl_streamhal.interpreter.machine import Machine, is_kernel
-from xdsl_streamhal.interpreter.signatures import Signature, function_type
+from xdsl_streamhal.interpreter.signatures import FunctionSignature, function_type
 from xdsl_streamhal.targets.base import Options, Target
 from xdsl_streamhal.upstream.interpretation import implementations
 
@@ -105,7 +105,7 @@ class CpuTarget(Target):
 
         return call
 
-    def run(self, signature: Signature, inputs: Sequence[Any]) -> list[Any]:
+    def run(self, signature: FunctionSignature, inputs: Sequence[Any]) -> list[Any]:
         self.tiers.note_call(signature.function)
         return super().run(signature, inputs)
 
@@ -124,7 +124,7 @@ class CpuTarget(Target):
         # Only the interpreter counts and times launches.
         return None if host is None or (self.options.stats and host.launches) else host
 
-    def _short_cut(self, signature: Signature) -> Callable[[tuple[Any, ...]], Any] | None:
+    def _short_cut(self, signature: FunctionSignature) -> Callable[[tuple[Any, ...]], Any] | None:
         with self.lock, self.machine.running():
             host = self.compiler.host(signature.function)
             if host is None or self.options.stats or self.options.grid or self.machine.listeners:

@@ -47,7 +47,7 @@ _MAX_VARIANTS = 16
 
 
 @dataclass
-class _Launch:
+class _OpLaunch:
     op: Operation
     values: list[SSAValue]
     """All that the op uses from outside, each once."""
@@ -78,9 +78,9 @@ class TensorMachine(CpuMachine):
     """What launches have read and written. An element that is broadcast counts once."""
 
     @cached_property
-    def _launches(self) -> dict[Operation, _Launch]:
+    def _launches(self) -> dict[Operation, _OpLaunch]:
         functions = [op for op in self.symbols_in(self.module).values() if not is_kernel(op)]
-        found: dict[Operation, _Launch] = {}
+        found: dict[Operation, _OpLaunch] = {}
         for function in (each for each in functions if each.name in ("func.func", "util.func")):
             for block in function.regions[0].blocks:
                 self._find_launches(block, found)
@@ -91,7 +91,7 @@ class TensorMachine(CpuMachine):
         """The results of kernels, by their `id`."""
         return WeakValueDictionary()
 
-    def _find_launches(self, block: Block, found: dict[Operation, _Launch]) -> None:
+    def _find_launches(self, block: Block, found: dict[Operation, _OpLaunch]) -> None:
         used_later: set[SSAValue] = set()
         is_only_block = block.next_block is None and block.prev_block is None
         for op in reversed(block.ops):
@@ -103,7 +103,7 @@ class TensorMachine(CpuMachine):
                     each for each in values if is_only_block and each not in used_later and block_of(each) is block
                 ]
                 is_ours = self.overridden.isdisjoint(inner.name for inner in inside)
-                found[op] = _Launch(op, values, dying, is_ours and op.name.startswith(_COMPILED))
+                found[op] = _OpLaunch(op, values, dying, is_ours and op.name.startswith(_COMPILED))
             elif op.name in ("scf.for", "scf.if", "scf.while"):
                 for region in op.regions:
                     for inner in region.blocks:
@@ -132,7 +132,7 @@ class TensorMachine(CpuMachine):
             del self._values[value]
         return OpImplResult(results, None)
 
-    def _kernel(self, launch: _Launch, arrays: list[Array]) -> tuple[list[Array], Any]:
+    def _kernel(self, launch: _OpLaunch, arrays: list[Array]) -> tuple[list[Array], Any]:
         if not launch.kernels and not self._is_worth_compiling(launch, arrays):
             return arrays, None
         arrays = [each if _is_addressable(each) else each.copy() for each in arrays]
@@ -141,7 +141,7 @@ class TensorMachine(CpuMachine):
             launch.kernels[key] = self._compiled(launch, arrays)
         return arrays, launch.kernels.get(key)
 
-    def _is_worth_compiling(self, launch: _Launch, arrays: Sequence[Array]) -> bool:
+    def _is_worth_compiling(self, launch: _OpLaunch, arrays: Sequence[Array]) -> bool:
         if self.tiers.mode is not Mode.AUTO:
             return self.tiers.mode is Mode.ALWAYS
         elements = max([launch.elements, *(each.size for each in arrays)])
@@ -153,7 +153,7 @@ class TensorMachine(CpuMachine):
         is_large_enough = is_region or elements >= _FEW_ELEMENTS
         return is_large_enough and len(self._launches) <= _MANY_LAUNCHES and self.tiers.wants_native(launch.op, ())
 
-    def _compiled(self, launch: _Launch, arrays: Sequence[Array]) -> Any:
+    def _compiled(self, launch: _OpLaunch, arrays: Sequence[Array]) -> Any:
         try:
             with fork_waits:
                 from xdsl_streamhal.codegen.cpu.regions.launch import TensorKernel

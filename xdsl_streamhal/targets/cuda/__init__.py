@@ -10,13 +10,13 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from xdsl_streamhal.codegen.cuda import Kernel, kernel_of
+from xdsl_streamhal.codegen.cuda import CudaKernel, kernel_of
 from xdsl_streamhal.codegen.cuda.kernels import check_is_distributed
 from xdsl_streamhal.diagnostics import CallError
-from xdsl_streamhal.interpreter.signatures import Signature
+from xdsl_streamhal.interpreter.signatures import FunctionSignature
 from xdsl_streamhal.targets.base import Options, Target
 from xdsl_streamhal.targets.cuda.gpu import Gpu, reporting
-from xdsl_streamhal.targets.cuda.launches import Launch, device_of
+from xdsl_streamhal.targets.cuda.launches import CudaLaunch, device_of
 from xdsl_streamhal.targets.kernels import launch_shape
 
 MAX_GRID = (2**31 - 1, 65535, 65535)
@@ -27,12 +27,12 @@ class CudaTarget(Target):
         super().__init__(module, options)
         if any(size > limit for size, limit in zip(self.machine.grid, MAX_GRID, strict=True)):
             raise CallError(f"the grid {self.machine.grid} is too large: a GPU's limits are {MAX_GRID}")
-        self._kernels: dict[Operation, Kernel] = {}
+        self._kernels: dict[Operation, CudaKernel] = {}
         self._gpus: dict[int, Gpu] = {}
         self._counters: Counter[str] = Counter()
         self._seconds = 0.0
 
-    def kernel(self, name: str) -> Kernel:
+    def kernel(self, name: str) -> CudaKernel:
         """The function as CUDA C++. This needs no GPU."""
         function = self.signature(name).function
         if function not in self._kernels:
@@ -40,7 +40,7 @@ class CudaTarget(Target):
             self._kernels[function] = kernel_of(function, launch_shape(function, self.options))
         return self._kernels[function]
 
-    def launch(self, name: str, inputs: Sequence[Any]) -> Launch:
+    def launch(self, name: str, inputs: Sequence[Any]) -> CudaLaunch:
         """A call with its arguments on the GPU, which can be enqueued many times. Use it in a `with`."""
         signature, kernel, ordinal = self.signature(name), self.kernel(name), device_of(inputs)
         self.refuse_if_torn()
@@ -48,9 +48,9 @@ class CudaTarget(Target):
             if ordinal not in self._gpus:
                 self._gpus[ordinal] = Gpu(ordinal, self._counters)
             with self._gpus[ordinal].current():
-                return Launch(self._gpus[ordinal], kernel, self.machine.grid, signature, inputs)
+                return CudaLaunch(self._gpus[ordinal], kernel, self.machine.grid, signature, inputs)
 
-    def run(self, signature: Signature, inputs: Sequence[Any]) -> list[Any]:
+    def run(self, signature: FunctionSignature, inputs: Sequence[Any]) -> list[Any]:
         with self.launch(signature.name, inputs) as launch, reporting(signature.function):
             start = time.perf_counter()
             launch.enqueue()

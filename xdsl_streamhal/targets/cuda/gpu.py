@@ -13,7 +13,7 @@ from typing import Any
 from xdsl.ir import Operation
 
 from xdsl_streamhal.codegen.cpu.llvm import cache
-from xdsl_streamhal.codegen.cuda import Kernel, translation_unit
+from xdsl_streamhal.codegen.cuda import CudaKernel, translation_unit
 from xdsl_streamhal.data.elements import Array
 from xdsl_streamhal.diagnostics import ExecutionError, StreamHalError, error_at
 
@@ -77,7 +77,7 @@ class Gpu:
         self._start_driver()
         self.device = self.core.Device(ordinal)
         self.stream = self.core.LEGACY_DEFAULT_STREAM
-        self._loaded: dict[Kernel, Any] = {}
+        self._loaded: dict[CudaKernel, Any] = {}
 
     def _start_driver(self) -> None:
         try:
@@ -102,7 +102,7 @@ class Gpu:
         finally:
             self._driver.cuCtxSetCurrent(callers)
 
-    def loaded(self, kernel: Kernel) -> Any:
+    def loaded(self, kernel: CudaKernel) -> Any:
         if kernel not in self._loaded:
             source, architecture = translation_unit([kernel]), f"sm_{self.device.arch}"
             key = (

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
-from xdsl_streamhal.codegen.cuda import Kernel
+from xdsl_streamhal.codegen.cuda import CudaKernel
 from xdsl_streamhal.codegen.cuda.values import ALIGNMENT
 from xdsl_streamhal.data.allocation import row_major_strides
 from xdsl_streamhal.data.elements import Array
 from xdsl_streamhal.diagnostics import CallError, error_at
 from xdsl_streamhal.interpreter.calling import checked_inputs
-from xdsl_streamhal.interpreter.signatures import Kind, Port, Signature
+from xdsl_streamhal.interpreter.signatures import FunctionSignature, Kind, Port
 from xdsl_streamhal.targets.cuda.gpu import Gpu, library
 
 _DLPACK_CUDA, _DLPACK_CUDA_MANAGED = 2, 13
@@ -48,11 +48,11 @@ class _Borrowed(NamedTuple):
     is_written: bool
 
 
-class Launch:
+class CudaLaunch:
     """An array on the host is copied to the GPU and back. One that is there already is used in place."""
 
     def __init__(
-        self, gpu: Gpu, kernel: Kernel, grid: Sequence[int], signature: Signature, inputs: Sequence[Any]
+        self, gpu: Gpu, kernel: CudaKernel, grid: Sequence[int], signature: FunctionSignature, inputs: Sequence[Any]
     ) -> None:
         """The GPU must be current."""
         self.gpu, self._signature = gpu, signature

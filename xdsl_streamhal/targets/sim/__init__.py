@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from xdsl_streamhal.interpreter.signatures import Signature
+from xdsl_streamhal.interpreter.signatures import FunctionSignature
 from xdsl_streamhal.targets.base import Target
-from xdsl_streamhal.targets.sim.device import Device
+from xdsl_streamhal.targets.sim.device import SimDevice
 from xdsl_streamhal.targets.sim.machine import SimMachine
 from xdsl_streamhal.targets.sim.timeline import Timeline
 
@@ -16,11 +16,11 @@ class SimTarget(Target):
     machine_type = SimMachine
 
     @property
-    def device(self) -> Device:
+    def device(self) -> SimDevice:
         assert isinstance(self.machine, SimMachine)
         return self.machine.device
 
-    def run(self, signature: Signature, inputs: Sequence[Any]) -> list[Any]:
+    def run(self, signature: FunctionSignature, inputs: Sequence[Any]) -> list[Any]:
         with self.lock:
             device = self.device
             if device.function is not None:

@@ -13,7 +13,7 @@ from xdsl_streamhal.diagnostics import Diagnostic, note_at
 from xdsl_streamhal.targets.sim.order import Moment
 from xdsl_streamhal.targets.sim.reports import Actor, Hazard, byte_range, missing_wait
 from xdsl_streamhal.targets.sim.shadow import ByteTable, Footprint
-from xdsl_streamhal.targets.sim.timeline import Lifetime
+from xdsl_streamhal.targets.sim.timeline import AllocationSpan
 
 NOT_RUN_YET = 1 << 62
 """The event of an `alloca` that still waits. No moment holds it."""
@@ -48,7 +48,7 @@ def _after_read(history: _History | None, actor: Actor, now: Moment) -> _History
 
 
 class Allocation:
-    def __init__(self, data: Array, origin: Operation | None, lifetime: Lifetime, is_initialized: bool) -> None:
+    def __init__(self, data: Array, origin: Operation | None, lifetime: AllocationSpan, is_initialized: bool) -> None:
         self.data = data
         self.origin = origin
         self.lifetime = lifetime

@@ -20,7 +20,7 @@ from xdsl_streamhal.targets.sim.order import Moment, after_all
 from xdsl_streamhal.targets.sim.queues import device_of
 from xdsl_streamhal.targets.sim.reports import Actor, Hazard, byte_range
 from xdsl_streamhal.targets.sim.shadow import Footprint
-from xdsl_streamhal.targets.sim.timeline import HOST, Event, Lifetime, Timeline
+from xdsl_streamhal.targets.sim.timeline import HOST, AllocationSpan, Event, Timeline
 
 
 @dataclass
@@ -33,7 +33,7 @@ class Agent:
     command: Event | None = None
 
 
-class Device:
+class SimDevice:
     def __init__(self) -> None:
         self.host = self.agent = Agent(Moment())
         self.op: Operation | None = None
@@ -103,7 +103,7 @@ class Device:
     def new_buffer(self, data: Array, owner: Owner, queue: str | None) -> WatchedBuffer:
         """With a queue, this is fresh memory of its device; without, bytes of the host that have their values."""
         time, origin = self.agent.now.time, self.op or self.function
-        lifetime = Lifetime(origin if queue else None, device_of(queue or HOST), data.size, time, time)
+        lifetime = AllocationSpan(origin if queue else None, device_of(queue or HOST), data.size, time, time)
         allocation = Allocation(data, origin, lifetime, is_initialized=queue is None)
         if queue and not self.is_trial:
             self.timeline.lifetimes.append(lifetime)

@@ -18,7 +18,7 @@ from xdsl_streamhal.interpreter.buffers import Buffer, Fence, Owner
 from xdsl_streamhal.interpreter.machine import Machine, is_kernel
 from xdsl_streamhal.targets.sim.allocation import NOT_RUN_YET
 from xdsl_streamhal.targets.sim.dependence import KernelRun
-from xdsl_streamhal.targets.sim.device import Agent, Device, uninitialized_read
+from xdsl_streamhal.targets.sim.device import Agent, SimDevice, uninitialized_read
 from xdsl_streamhal.targets.sim.memory import WatchedBuffer
 from xdsl_streamhal.targets.sim.order import Moment, Scheduler, Timepoint, after_all
 from xdsl_streamhal.targets.sim.queues import device_of, queue_of
@@ -40,7 +40,7 @@ class SimMachine(Machine):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.immediate = Timepoint(Moment())
-        self.device = Device()
+        self.device = SimDevice()
         self._scheduler = Scheduler()
         self._queue_of = cache(queue_of)
         self._handlers: dict[type[Operation], _Handler | None] = {

@@ -51,7 +51,7 @@ class Event:
 
 
 @dataclass(eq=False, slots=True)
-class Lifetime:
+class AllocationSpan:
     """One allocation, from when it is made to when it is deallocated or last used."""
 
     op: Operation | None
@@ -66,7 +66,7 @@ class Timeline:
     """Each command starts as early as its dependencies allow, so the last one ends on the critical path."""
 
     events: list[Event] = field(default_factory=list)
-    lifetimes: list[Lifetime] = field(default_factory=list)
+    lifetimes: list[AllocationSpan] = field(default_factory=list)
     hazard: tuple[int, ...] = ()
     """The events of the report that stopped the run, if one did."""
 

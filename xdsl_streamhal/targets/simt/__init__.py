@@ -12,7 +12,7 @@ from xdsl_streamhal.analysis.gpu.workgroups import WorkgroupShape
 from xdsl_streamhal.analysis.other_phases import THREAD_OPS
 from xdsl_streamhal.dialects.vector_ext import ToLayoutOp
 from xdsl_streamhal.interpreter.ops.vector_memory import VectorMemory
-from xdsl_streamhal.interpreter.signatures import Signature
+from xdsl_streamhal.interpreter.signatures import FunctionSignature
 from xdsl_streamhal.targets.base import Options, Target
 from xdsl_streamhal.targets.kernels import launch_shape
 from xdsl_streamhal.targets.simt.machine import SimtMachine
@@ -40,7 +40,7 @@ class SimtTarget(Target):
         assert isinstance(self.machine, SimtMachine)
         return self.machine
 
-    def run(self, signature: Signature, inputs: Sequence[Any]) -> list[Any]:
+    def run(self, signature: FunctionSignature, inputs: Sequence[Any]) -> list[Any]:
         with self.lock:
             self.simulator.use_threads(self._threads_for(signature.function))
             return super().run(signature, inputs)

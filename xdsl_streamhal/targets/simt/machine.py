@@ -12,7 +12,7 @@ from xdsl_streamhal.analysis.resources.memory_roots import is_only_read
 from xdsl_streamhal.interpreter.buffers import Window
 from xdsl_streamhal.interpreter.vectors import rank_of
 from xdsl_streamhal.targets.simt.lockstep import LockstepMachine, value_name
-from xdsl_streamhal.targets.simt.memory import Allocation, CheckedMemory
+from xdsl_streamhal.targets.simt.memory import CheckedAllocation, CheckedMemory
 from xdsl_streamhal.upstream.gpu import is_workgroup_memory
 
 _DIALECTS = (
@@ -36,7 +36,7 @@ class SimtMachine(LockstepMachine):
     def __init__(self, module: ModuleOp, **arguments: Any) -> None:
         super().__init__(module, **arguments)
         self.memory = CheckedMemory(self)
-        self.workgroup_memory: dict[Operation, Allocation] = {}
+        self.workgroup_memory: dict[Operation, CheckedAllocation] = {}
         """As on a GPU, an op gives the same memory each time that it runs."""
         self._vector_ranks: dict[Operation, list[int]] = {}
 
@@ -53,7 +53,7 @@ class SimtMachine(LockstepMachine):
                 if isinstance(value, Window):
                     name = value_name(port, f"argument {port.index}")
                     space = "workgroup" if is_workgroup_memory(port.type) else "global"
-                    self.memory.track(Allocation(name, value, space), is_only_read(port))
+                    self.memory.track(CheckedAllocation(name, value, space), is_only_read(port))
             shared = [value[None] if _rank(port) else value for port, value in zip(ports, args, strict=True)]
             results = super().call_entry(function, tuple(shared))
         finally:

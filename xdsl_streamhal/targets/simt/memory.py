@@ -14,7 +14,7 @@ from xdsl_streamhal.data.elements import Array, Value
 from xdsl_streamhal.diagnostics import Diagnostic, Fault, note_at
 from xdsl_streamhal.interpreter import faults
 from xdsl_streamhal.interpreter.buffers import Owner, Window
-from xdsl_streamhal.interpreter.ops.vector_memory import Access, PlainMemory
+from xdsl_streamhal.interpreter.ops.vector_memory import PlainMemory, VectorAccess
 from xdsl_streamhal.interpreter.vectors import as_vector
 from xdsl_streamhal.targets.simt.history import Clock, History
 from xdsl_streamhal.targets.simt.lockstep import LockstepMachine
@@ -25,7 +25,7 @@ Space = Literal["global", "workgroup", "private"]
 
 
 @dataclass(eq=False)
-class Allocation:
+class CheckedAllocation:
     """Its units, the elements of `window`, are what is tracked. Private memory has a copy per thread."""
 
     name: str
@@ -54,7 +54,7 @@ class _Located:
     """An access, flattened to the elements that it touches."""
 
     op: Operation
-    allocation: Allocation
+    allocation: CheckedAllocation
     selected: Array | None
     threads: Array
     elements: Array
@@ -80,12 +80,12 @@ class CheckedMemory(PlainMemory):
         self.machine = machine
         self.counters: dict[str, int] = dict.fromkeys(COUNTERS, 0)
         self.clock = Clock()
-        self.allocations: dict[Owner, Allocation] = {}
+        self.allocations: dict[Owner, CheckedAllocation] = {}
 
     def forget(self) -> None:
         self.clock, self.allocations = Clock(), {}
 
-    def track(self, allocation: Allocation, is_only_read: bool = False) -> Allocation:
+    def track(self, allocation: CheckedAllocation, is_only_read: bool = False) -> CheckedAllocation:
         if allocation.window.element.is_packed:
             raise Fault(f"the target simt cannot address memory of {allocation.window.element.name}")
         if allocation.space != "private" and not is_only_read:
@@ -94,9 +94,9 @@ class CheckedMemory(PlainMemory):
         self.allocations[allocation.window.buffer.owner] = allocation
         return allocation
 
-    def _track_global(self, view: Window) -> Allocation:
+    def _track_global(self, view: Window) -> CheckedAllocation:
         whole = Window.dense(view.buffer, view.element, [len(view.buffer) // view.element.dtype.itemsize])
-        return self.track(Allocation("a global", whole, "global"))
+        return self.track(CheckedAllocation("a global", whole, "global"))
 
     def barrier(self, spaces: list[str]) -> None:
         self.counters["barriers"] += 1
@@ -112,13 +112,15 @@ class CheckedMemory(PlainMemory):
         active = self.machine.active
         return np.broadcast_to(True if active is None else active, self.machine.threads.count)
 
-    def _check_alive(self, op: Operation, allocation: Allocation, threads: Array, report: str, verb: str) -> None:
+    def _check_alive(
+        self, op: Operation, allocation: CheckedAllocation, threads: Array, report: str, verb: str
+    ) -> None:
         if allocation.has_freed is not None and (late := threads & allocation.has_freed).any():
             what = f"{self.machine.thread_name(late.argmax())} {verb} {allocation.name}"
             note = note_at(allocation.deallocation, "it is deallocated here")
             self._report(op, allocation, f"{report}: {what}, which it has already deallocated", note)
 
-    def load(self, access: Access) -> Value:
+    def load(self, access: VectorAccess) -> Value:
         at = self._flatten(access, "reads")
         allocation, (units, threads) = at.allocation, at.units()
         if units.size:
@@ -139,7 +141,7 @@ class CheckedMemory(PlainMemory):
             found.reshape(*access.shape, -1).transpose(-1, *range(len(access.shape)))
         )
 
-    def store(self, access: Access, values: Value) -> None:
+    def store(self, access: VectorAccess, values: Value) -> None:
         at = self._flatten(access, "writes")
         allocation, (units, threads) = at.allocation, at.units()
         if not units.size:
@@ -169,7 +171,7 @@ class CheckedMemory(PlainMemory):
             allocation.is_written[units] = True
         self._count(at, "global_store_sectors")
 
-    def _flatten(self, access: Access, verb: str) -> _Located:
+    def _flatten(self, access: VectorAccess, verb: str) -> _Located:
         machine, window, rank = self.machine, access.memory, len(access.shape)
         if not isinstance(window, Window):
             raise Fault("the target simt runs kernels on memrefs, not on tensors")
@@ -226,7 +228,13 @@ class CheckedMemory(PlainMemory):
             self.counters["bank_conflicts"] += bank_conflicts(subgroups, addresses, size)
 
     def _check_bounds(
-        self, access: Access, allocation: Allocation, verb: str, outside: Array, selected: Array | None, why: str
+        self,
+        access: VectorAccess,
+        allocation: CheckedAllocation,
+        verb: str,
+        outside: Array,
+        selected: Array | None,
+        why: str,
     ) -> None:
         if len(places := np.argwhere(outside if selected is None else outside & selected)):
             first = tuple(places[0])
@@ -248,6 +256,6 @@ class CheckedMemory(PlainMemory):
         note = note_at(op, f"{rival} {earlier_verb} it here")
         self._report(at.op, at.allocation, f"data race: {what}, which {rival} {earlier_verb}, and {cause}", note)
 
-    def _report(self, op: Operation, allocation: Allocation, message: str, *notes: Diagnostic) -> NoReturn:
+    def _report(self, op: Operation, allocation: CheckedAllocation, message: str, *notes: Diagnostic) -> NoReturn:
         origin = [note_at(allocation.origin, f"{allocation.name} is allocated here")] if allocation.origin else []
         raise self.machine.hazard(op, message, *notes, *origin)

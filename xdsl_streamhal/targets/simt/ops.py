@@ -15,11 +15,11 @@ from xdsl_streamhal.diagnostics import Fault, note_at
 from xdsl_streamhal.interpreter.buffers import Window
 from xdsl_streamhal.interpreter.meanings import Results, meanings
 from xdsl_streamhal.interpreter.ops.memref import MemRefs
-from xdsl_streamhal.interpreter.ops.vector_memory import Access
+from xdsl_streamhal.interpreter.ops.vector_memory import VectorAccess
 from xdsl_streamhal.interpreter.shapes import check_fits, shape_of
 from xdsl_streamhal.interpreter.vectors import along, as_vector, neutral, rank_of, reduced
 from xdsl_streamhal.targets.simt.machine import SimtMachine
-from xdsl_streamhal.targets.simt.memory import Allocation
+from xdsl_streamhal.targets.simt.memory import CheckedAllocation
 from xdsl_streamhal.targets.simt.threads import in_ranges, of_workgroup
 from xdsl_streamhal.upstream import gpu as more_gpu
 
@@ -112,7 +112,7 @@ def _fresh_memory(machine: SimtMachine, op: Operation, site: Operation, sizes: A
         copies = machine.new_window(element, (1 if is_shared else machine.threads.count, *shape))
         name = f"%{result.name_hint}" if result.name_hint else "the buffer"
         window = Window.dense(copies.buffer, element, shape)
-        allocation = machine.memory.track(Allocation(name, window, "workgroup" if is_shared else "private", op))
+        allocation = machine.memory.track(CheckedAllocation(name, window, "workgroup" if is_shared else "private", op))
         if is_shared:
             machine.workgroup_memory[site] = allocation
     if allocation.is_written is None or site is op:
@@ -135,10 +135,12 @@ class ThreadMemory(InterpreterFunctions):
         return MemRefs().get_global(machine, op)
 
     def load(self, machine: SimtMachine, op: memref.LoadOp) -> Results:
-        return (machine.memory.load(Access(op, machine.value_of(op.memref), (), list(machine.values_of(op.indices)))),)
+        return (
+            machine.memory.load(VectorAccess(op, machine.value_of(op.memref), (), list(machine.values_of(op.indices)))),
+        )
 
     def store(self, machine: SimtMachine, op: memref.StoreOp) -> None:
-        access = Access(op, machine.value_of(op.memref), (), list(machine.values_of(op.indices)))
+        access = VectorAccess(op, machine.value_of(op.memref), (), list(machine.values_of(op.indices)))
         machine.memory.store(access, machine.value_of(op.value))
 
     def copy(self, machine: SimtMachine, op: memref.CopyOp) -> None:
@@ -146,8 +148,8 @@ class ThreadMemory(InterpreterFunctions):
         check_fits(source.shape, destination.shape)
         if 0 not in source.shape:
             indices = [along(dimension, len(source.shape), size) for dimension, size in enumerate(source.shape)]
-            values = machine.memory.load(Access(op, source, source.shape, indices))
-            machine.memory.store(Access(op, destination, source.shape, indices), values)
+            values = machine.memory.load(VectorAccess(op, source, source.shape, indices))
+            machine.memory.store(VectorAccess(op, destination, source.shape, indices), values)
 
     def subview(self, machine: SimtMachine, op: memref.SubviewOp) -> Results:
         """Each thread may have its own offset. Accesses through the view are checked, not the view itself."""

@@ -17,9 +17,9 @@ from xdsl_streamhal.data.elements import Array
 from xdsl_streamhal.diagnostics import CallError, UnsupportedError, error_at, note_at
 from xdsl_streamhal.dialects import csl_stencil
 from xdsl_streamhal.interpreter.points import Points
-from xdsl_streamhal.interpreter.signatures import Kind, Port, Signature
+from xdsl_streamhal.interpreter.signatures import FunctionSignature, Kind, Port
 from xdsl_streamhal.targets.base import Options, Target
-from xdsl_streamhal.targets.wafer.footprint import Footprint, footprint
+from xdsl_streamhal.targets.wafer.footprint import MemoryPlan, footprint
 from xdsl_streamhal.targets.wafer.interpreter import WaferInterpreter
 from xdsl_streamhal.targets.wafer.machine import WaferMachine
 from xdsl_streamhal.targets.wafer.memory import GRID_AXES, Local
@@ -50,21 +50,23 @@ class WaferTarget(Target):
         assert isinstance(self.machine, WaferMachine)
         self._wafer = self.machine
         self._layouts: dict[Operation, _Layout] = {}
-        self._footprints: dict[Operation, Footprint] = {}
-        self._latest: Footprint | None = None
+        self._footprints: dict[Operation, MemoryPlan] = {}
+        self._latest: MemoryPlan | None = None
         if lowered := next((op for op in module.ops if op.name in ("csl_wrapper.module", "csl.module")), None):
             raise UnsupportedError(error_at(lowered, f"cannot run '{lowered.name}': it needs the vendor's libraries"))
         # Passes may have made ops of `csl_stencil` before its checks were loaded.
         upstream.verify(module)
 
-    def describe(self, function: Operation) -> Signature:
+    def describe(self, function: Operation) -> FunctionSignature:
         signature, layout = super().describe(function), self._layout(function)
         arguments = zip(signature.arguments, function.regions[0].blocks[0].args, strict=True)
         ports = tuple(
             self._on_grid(port, each.type, _stated_bounds(function, each), layout) for port, each in arguments
         )
         results = zip(signature.results, function.properties["function_type"].outputs, strict=True)  # pyright: ignore[reportAttributeAccessIssue]
-        return Signature(function, ports, tuple(self._on_grid(port, each, None, layout) for port, each in results))
+        return FunctionSignature(
+            function, ports, tuple(self._on_grid(port, each, None, layout) for port, each in results)
+        )
 
     def _on_grid(self, port: Port, type_: Attribute, bounds: Box | None, layout: _Layout) -> Port:
         if port.kind is Kind.SCALAR or (isinstance(type_, stencil.FieldType) and Box.of(type_)):
@@ -94,7 +96,7 @@ class WaferTarget(Target):
             self._layouts[function] = _Layout(functions, grids[0][1][:GRID_AXES] if grids else (1, 1), reach)
         return self._layouts[function]
 
-    def prepare(self, signature: Signature) -> None:
+    def prepare(self, signature: FunctionSignature) -> None:
         super().prepare(signature)
         function = signature.function
         with self.lock, self.machine.blaming(function):
@@ -103,7 +105,7 @@ class WaferTarget(Target):
             self._latest = self._footprints[function]
             self._latest.check_fits(self.options.pe_memory)
 
-    def run(self, signature: Signature, inputs: Sequence[Any]) -> list[Any]:
+    def run(self, signature: FunctionSignature, inputs: Sequence[Any]) -> list[Any]:
         function, machine = signature.function, self._wafer
         with self.lock, machine.running(), machine.blaming(function):
             machine.pe_grid = self._layout(function).grid
@@ -142,7 +144,7 @@ class WaferTarget(Target):
 
     def statistics(self) -> dict[str, Any]:
         """The memory of the function that was called last, and the work of all calls on all PEs."""
-        counters, latest = self._wafer.counters, self._latest or Footprint((), 0, 0)
+        counters, latest = self._wafer.counters, self._latest or MemoryPlan((), 0, 0)
         return {
             "bytes per PE": latest.total,
             "bytes exchanged": counters.bytes_exchanged,

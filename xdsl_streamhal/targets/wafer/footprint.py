@@ -28,7 +28,7 @@ class Share:
 
 
 @dataclass(frozen=True)
-class Footprint:
+class MemoryPlan:
     shares: Sequence[Share]
     allocations: int
     copies: int
@@ -99,11 +99,11 @@ def _shares(functions: Sequence[Operation], ops: Sequence[Operation]) -> Iterato
         yield Share("tensors", next(iter(applies), function), peak)
 
 
-def footprint(functions: Sequence[Operation]) -> Footprint:
+def footprint(functions: Sequence[Operation]) -> MemoryPlan:
     """Of the first function, which calls the others. Allocations and copies count ops, not how often they run."""
     ops = [op for function in functions for op in function.walk()]
     results = [op.done_exchange.block.last_op for op in ops if isinstance(op, csl_stencil.ApplyOp)]
-    return Footprint(
+    return MemoryPlan(
         list(_shares(functions, ops)),
         allocations=sum((op.name in _ALLOCATIONS) + len(_computed_tensors(op)) for op in ops),
         copies=sum(op.name in _COPIES for op in ops) + sum(len(each.operands) for each in results if each),

@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp, TensorType, UnitAttr
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from xdsl_streamhal.analysis.resources.aliases import Extent, FieldAliases, Place
+from xdsl_streamhal.analysis.resources.aliases import Extent, FieldAliases, MemoryPart
 from xdsl_streamhal.analysis.resources.liveness import Liveness
 from xdsl_streamhal.analysis.slices import static_shape
 from xdsl_streamhal.analysis.structured import structured_form
@@ -76,14 +76,14 @@ class _RegionPlacement(Placement):
         one, other = self._field_of(first), self._field_of(second)
         return one is not None and other is not None and self.aliases.may_alias(one, other)
 
-    def place_of_access(self, op: csl_stencil.AccessOp) -> Place:
+    def place_of_access(self, op: csl_stencil.AccessOp) -> MemoryPart:
         if not any(op.offset):
             # A field may be passed more than once. One of its arguments stands for all.
             field = applies.operand_of(self.apply, op.op) if isinstance(op.op, BlockArgument) else None
             same = (each for each in self.block.args if field and applies.operand_of(self.apply, each) is field)
             return self.place_of(next(same, op.op))
         if op.op is not self.apply.receive_chunk.block.args[0]:
-            return Place(self.place_of(op.op).root, None)
+            return MemoryPart(self.place_of(op.op).root, None)
         rows = csl_stencil.neighbours(self.apply)
         if tuple(op.offset) not in rows:
             refuse(op, f"the neighbour {list(op.offset)} is not in 'swaps'")

@@ -14,7 +14,7 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 from xdsl.rewriter import Rewriter
 
-from xdsl_streamhal.analysis.resources.aliases import Extent, Place
+from xdsl_streamhal.analysis.resources.aliases import Extent, MemoryPart
 from xdsl_streamhal.analysis.resources.liveness import Liveness
 from xdsl_streamhal.analysis.resources.updates import may_update_in_place, needs_initial_value
 from xdsl_streamhal.analysis.slices import kept_dimensions, static_shape
@@ -35,7 +35,7 @@ def is_undefined(value: SSAValue) -> bool:
 class Slot:
     """A place, and how to get a tensor that stands for it in front of an op."""
 
-    place: Place
+    place: MemoryPart
     view: Callable[[Operation], SSAValue]
 
 
@@ -44,7 +44,7 @@ def _mixed(static: Any, dynamic: Sequence[SSAValue]) -> list[int | SSAValue]:
     return [next(operands) if each == DYNAMIC_INDEX else each for each in static.get_values()]
 
 
-def _sliced(whole: Place, op: tensor.ExtractSliceOp | tensor.InsertSliceOp, part: Attribute) -> Place:
+def _sliced(whole: MemoryPart, op: tensor.ExtractSliceOp | tensor.InsertSliceOp, part: Attribute) -> MemoryPart:
     sizes, steps = op.static_sizes.get_values(), op.static_strides.get_values()
     extents = list(map(Extent.at, _mixed(op.static_offsets, op.offsets), sizes, steps))
     return whole.slice(extents, kept_dimensions(op, part))
@@ -57,9 +57,9 @@ class Placement:
         self.block = block
         self.new_buffer = new_buffer
         self.liveness = Liveness(block)
-        self.places: dict[SSAValue, Place] = {}
+        self.places: dict[SSAValue, MemoryPart] = {}
         self.live: dict[SSAValue, None] = {}
-        self.writable: list[tuple[Place, SSAValue]] = []
+        self.writable: list[tuple[MemoryPart, SSAValue]] = []
         """The memory that may be written, each with a tensor that covers it."""
         self.borrowed: set[SSAValue] = set()
         """Roots that are writable, but only a last resort before a new buffer."""
@@ -73,27 +73,27 @@ class Placement:
         """Of two distinct roots."""
         return False
 
-    def place_of_access(self, op: csl_stencil.AccessOp) -> Place:
+    def place_of_access(self, op: csl_stencil.AccessOp) -> MemoryPart:
         raise NotImplementedError
 
-    def define(self, value: SSAValue, place: Place) -> None:
+    def define(self, value: SSAValue, place: MemoryPart) -> None:
         self.places[value] = place
         self.live[value] = None
 
-    def place_of(self, value: SSAValue) -> Place:
+    def place_of(self, value: SSAValue) -> MemoryPart:
         """A tensor that nothing has placed is its own memory, and is only read."""
-        return self.places.get(value) or Place.whole(value, csl_stencil.local_shape(value.type))
+        return self.places.get(value) or MemoryPart.whole(value, csl_stencil.local_shape(value.type))
 
     def slot_of(self, value: SSAValue) -> Slot:
         return Slot(self.place_of(value), lambda _: value)
 
-    def overlap(self, first: Place, second: Place) -> bool:
+    def overlap(self, first: MemoryPart, second: MemoryPart) -> bool:
         return (first.root is second.root or self.may_alias(first.root, second.root)) and first.may_meet(second)
 
-    def is_writable(self, place: Place) -> bool:
+    def is_writable(self, place: MemoryPart) -> bool:
         return any(zone.covers(place) for zone, _ in self.writable)
 
-    def needed_after(self, op: Operation, place: Place) -> list[SSAValue]:
+    def needed_after(self, op: Operation, place: MemoryPart) -> list[SSAValue]:
         """The values that a write to `place` by `op` would destroy too early."""
         self.live = {value: None for value in self.live if self.liveness.end(value) >= self.liveness.position[op]}
         return [
@@ -103,7 +103,7 @@ class Placement:
             and not all(self._ignores(user, value, place) for user in self.liveness.users_after(value, op))
         ]
 
-    def _ignores(self, user: Operation, value: SSAValue, place: Place) -> bool:
+    def _ignores(self, user: Operation, value: SSAValue, place: MemoryPart) -> bool:
         """Whether `user` takes `value` only to replace all that it has in `place`."""
         if not isinstance(user, tensor.InsertSliceOp) or user.dest is not value or user.source is value:
             return False
@@ -155,15 +155,15 @@ class Placement:
                     )
 
     def _choose(
-        self, op: Operation, value: SSAValue, preferred: Sequence[Slot], is_safe: Callable[[Place], bool]
+        self, op: Operation, value: SSAValue, preferred: Sequence[Slot], is_safe: Callable[[MemoryPart], bool]
     ) -> Slot:
         """The first slot that `op` can write `value` to, without taking the place that a later result wants."""
         type_, pending = column_type(value.type), list(self._pending_goals(op))
 
-        def is_usable(place: Place) -> bool:
+        def is_usable(place: MemoryPart) -> bool:
             return self.is_writable(place) and is_safe(place) and not self.needed_after(op, place)
 
-        def is_gone_in_time(place: Place) -> bool:
+        def is_gone_in_time(place: MemoryPart) -> bool:
             later = (result for result, goal in pending if self.overlap(goal.place, place))
             return all(self.liveness.end(value) <= self.liveness.start(each) for each in later)
 
@@ -181,10 +181,10 @@ class Placement:
 
     def _new_slot(self, type_: TensorType[Attribute]) -> Slot:
         buffer = self.new_buffer(type_)
-        self.writable.append((Place.whole(buffer, static_shape(buffer.type)), buffer))
+        self.writable.append((MemoryPart.whole(buffer, static_shape(buffer.type)), buffer))
         return next(slot for slot in self._spare_slots(type_) if slot.place.root is buffer)
 
-    def _moved(self, op: Operation, value: SSAValue, avoid: Sequence[Place] = ()) -> Slot:
+    def _moved(self, op: Operation, value: SSAValue, avoid: Sequence[MemoryPart] = ()) -> Slot:
         """A copy of `value`, made in front of `op`, in memory that neither `op` nor a later op still reads."""
         busy = [*avoid, *(self.place_of(each) for each in op.operands if is_tensor(each))]
         slots = self._spare_slots(type_ := column_type(value.type))
@@ -194,7 +194,7 @@ class Placement:
         copy = target if is_undefined(value) else copy_into(builder_at(op), value, target)
         return Slot(slot.place, lambda _: copy)
 
-    def _is_in_use(self, op: Operation, place: Place) -> bool:
+    def _is_in_use(self, op: Operation, place: MemoryPart) -> bool:
         position = self.liveness.position[op]
         return any(self.liveness.end(each) >= position and self.overlap(self.places[each], place) for each in self.live)
 
@@ -207,7 +207,7 @@ class Placement:
         self.define(copy, slot.place)
         return copy
 
-    def _evict(self, op: Operation, place: Place) -> None:
+    def _evict(self, op: Operation, place: MemoryPart) -> None:
         """Moves out of `place` whatever is needed after `op`."""
         for value in self.needed_after(op, place):
             self._redirect(op, self.liveness.users_after(value, op), value, self._moved(op, value, [place]))
@@ -243,10 +243,10 @@ class Placement:
     # The walk
 
     def _place_structured(self, op: Operation, form: Structured) -> None:
-        taken: list[Place] = []
+        taken: list[MemoryPart] = []
         for index, (output, result) in enumerate(zip(form.outputs, op.results, strict=True)):
 
-            def is_safe(place: Place, index: int = index) -> bool:
+            def is_safe(place: MemoryPart, index: int = index) -> bool:
                 for position, operand in enumerate(form.inputs):
                     read = self.place_of(operand)
                     is_in_step = read.lines_up_with(place) and may_update_in_place(form, position, index)

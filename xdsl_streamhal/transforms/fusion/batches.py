@@ -10,7 +10,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 
 from xdsl_streamhal.analysis.fusion.pointwise import cast_of, steps_of
 from xdsl_streamhal.dialects import fusion
-from xdsl_streamhal.dialects.fusion import Input, Member
+from xdsl_streamhal.dialects.fusion import BatchMember, Input
 from xdsl_streamhal.dialects.fusion.ops import is_scalar, is_static_tensor
 from xdsl_streamhal.dialects.fusion.steps import Form, Read
 from xdsl_streamhal.transforms.fusion.chains import chain_into, make_transform, take_prologues
@@ -132,7 +132,7 @@ class JoinMembers(RewritePattern):
             recipes[part] = _Recipe(part)
             if recipes[part].key != recipes[first].key:
                 return
-        members = [Member(recipes[part].shape, tuple(recipes[part].inputs)) for part in op.inputs]
+        members = [BatchMember(recipes[part].shape, tuple(recipes[part].inputs)) for part in op.inputs]
         batch = fusion.BatchOp.of(members, recipes[first].body(), op.result.type)
         self.stretches.add(batch, op)
         rewriter.replace(op, batch)

@@ -12,7 +12,7 @@ from xdsl.rewriter import InsertPoint
 
 from xdsl_streamhal.analysis.fusion.pointwise import steps_of
 from xdsl_streamhal.dialects import fusion
-from xdsl_streamhal.dialects.fusion import Input, Member
+from xdsl_streamhal.dialects.fusion import BatchMember, Input
 from xdsl_streamhal.dialects.fusion.steps import Read, Step, Transpose
 from xdsl_streamhal.dialects.fusion.syntax import ReadAttr
 from xdsl_streamhal.transforms.fusion.elementwise import computation_of
@@ -150,10 +150,10 @@ class TakeTranspose(RewritePattern):
         self._turned: set[Operation] = set()
 
 
-def _transposed(member: Member, turn: Transpose) -> Member:
+def _transposed(member: BatchMember, turn: Transpose) -> BatchMember:
     rank = len(member.shape)
     inputs = (
         Input(value, Read.along(read.steps, [turn.permutation.index(each) for each in read.loops(rank)], rank))
         for value, read in member.inputs
     )
-    return Member(tuple(member.shape[each] for each in turn.permutation), tuple(inputs))
+    return BatchMember(tuple(member.shape[each] for each in turn.permutation), tuple(inputs))

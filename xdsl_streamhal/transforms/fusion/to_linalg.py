@@ -14,7 +14,7 @@ from xdsl.rewriter import InsertPoint
 
 from xdsl_streamhal.analysis.fusion.prologues import affordable_parts, pattern_of
 from xdsl_streamhal.dialects import fusion
-from xdsl_streamhal.dialects.fusion import Input, Member
+from xdsl_streamhal.dialects.fusion import BatchMember, Input
 from xdsl_streamhal.dialects.fusion.ops import is_scalar
 from xdsl_streamhal.dialects.fusion.steps import Cast, Form, Read, Transpose
 from xdsl_streamhal.transforms.building import constant
@@ -25,7 +25,7 @@ _MAX_TABLE_ROWS = 1 << 16
 
 
 def _loop_nest(
-    builder: Builder, members: Sequence[Member], body: Block | None, types: Sequence[Attribute]
+    builder: Builder, members: Sequence[BatchMember], body: Block | None, types: Sequence[Attribute]
 ) -> Sequence[SSAValue]:
     """The members have the same sources, and steps of the same kinds. Without a body, the input is the result."""
     shape = Form.of(types[0]).shape
@@ -70,19 +70,19 @@ def _inlined(builder: Builder, body: Block, arguments: Sequence[SSAValue]) -> li
     return [known[each] for each in last.operands]
 
 
-def _affordable(builder: Builder, member: Member) -> Member:
+def _affordable(builder: Builder, member: BatchMember) -> BatchMember:
     """The member with the middle values stored that would be computed too often."""
     inputs: list[Input] = []
     for value, read in member.inputs:
         *earlier, last = affordable_parts(read.steps, Form.of(value.type))
         for steps in earlier:
             form = Read(steps).after(Form.of(value.type))
-            (value,) = _loop_nest(builder, [Member(form.shape, (Input(value, Read(steps)),))], None, [form.type])
+            (value,) = _loop_nest(builder, [BatchMember(form.shape, (Input(value, Read(steps)),))], None, [form.type])
         inputs.append(Input(value, Read(last, read.broadcast)))
-    return Member(member.shape, tuple(inputs))
+    return BatchMember(member.shape, tuple(inputs))
 
 
-def _are_alike(members: Sequence[Member]) -> bool:
+def _are_alike(members: Sequence[BatchMember]) -> bool:
     patterns = {tuple((value, pattern_of(read)) for value, read in member.inputs) for member in members}
     return len(members) == 1 or (len(patterns) == 1 and sum(each.shape[0] for each in members) <= _MAX_TABLE_ROWS)
 
@@ -107,5 +107,5 @@ class LowerResize(RewritePattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: fusion.ResizeOp, rewriter: PatternRewriter) -> None:
-        member = Member(op.step.shape, (Input(op.source, Read((op.step,))),))
+        member = BatchMember(op.step.shape, (Input(op.source, Read((op.step,))),))
         replace_by(op, _loop_nest(rewriter, [member], None, op.result_types), rewriter)

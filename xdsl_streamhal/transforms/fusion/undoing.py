@@ -15,14 +15,14 @@ from xdsl_streamhal.dialects import fusion
 from xdsl_streamhal.dialects.fusion.ops import is_scalar
 from xdsl_streamhal.dialects.fusion.steps import Cast, Crop, Form, Resize, Shape, Step, Transpose
 from xdsl_streamhal.transforms.fusion.regions import replace_by, retyped
-from xdsl_streamhal.upstream.linalg.scalars import Body
+from xdsl_streamhal.upstream.linalg.scalars import ScalarBody
 
 
 def _moved(builder: Builder, op_type: type[Operation], source: SSAValue, form: Form, **numbers: Shape) -> SSAValue:
     """A `linalg.transpose` or `linalg.broadcast`."""
     operands = [source, builder.insert(tensor.EmptyOp([], form.type)).tensor]
     properties = {name: DenseArrayBase.from_list(i64, values) for name, values in numbers.items()}
-    body = Body(operands).finish(lambda body, element, *outs: element)
+    body = ScalarBody(operands).finish(lambda body, element, *outs: element)
     op = op_type.create(operands=operands, result_types=[form.type], properties=properties, regions=[body])
     return builder.insert(op).results[0]
 

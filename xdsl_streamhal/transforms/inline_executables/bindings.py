@@ -89,7 +89,7 @@ class LowerSubspan(ConversionPattern):
         rewriter.replace(op, view)
 
 
-class LowerLoad(ConversionPattern):
+class LowerTensorLoad(ConversionPattern):
     """A load takes the values as they are now. It is not `restrict`, because bindings may alias."""
 
     def convert(self, op: ext.DispatchTensorLoadOp, rewriter: PatternRewriter) -> None:
@@ -98,7 +98,7 @@ class LowerLoad(ConversionPattern):
         rewriter.replace(op, [], [_cast(rewriter.insert(loaded).tensor, op.result.type, rewriter)])
 
 
-class LowerStore(ConversionPattern):
+class LowerTensorStore(ConversionPattern):
     """A store materializes the tensor in its part of the view."""
 
     def convert(self, op: ext.DispatchTensorStoreOp, rewriter: PatternRewriter) -> None:
@@ -136,5 +136,5 @@ _INLINED = Phase(
 
 def bindings_conversion() -> Conversion:
     """To apply to each function of a kernel."""
-    patterns = [LowerSubspan(), LowerLoad(), LowerStore(), DropWorkloadOrdinal(), UseSingleWorkgroup()]
+    patterns = [LowerSubspan(), LowerTensorLoad(), LowerTensorStore(), DropWorkloadOrdinal(), UseSingleWorkgroup()]
     return Conversion(_convert_type, patterns, _INLINED)

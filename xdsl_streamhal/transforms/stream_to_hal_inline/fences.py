@@ -32,7 +32,7 @@ def wait_for(fences: Sequence[SSAValue], builder: Builder) -> None:
     builder.insert(util.StatusCheckOkOp(status, "failed to wait for a fence"))
 
 
-class LowerImport(ConversionPattern):
+class LowerTimepointImport(ConversionPattern):
     """The host waits where the device would."""
 
     def convert(self, op: stream.TimepointImportOp, rewriter: PatternRewriter) -> None:
@@ -40,7 +40,7 @@ class LowerImport(ConversionPattern):
         rewriter.replace(op, [], [reached(rewriter)])
 
 
-class LowerExport(ConversionPattern):
+class LowerTimepointExport(ConversionPattern):
     """An exported fence is signalled from the start."""
 
     def convert(self, op: stream.TimepointExportOp, rewriter: PatternRewriter) -> None:
@@ -55,4 +55,4 @@ class LowerChain(ConversionPattern):
         rewriter.replace(op, [hal.FenceSignalOp.build(operands=[fence]) for fence in op.external_values], [])
 
 
-PATTERNS = [LowerImport, LowerExport, LowerChain]
+PATTERNS = [LowerTimepointImport, LowerTimepointExport, LowerChain]

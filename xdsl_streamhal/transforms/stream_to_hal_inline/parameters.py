@@ -41,7 +41,7 @@ def _gather(
         builder.insert(io_parameters.GatherOp.build(operands=[*queue, scope, keys, offsets, target, at, lengths]))
 
 
-class LowerLoad(ConversionPattern):
+class LowerParameterLoad(ConversionPattern):
     """Constants stay loads, which map the parameter. What may be written gets memory of its own."""
 
     def convert(self, op: stream.CmdParameterLoadOp, rewriter: PatternRewriter) -> None:
@@ -109,4 +109,4 @@ class LowerWrite(ConversionPattern):
         rewriter.replace(op, [], [reached(rewriter)])
 
 
-PATTERNS = [LowerLoad, LowerRead, LowerWrite]
+PATTERNS = [LowerParameterLoad, LowerRead, LowerWrite]

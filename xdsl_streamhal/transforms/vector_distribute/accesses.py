@@ -34,7 +34,7 @@ _OVERWRITE = ("linalg.broadcast", "linalg.copy", "linalg.fill", "linalg.transpos
 
 
 @dataclass(frozen=True)
-class Access:
+class OrderedAccess:
     root: Root
     is_write: bool
     memory: SSAValue | None = None
@@ -45,20 +45,20 @@ class Access:
     is_by_hand: bool = False
     """The code of a single thread, which distribution leaves as its author ordered it."""
 
-    def misses(self, other: Access) -> bool:
+    def misses(self, other: OrderedAccess) -> bool:
         return self.memory is other.memory and any(map(Range.misses, self.ranges, other.ranges))
 
-    def races_with(self, later: Access) -> bool:
+    def races_with(self, later: OrderedAccess) -> bool:
         if not (self.is_write or later.is_write) or (self.is_by_hand and later.is_by_hand) or self.misses(later):
             return False
         if self.owners is None or self.owners != later.owners or self.memory is not later.memory:
             return True
         return any(self.ranges[at] != later.ranges[at] for at, _ in self.owners)
 
-    def anywhere(self) -> Access:
-        return Access(self.root, self.is_write, is_by_hand=self.is_by_hand)
+    def anywhere(self) -> OrderedAccess:
+        return OrderedAccess(self.root, self.is_write, is_by_hand=self.is_by_hand)
 
-    def on_earlier_trips(self, loop: Operation) -> Access:
+    def on_earlier_trips(self, loop: Operation) -> OrderedAccess:
         if self.memory is None or varies_in(loop, self.memory):
             return self.anywhere()
         return replace(self, ranges=tuple(each.on_earlier_trips(loop) for each in self.ranges))
@@ -85,7 +85,7 @@ class Accesses:
                 self._aliases[root] = aliases | {each for each in every if each.space != "private"}
         self._of = {op: list(self._accesses(op, pairs)) for op, pairs in touched.items() if pairs}
 
-    def __getitem__(self, op: Operation) -> Sequence[Access]:
+    def __getitem__(self, op: Operation) -> Sequence[OrderedAccess]:
         return self._of.get(op, ())
 
     def _touched(self, op: Operation) -> set[tuple[Root, bool]]:
@@ -120,7 +120,7 @@ class Accesses:
                     found.update(*(self._in_callers(each, seen) for each in roots_of(call.operands[argument.index])))
         return found
 
-    def _accesses(self, op: Operation, touched: set[tuple[Root, bool]]) -> Iterator[Access]:
+    def _accesses(self, op: Operation, touched: set[tuple[Root, bool]]) -> Iterator[OrderedAccess]:
         is_distributed = any(each in self._layouts for each in (*op.operands, *op.results))
         is_by_hand = self._has_thread_code and not is_distributed and not self._calls_distributed_code(op)
         memory, ranges, owners = self._place(op)
@@ -135,7 +135,7 @@ class Accesses:
             # All threads write where the memory may be their own.
             is_owned = all(each.space != "private" for each, _ in touched)
             yield from (
-                Access(each, writes, memory, ranges, owners if is_owned else None, is_by_hand) for each in shared
+                OrderedAccess(each, writes, memory, ranges, owners if is_owned else None, is_by_hand) for each in shared
             )
 
     def _calls_distributed_code(self, op: Operation) -> bool:

@@ -18,7 +18,7 @@ from xdsl_streamhal.analysis.gpu.workgroups import WorkgroupShape, control_value
 from xdsl_streamhal.analysis.resources.memory_roots import Root
 from xdsl_streamhal.diagnostics import PassError, error_at, note_at
 from xdsl_streamhal.dialects.vector_ext import Layout
-from xdsl_streamhal.transforms.vector_distribute.accesses import Access, Accesses
+from xdsl_streamhal.transforms.vector_distribute.accesses import Accesses, OrderedAccess
 from xdsl_streamhal.transforms.vector_distribute.ranges import Range
 from xdsl_streamhal.upstream import vector as more_vector
 from xdsl_streamhal.upstream.gpu import barrier, barrier_scope, fenced_spaces
@@ -27,7 +27,7 @@ from xdsl_streamhal.upstream.gpu import barrier, barrier_scope, fenced_spaces
 class _Cluster(NamedTuple):
     """One access, or two clusters of one weight within a hull that most later accesses miss."""
 
-    hull: Access
+    hull: OrderedAccess
     weight: int = 1
     halves: tuple[_Cluster, ...] = ()
 
@@ -35,7 +35,7 @@ class _Cluster(NamedTuple):
         ranges = map(Range.hull, self.hull.ranges, other.hull.ranges) if self.hull.memory is other.hull.memory else ()
         return _Cluster(replace(self.hull, ranges=tuple(ranges)), 2 * self.weight, (self, other))
 
-    def races_with(self, later: Access) -> bool:
+    def races_with(self, later: OrderedAccess) -> bool:
         if not self.halves:
             return self.hull.races_with(later)
         return not self.hull.misses(later) and any(each.races_with(later) for each in self.halves)
@@ -45,11 +45,11 @@ class _Pending:
     """The accesses of one block since its last barrier. Until it has one, those of `outer` count too."""
 
     def __init__(self, outer: _Pending | None = None) -> None:
-        self.accesses: dict[str, dict[Access, None]] = {"global": {}, "workgroup": {}}
+        self.accesses: dict[str, dict[OrderedAccess, None]] = {"global": {}, "workgroup": {}}
         self._clusters: dict[tuple[Root, bool], list[_Cluster]] = {}
         self._outer, self._fenced = outer, set()
 
-    def add(self, access: Access) -> None:
+    def add(self, access: OrderedAccess) -> None:
         if access not in (known := self.accesses[access.root.space]):
             known[access] = None
             clusters, new = self._clusters.setdefault((access.root, access.is_write), []), _Cluster(access)
@@ -57,7 +57,7 @@ class _Pending:
                 new = clusters.pop().joined(new)
             clusters.append(new)
 
-    def races_with(self, later: Access) -> bool:
+    def races_with(self, later: OrderedAccess) -> bool:
         groups = (self._clusters.get((later.root, is_write), ()) for is_write in {True, not later.is_write})
         if any(cluster.races_with(later) for group in groups for cluster in group):
             return True
@@ -87,9 +87,9 @@ class _Orderer:
         """Any of the blocks may not run, so a barrier in one orders nothing after the op."""
         blocks = [block for region in op.regions for block in region.blocks]
         is_branch = isinstance(op, scf.IfOp | scf.IndexSwitchOp)
-        made: list[Access] = []
+        made: list[OrderedAccess] = []
 
-        def after(accesses: Iterable[Access], block: Block) -> list[Access]:
+        def after(accesses: Iterable[OrderedAccess], block: Block) -> list[OrderedAccess]:
             inner = _Pending(before := _Pending(pending))
             for access in accesses:
                 before.add(access)
@@ -122,7 +122,7 @@ class _Orderer:
             if op.regions and not is_mask:
                 self.visit_blocks(op, pending)
 
-    def wait_before(self, op: Operation, accesses: Iterable[Access], pending: _Pending) -> None:
+    def wait_before(self, op: Operation, accesses: Iterable[OrderedAccess], pending: _Pending) -> None:
         if not (spaces := sorted({each.root.space for each in accesses if pending.races_with(each)})):
             return
         if self.divergent:

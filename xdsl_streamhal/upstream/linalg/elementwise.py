@@ -14,7 +14,7 @@ from xdsl.utils.exceptions import VerifyException
 from xdsl_streamhal.upstream.linalg.attributes import ElementwiseKindAttr
 from xdsl_streamhal.upstream.linalg.generic import check_results
 from xdsl_streamhal.upstream.linalg.named import TableOperation
-from xdsl_streamhal.upstream.linalg.scalars import ARITY, Body
+from xdsl_streamhal.upstream.linalg.scalars import ARITY, ScalarBody
 from xdsl_streamhal.upstream.linalg.table import NamedOp, elementwise
 from xdsl_streamhal.upstream.patching import classmethod_of, generic_when, older_spelling, stricter_check
 from xdsl_streamhal.upstream.syntax import element_type_of
@@ -67,7 +67,7 @@ def _mend_body(op_type: Any, function: str) -> None:
     @classmethod_of(op_type)
     def get_hidden_region(cls: type, inputs: Sequence[SSAValue], outputs: Sequence[SSAValue]) -> Region:
         if outputs and is_special(outputs[0].type):
-            return Body([*inputs, *outputs]).finish(elementwise(function, 2).compute)
+            return ScalarBody([*inputs, *outputs]).finish(elementwise(function, 2).compute)
         return stock_body(inputs, outputs)
 
     def is_special(type: Attribute) -> bool:

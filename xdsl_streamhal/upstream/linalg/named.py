@@ -38,7 +38,7 @@ from xdsl_streamhal.upstream.linalg.generic import (
     tensor_types,
     verify_loop_nest,
 )
-from xdsl_streamhal.upstream.linalg.scalars import Body
+from xdsl_streamhal.upstream.linalg.scalars import ScalarBody
 from xdsl_streamhal.upstream.linalg.table import NAMED_OPS, TRANSPOSED_MATMULS, NamedOp, default_maps
 from xdsl_streamhal.upstream.patching import (
     OPS_ON_DEMAND,
@@ -114,7 +114,7 @@ class TableOperation(NamedOperation):
         _check_operand_counts(row, inputs, outputs)
         cast = entries.get("cast")
         is_unsigned = row.is_unsigned or (isinstance(cast, TypeFnAttr) and cast.data == "cast_unsigned")
-        return Body([*inputs, *outputs], is_unsigned).finish(row.compute)
+        return ScalarBody([*inputs, *outputs], is_unsigned).finish(row.compute)
 
     @classmethod
     def get_hidden_region(cls, inputs: Sequence[SSAValue], outputs: Sequence[SSAValue]) -> Region:

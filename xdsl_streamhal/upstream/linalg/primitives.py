@@ -35,7 +35,7 @@ from xdsl_streamhal.upstream.linalg.generic import (
     verify_loop_nest,
 )
 from xdsl_streamhal.upstream.linalg.named import maps_attribute
-from xdsl_streamhal.upstream.linalg.scalars import Body
+from xdsl_streamhal.upstream.linalg.scalars import ScalarBody
 from xdsl_streamhal.upstream.patching import (
     amend,
     classmethod_of,
@@ -107,7 +107,7 @@ def parse(cls: Any, parser: Parser) -> Operation:
     elif has_body:
         body = parser.parse_region(parser.parse_comma_separated_list(parser.Delimiter.PAREN, lambda: _argument(parser)))
     else:
-        body = Body(operands).finish(lambda body, element, *outs: element)
+        body = ScalarBody(operands).finish(lambda body, element, *outs: element)
     result_types = tensor_types(outputs)
     return cls.create(operands=operands, result_types=result_types, regions=[body], **split_attributes(cls, entries))
 

@@ -45,7 +45,7 @@ def _op_type(name: str) -> type[Operation]:
     return next(op_type for op_type in operations if op_type.name == name)
 
 
-class Body:
+class ScalarBody:
     """A block under construction, with a scalar argument for each operand of a structured op."""
 
     def __init__(self, operands: Sequence[SSAValue], is_unsigned: bool = False) -> None:

@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import f64, i32
 from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
 
-from xdsl_streamhal.upstream.linalg.scalars import Body
+from xdsl_streamhal.upstream.linalg.scalars import ScalarBody
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class NamedOp:
 
     input_count: int
     compute: Callable[..., SSAValue]
-    """From a `Body` and its arguments to the value that is yielded."""
+    """From a `ScalarBody` and its arguments to the value that is yielded."""
     loops: str = ""
     """A letter per loop, outermost first. Without any, each shaped operand is indexed like the output."""
     indices: str = ""
@@ -45,15 +45,15 @@ def default_maps(op: NamedOp, strides: Sequence[int] = (), dilations: Sequence[i
     return tuple(AffineMap(len(op.loops), 0, tuple(map(expression, each.split()))) for each in op.indices.split(","))
 
 
-def _convert(body: Body, value: SSAValue, out: SSAValue) -> SSAValue:
+def _convert(body: ScalarBody, value: SSAValue, out: SSAValue) -> SSAValue:
     return body.cast(value, out.type)
 
 
-def _multiply_add(body: Body, lhs: SSAValue, rhs: SSAValue, out: SSAValue) -> SSAValue:
+def _multiply_add(body: ScalarBody, lhs: SSAValue, rhs: SSAValue, out: SSAValue) -> SSAValue:
     return body.apply("add", out, body.apply("mul", body.cast(lhs, out.type), body.cast(rhs, out.type)))
 
 
-def _multiply_add_less_zero_points(body: Body, *arguments: SSAValue) -> SSAValue:
+def _multiply_add_less_zero_points(body: ScalarBody, *arguments: SSAValue) -> SSAValue:
     lhs, rhs, lhs_zero, rhs_zero, out = arguments
     factors = [
         body.apply("sub", body.cast(value, out.type), body.cast(zero, out.type))
@@ -62,7 +62,7 @@ def _multiply_add_less_zero_points(body: Body, *arguments: SSAValue) -> SSAValue
     return body.apply("add", out, body.apply("mul", *factors))
 
 
-def _random_in_range(body: Body, low: SSAValue, high: SSAValue, seed: SSAValue, out: SSAValue) -> SSAValue:
+def _random_in_range(body: ScalarBody, low: SSAValue, high: SSAValue, seed: SSAValue, out: SSAValue) -> SSAValue:
     """Two steps of a linear congruential generator, one per index, scaled from 32 bits to the range."""
     half_range = body.cast(body.constant(2**31 - 1), f64)
     column, row = (body.cast(body.index(loop), i32) for loop in (1, 0))
@@ -98,7 +98,7 @@ def _pooling(layout: str, reduction: str) -> NamedOp:
     kernel = [window[letter] for letter in layout if letter in window]
     image = [f"{letter}+{window[letter]}" if letter in window else letter for letter in layout]
 
-    def accumulate(body: Body, value: SSAValue, _kernel: SSAValue, out: SSAValue) -> SSAValue:
+    def accumulate(body: ScalarBody, value: SSAValue, _kernel: SSAValue, out: SSAValue) -> SSAValue:
         return body.apply(function, out, body.cast(value, out.type))
 
     indices = ",".join(" ".join(each) for each in (image, kernel, layout))

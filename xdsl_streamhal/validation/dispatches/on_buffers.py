@@ -20,42 +20,44 @@ from xdsl_streamhal.interpreter.buffers import Buffer, Window
 from xdsl_streamhal.pipelines import parse, printed
 from xdsl_streamhal.validation.dispatches.cases import Case, NotSelfContained, carrier
 from xdsl_streamhal.validation.dispatches.on_tensors import constant_for
-from xdsl_streamhal.validation.recording import Access, Launch
+from xdsl_streamhal.validation.recording import Launch, Transferred
 
 
 @dataclass(frozen=True, order=True)
-class _Span:
+class _Addresses:
     """Addresses."""
 
     start: int
     stop: int
 
     @staticmethod
-    def of(memory: Buffer | Window) -> _Span:
+    def of(memory: Buffer | Window) -> _Addresses:
         if isinstance(memory, Buffer):
-            return _Span(memory.data.ctypes.data, memory.data.ctypes.data + len(memory))
+            return _Addresses(memory.data.ctypes.data, memory.data.ctypes.data + len(memory))
         (first, stop), base = memory.span, memory.buffer.data.ctypes.data
-        return _Span(base + first * memory.element.storage_bits // 8, base + memory.element.byte_length(stop))
+        return _Addresses(base + first * memory.element.storage_bits // 8, base + memory.element.byte_length(stop))
 
     def __len__(self) -> int:
         return self.stop - self.start
 
-    def overlaps(self, other: _Span) -> bool:
+    def overlaps(self, other: _Addresses) -> bool:
         return max(self.start, other.start) < min(self.stop, other.stop)
 
-    def holds(self, other: _Span) -> bool:
+    def holds(self, other: _Addresses) -> bool:
         return self.start <= other.start and other.stop <= self.stop
 
 
-def _is_update_in_place(load: Access, store: Access) -> bool:
+def _is_update_in_place(load: Transferred, store: Transferred) -> bool:
     """Both reach the same elements through one binding, as IREE arranges again for a function on tensors."""
-    is_same_part = len({(_Span.of(each.window), each.window.shape, each.window.strides) for each in (load, store)}) == 1
+    is_same_part = (
+        len({(_Addresses.of(each.window), each.window.shape, each.window.strides) for each in (load, store)}) == 1
+    )
     return is_same_part and (load.op.operands[0] is store.op.operands[1] or load.op.name.startswith("bufferization."))
 
 
 def has_aliasing(launch: Launch) -> bool:
-    def overlap(one: Access, other: Access) -> bool:
-        return _Span.of(one.window).overlaps(_Span.of(other.window))
+    def overlap(one: Transferred, other: Transferred) -> bool:
+        return _Addresses.of(one.window).overlaps(_Addresses.of(other.window))
 
     for store in launch.stores:
         loads = [each for each in launch.loads if overlap(each, store)]
@@ -68,20 +70,20 @@ def _bindings(launch: Launch) -> list[Buffer]:
     return [each for each in launch.arguments if isinstance(each, Buffer)]
 
 
-def _allocations(launch: Launch) -> list[_Span]:
+def _allocations(launch: Launch) -> list[_Addresses]:
     """The stretches of memory that the bindings cover, in the order of their first binding."""
-    spans, merged = list(map(_Span.of, _bindings(launch))), list[_Span]()
+    spans, merged = list(map(_Addresses.of, _bindings(launch))), list[_Addresses]()
     for span in sorted(spans):
         if merged and span.start < merged[-1].stop:
-            merged[-1] = _Span(merged[-1].start, max(merged[-1].stop, span.stop))
+            merged[-1] = _Addresses(merged[-1].start, max(merged[-1].stop, span.stop))
         else:
             merged.append(span)
     return sorted(merged, key=lambda each: next(index for index, span in enumerate(spans) if each.holds(span)))
 
 
-def _locate(allocations: list[_Span], memory: Buffer | Window) -> tuple[int, int, int]:
+def _locate(allocations: list[_Addresses], memory: Buffer | Window) -> tuple[int, int, int]:
     """The number of its allocation, its offset there and its length."""
-    span = _Span.of(memory)
+    span = _Addresses.of(memory)
     number = next((index for index, each in enumerate(allocations) if each.holds(span)), None)
     if number is None:
         raise NotSelfContained("it declares more than its bindings hold")
@@ -93,7 +95,7 @@ def placement(launch: Launch) -> tuple[tuple[int, int, int], ...]:
     return tuple(_locate(allocations, each) for each in _bindings(launch))
 
 
-def _initial_contents(launch: Launch, allocations: list[_Span]) -> list[Array]:
+def _initial_contents(launch: Launch, allocations: list[_Addresses]) -> list[Array]:
     """The launch is over, so its stores are undone on a copy."""
     contents = [np.zeros(len(each), np.uint8) for each in allocations]
     for binding in _bindings(launch):
@@ -107,7 +109,7 @@ def _initial_contents(launch: Launch, allocations: list[_Span]) -> list[Array]:
 
 def _final_contents(whole: Window) -> Array:
     """Typed where that can be compared, so that floats get a tolerance."""
-    data = whole.buffer.data[: len(_Span.of(whole))].copy()
+    data = whole.buffer.data[: len(_Addresses.of(whole))].copy()
     is_typed = carrier(whole.element) is whole.element
     return data.view(whole.element.dtype).reshape(whole.shape) if is_typed else data.view(np.int8)
 
@@ -170,7 +172,7 @@ class _HostCode:
         return "\n".join([head, *constants, *self.lines, f"util.return {', '.join(results)} : {views} }}"])
 
 
-def _binding_of(store: Access) -> int:
+def _binding_of(store: Transferred) -> int:
     subspan = store.op.operands[1].owner
     if not isinstance(subspan, stream.BindingSubspanOp) or not isinstance(subspan.binding, BlockArgument):
         raise NotSelfContained("it does not store straight to a binding")

@@ -28,7 +28,7 @@ from xdsl_streamhal.dialects.iree_encoding import SetEncodingOp, UnsetEncodingOp
 from xdsl_streamhal.pipelines import printed
 from xdsl_streamhal.upstream.syntax import shape_of
 from xdsl_streamhal.validation.dispatches.cases import Case, NotSelfContained, carried, carrier
-from xdsl_streamhal.validation.recording import Access, Launch
+from xdsl_streamhal.validation.recording import Launch, Transferred
 
 _TRANSPARENT = ("util.assume.int", "iree_tensor_ext.dispatch.workload.ordinal")
 
@@ -97,7 +97,7 @@ def _converted(block: Block, value: SSAValue, type_: Attribute) -> SSAValue:
     return value
 
 
-def _argument(block: Block, load: Access) -> SSAValue:
+def _argument(block: Block, load: Transferred) -> SSAValue:
     loaded = load.op.results[0].type
     assert isinstance(loaded, TensorType)
     static = TensorType(loaded.element_type, load.values.shape)

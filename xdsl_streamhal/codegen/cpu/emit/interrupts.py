@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from xdsl_streamhal.codegen.cpu.llvm.values import Operand, Value
-from xdsl_streamhal.codegen.cpu.runtime.abi import Status
+from xdsl_streamhal.codegen.cpu.runtime.abi import ExitStatus
 from xdsl_streamhal.codegen.cpu.runtime.threads import job_status
 
 _SHORT_STEPS = 1024
@@ -46,4 +46,4 @@ class Watch:
         with function.when(self._steps.get() > _STEPS_PER_LOOK):
             self._steps.set(0)
             status = job_status(self._scratch)
-            function.return_if(status.differs(Status.DONE), status)
+            function.return_if(status.differs(ExitStatus.DONE), status)

@@ -19,12 +19,12 @@ from xdsl_streamhal.codegen.cpu.emit.tasks import (
 )
 from xdsl_streamhal.codegen.cpu.kernel.expressions import bytes_of, walk
 from xdsl_streamhal.codegen.cpu.kernel.folds import Fold, folds_in
-from xdsl_streamhal.codegen.cpu.kernel.program import Array, Kernel, Stage, loads_in
+from xdsl_streamhal.codegen.cpu.kernel.program import Array, Kernel, LoopStage, loads_in
 from xdsl_streamhal.codegen.cpu.llvm.builder import Module, Variable
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
 from xdsl_streamhal.codegen.cpu.llvm.values import I32, I64, PTR, Value
 from xdsl_streamhal.codegen.cpu.runtime import memory, threads
-from xdsl_streamhal.codegen.cpu.runtime.abi import CONSTANT, ENTRY, Status
+from xdsl_streamhal.codegen.cpu.runtime.abi import CONSTANT, ENTRY, ExitStatus
 from xdsl_streamhal.codegen.cpu.schedule.contractions import Contraction
 from xdsl_streamhal.codegen.cpu.schedule.stages import schedule
 
@@ -73,24 +73,24 @@ class _Launch:
         self.can_fault = any(expr.op == "checked" for expr in walk(*roots))
 
         self.frame = self.function.stack(I64, FRAME_ARRAYS + len(self.arrays))
-        self.status = self.function.variable(self.function.constant(Status.DECLINED, I32))
+        self.status = self.function.variable(self.function.constant(ExitStatus.DECLINED, I32))
         self.cleanup = self.function.label()
         self.blocks: dict[Array, Variable] = {}
 
     def emit(self) -> None:
         function, value = self.function, self.evaluator.value
         for requirement in self.kernel.requirements:
-            function.return_if(~value(requirement), Status.DECLINED)
+            function.return_if(~value(requirement), ExitStatus.DECLINED)
         bound = {
             array: (self.evaluator.pointer(array), value(array.byte_length)) for array in [*self.inputs, *self.outputs]
         }
-        function.return_if(self.evaluator.faulted, Status.DECLINED)
+        function.return_if(self.evaluator.faulted, ExitStatus.DECLINED)
         self.frame.word(FRAME_SLOTS).store(self.slots)
         for array, (start, _) in bound.items():
             self._frame_word(array).store(start)
 
         for first, second in self._must_be_apart():
-            function.return_if(_overlap(bound[first], bound[second]), Status.DECLINED)
+            function.return_if(_overlap(bound[first], bound[second]), ExitStatus.DECLINED)
         for array in self.inputs:
             self._copy_if_overwritten(array, bound)
         for array in self.temporaries:
@@ -102,14 +102,14 @@ class _Launch:
             if job.packing is not None:
                 self._find_packed(job, job.packing)
             self.status.set(self._run(job))
-            function.jump_if(self.status.get().differs(Status.DONE), self.cleanup)
-        self.status.set(Status.DONE)
+            function.jump_if(self.status.get().differs(ExitStatus.DONE), self.cleanup)
+        self.status.set(ExitStatus.DONE)
 
         function.place(self.cleanup)
         for array, block in self.blocks.items():
             with function.when(block.get().differs(0)):
                 if array in bound:
-                    with function.when(self.status.get().equals(Status.DECLINED)):
+                    with function.when(self.status.get().equals(ExitStatus.DECLINED)):
                         function.copy_bytes(bound[array][0], memory.data_of(block.get()), bound[array][1])
                 memory.release(block.get())
         function.return_(self.status.get())
@@ -186,7 +186,7 @@ class _Launch:
                     self.status.set(
                         threads.run_job(job.task.function, self.frame, value(packing.items), size // 4, scratch)
                     )
-                    with function.when(self.status.get().differs(Status.DONE)):
+                    with function.when(self.status.get().differs(ExitStatus.DONE)):
                         memory.release(block)
                         function.jump(self.cleanup)
                     memory.keep(kept, key, block)
@@ -202,7 +202,7 @@ def _overlap(first: tuple[Value, Value], second: tuple[Value, Value]) -> Value:
     return (one < other + other_length) & (other < one + one_length)
 
 
-def _reads_only_at(stage: Stage, array: Array, positions: Sequence[object]) -> bool:
+def _reads_only_at(stage: LoopStage, array: Array, positions: Sequence[object]) -> bool:
     inside_folds = [update for fold in folds_in(*stage.values) for update in Fold.of(fold).updates]
     if any(load.detail is array for load in loads_in(*inside_folds)):
         return False

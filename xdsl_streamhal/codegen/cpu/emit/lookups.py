@@ -11,7 +11,7 @@ from xdsl_streamhal.codegen.cpu.kernel.lookups import (
     PERMUTE_LANES,
     REGISTER_BYTES,
     WORD_BYTES,
-    Place,
+    LookupPlace,
     Reach,
     pixels_of,
     windows_of,
@@ -31,7 +31,7 @@ def emit(evaluator: Evaluator, expr: Expr, point: Point) -> Any:
         return _windows(evaluator, expr, point)
     if expr.op == "pixels":
         deltas = range(0, _pixel_words(expr.detail) * WORD_BYTES, WORD_BYTES)
-        return _collected(evaluator, Place(*expr.operands), expr.detail, deltas, point)
+        return _collected(evaluator, LookupPlace(*expr.operands), expr.detail, deltas, point)
     if expr.detail[1].lanes and point.lanes_of(expr) >= _MIN_PERMUTED_LANES:
         return _permuted(evaluator, expr, point).cast("bitcast", llvm_type(expr.type))
     return _lane_by_lane(evaluator, expr, point)
@@ -90,7 +90,7 @@ def _load_up_to(start: Value, limit: Value) -> Value:
 
 
 def _permuted(evaluator: Evaluator, expr: Expr, point: Point) -> Value:
-    place, (delta, reach), lanes = Place(*expr.operands), expr.detail, point.lanes_of(expr)
+    place, (delta, reach), lanes = LookupPlace(*expr.operands), expr.detail, point.lanes_of(expr)
     width, groups = _pixel_words(reach), PERMUTE_LANES // reach.lanes
     # With many windows, it takes fewer instructions to collect whole pixels from them and then to sort their words.
     if 2 * max(width, groups) - width + reach.words * (width - 1) < reach.words * (2 * groups - 1) and width <= 4:
@@ -103,7 +103,7 @@ def _pixel_words(reach: Reach) -> int:
     return 1 << (reach.words - 1).bit_length()
 
 
-def _collected(evaluator: Evaluator, place: Place, reach: Reach, deltas: Sequence[int], point: Point) -> Value:
+def _collected(evaluator: Evaluator, place: LookupPlace, reach: Reach, deltas: Sequence[int], point: Point) -> Value:
     """Lane after lane, the word at each of the deltas. Spare lanes may follow."""
     function, lanes = evaluator.function, point.lanes_of(place.offsets)
     windows: Any = evaluator.value(windows_of(place, reach), point)

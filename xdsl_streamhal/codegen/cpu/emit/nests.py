@@ -21,7 +21,7 @@ from xdsl_streamhal.codegen.cpu.kernel.expressions import (
     walk,
 )
 from xdsl_streamhal.codegen.cpu.kernel.folds import Fold, folds_in
-from xdsl_streamhal.codegen.cpu.kernel.program import Stage, Store, loads_in
+from xdsl_streamhal.codegen.cpu.kernel.program import LoopStage, Store, loads_in
 from xdsl_streamhal.codegen.cpu.llvm.processor import CACHE_LINE_BYTES
 from xdsl_streamhal.codegen.cpu.llvm.values import I1, I64, VOID, Value
 from xdsl_streamhal.codegen.cpu.schedule import costs
@@ -67,7 +67,7 @@ def emit_nest(task: Task, nest: Nest) -> Job:
     return Job(task, product(counts), costs.work(stage))
 
 
-def _outgrows_caches(evaluator: Evaluator, stage: Stage) -> Value:
+def _outgrows_caches(evaluator: Evaluator, stage: LoopStage) -> Value:
     """Whether the only result is so large that it is better written straight to main memory."""
     (array, position, value), *others = stage.stores
     step, processor = stride(position, stage.loops[-1].variable), evaluator.processor

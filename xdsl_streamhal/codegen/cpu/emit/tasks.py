@@ -13,7 +13,7 @@ from xdsl_streamhal.codegen.cpu.kernel.program import Array
 from xdsl_streamhal.codegen.cpu.llvm.builder import Module
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
 from xdsl_streamhal.codegen.cpu.llvm.values import I32, I64, PTR, Value
-from xdsl_streamhal.codegen.cpu.runtime.abi import Status
+from xdsl_streamhal.codegen.cpu.runtime.abi import ExitStatus
 from xdsl_streamhal.codegen.cpu.runtime.threads import SCRATCH_HEADER_BYTES
 
 # The words of the frame that a kernel passes to its tasks. The arrays' addresses follow.
@@ -42,7 +42,7 @@ class Task:
     def items(self) -> Iterator[Value]:
         with self.function.loop(self._begin, self._end) as item, self.evaluator.scope():
             yield item
-        self.function.return_(self.evaluator.faulted.select(Status.DECLINED, Status.DONE).resize(I32))
+        self.function.return_(self.evaluator.faulted.select(ExitStatus.DECLINED, ExitStatus.DONE).resize(I32))
 
 
 @dataclass(frozen=True)

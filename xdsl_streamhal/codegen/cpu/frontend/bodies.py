@@ -12,7 +12,7 @@ from xdsl_streamhal.codegen.cpu import Unsupported
 from xdsl_streamhal.codegen.cpu.frontend.reader import BODY_RULES, Reader
 from xdsl_streamhal.codegen.cpu.frontend.scalars import element_type, number, scalar_type
 from xdsl_streamhal.codegen.cpu.kernel.expressions import TRUE, Expr, apply, index, select
-from xdsl_streamhal.codegen.cpu.kernel.tensors import Tensor, Window
+from xdsl_streamhal.codegen.cpu.kernel.tensors import StridedView, Tensor
 from xdsl_streamhal.data.constants import value_of_attribute
 from xdsl_streamhal.dialects import iree_tensor_ext as tensor_ext
 from xdsl_streamhal.dialects import util
@@ -55,7 +55,7 @@ def _extract(reader: Reader, op: tensor.ExtractOp) -> Expr:
 @BODY_RULES.add
 def _dimension(reader: Reader, op: tensor.DimOp | memref.DimOp) -> Expr:
     source, dimension = reader.values[op.source], reader.get(op.index, Expr).known
-    if not isinstance(source, Tensor | Window) or dimension not in range(len(source.shape)):
+    if not isinstance(source, Tensor | StridedView) or dimension not in range(len(source.shape)):
         raise Unsupported("a dimension that is not known")
     return source.shape[dimension or 0]
 

@@ -11,7 +11,7 @@ from xdsl_streamhal.codegen.cpu import Unsupported
 from xdsl_streamhal.codegen.cpu.emit.arithmetic import llvm_type
 from xdsl_streamhal.codegen.cpu.frontend.scalars import element_type
 from xdsl_streamhal.codegen.cpu.host.commands import launch
-from xdsl_streamhal.codegen.cpu.host.kinds import Kind, kind_of
+from xdsl_streamhal.codegen.cpu.host.kinds import SlotKind, kind_of
 from xdsl_streamhal.codegen.cpu.host.translator import Slots, Translator, owner_of, translates
 from xdsl_streamhal.codegen.cpu.llvm.values import I64
 from xdsl_streamhal.codegen.cpu.runtime import memory
@@ -31,7 +31,7 @@ class _Merge:
         function = translator.function
         self._variables = [
             [
-                function.zeroed_variable(llvm_type(element_type(type)) if kind_of(type) is Kind.SCALAR else I64)
+                function.zeroed_variable(llvm_type(element_type(type)) if kind_of(type) is SlotKind.SCALAR else I64)
                 for _ in range(kind_of(type).slots)
             ]
             for type in types

@@ -19,11 +19,19 @@ from xdsl_streamhal.codegen.cpu.host.views import holds_shape
 from xdsl_streamhal.codegen.cpu.llvm.builder import Module
 from xdsl_streamhal.codegen.cpu.llvm.values import I8, I32, I64, PTR, VOID, Value
 from xdsl_streamhal.codegen.cpu.runtime import memory, python
-from xdsl_streamhal.codegen.cpu.runtime.abi import ENTRY, MAX_RANK, READ_ONLY, VIEW_SLOTS, BufferSlot, Status, ViewSlot
+from xdsl_streamhal.codegen.cpu.runtime.abi import (
+    ENTRY,
+    MAX_RANK,
+    READ_ONLY,
+    VIEW_SLOTS,
+    BufferSlot,
+    ExitStatus,
+    ViewSlot,
+)
 from xdsl_streamhal.codegen.cpu.runtime.library import Runtime
 from xdsl_streamhal.data.element_codes import DENSE_ROW_MAJOR, code_of
 from xdsl_streamhal.data.elements import Element, element_named
-from xdsl_streamhal.interpreter.signatures import Kind, Port, Signature
+from xdsl_streamhal.interpreter.signatures import FunctionSignature, Kind, Port
 
 # The words of the environment. Then come the result types as (code, dtype, bits), and the inputs' dtypes.
 _FUNCTION, _FUNCTION_ENVIRONMENT, _FINISH, _ARRAY_TYPE, _DECLINED, _NONE, _RESULT_TYPES = range(7)
@@ -40,7 +48,7 @@ _RESULT_ELEMENTS = (
 )
 
 
-def has_short_cut(signature: Signature) -> bool:
+def has_short_cut(signature: FunctionSignature) -> bool:
     return all(port.kind is Kind.VIEW for port in signature.results) and all(
         port.kind is Kind.VIEW
         and port.shape is not None
@@ -63,7 +71,7 @@ class ShortCut:
     def __init__(
         self,
         runtime: Runtime,
-        signature: Signature,
+        signature: FunctionSignature,
         copied: Sequence[bool],
         addresses: tuple[int, int],
         finish: Callable[[int, int], Any],
@@ -98,7 +106,7 @@ class ShortCut:
         self._function.call("Py_IncRef", VOID, self._object(word))
         self._function.return_(self._object(word))
 
-    def _emit(self, signature: Signature, copied: Sequence[bool]) -> None:
+    def _emit(self, signature: FunctionSignature, copied: Sequence[bool]) -> None:
         function, count = self._function, len(signature.results)
         slots = function.stack(I64, VIEW_SLOTS * max(len(signature.arguments), count, 1))
         declined, accepted = function.label(), function.label()
@@ -119,7 +127,7 @@ class ShortCut:
         status = python.invoke(self._object(_FUNCTION), slots, self._object(_FUNCTION_ENVIRONMENT))
         for block in copies:
             memory.release(block)
-        function.return_if(status.differs(Status.DONE), 0)
+        function.return_if(status.differs(ExitStatus.DONE), 0)
         if not count:
             self._return_object(_NONE)
             return

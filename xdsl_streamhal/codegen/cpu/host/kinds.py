@@ -11,7 +11,7 @@ from xdsl_streamhal.codegen.cpu.frontend.scalars import scalar_type
 from xdsl_streamhal.codegen.cpu.runtime.abi import BUFFER_SLOTS, VIEW_SLOTS
 
 
-class Kind(Enum):
+class SlotKind(Enum):
     SCALAR = auto()
     BUFFER = auto()
     VIEW = auto()
@@ -31,22 +31,22 @@ class Kind(Enum):
         return self.slots >= BUFFER_SLOTS
 
 
-_SLOTS = {Kind.SCALAR: 1, Kind.BUFFER: BUFFER_SLOTS, Kind.VIEW: VIEW_SLOTS, Kind.FENCE: BUFFER_SLOTS}
+_SLOTS = {SlotKind.SCALAR: 1, SlotKind.BUFFER: BUFFER_SLOTS, SlotKind.VIEW: VIEW_SLOTS, SlotKind.FENCE: BUFFER_SLOTS}
 _KINDS = {
-    **dict.fromkeys(("util.buffer", "hal.buffer", "stream.resource", "stream.binding", "stream.file"), Kind.BUFFER),
-    "hal.buffer_view": Kind.VIEW,
-    "hal.fence": Kind.FENCE,
-    "stream.timepoint": Kind.TIMEPOINT,
-    "hal.device": Kind.DEVICE,
+    **dict.fromkeys(("util.buffer", "hal.buffer", "stream.resource", "stream.binding", "stream.file"), SlotKind.BUFFER),
+    "hal.buffer_view": SlotKind.VIEW,
+    "hal.fence": SlotKind.FENCE,
+    "stream.timepoint": SlotKind.TIMEPOINT,
+    "hal.device": SlotKind.DEVICE,
 }
 
 
 @lru_cache(maxsize=256)
-def find_kind(type: Attribute) -> Kind | None:
-    return Kind.SCALAR if scalar_type(type) else _KINDS.get(type.name)
+def find_kind(type: Attribute) -> SlotKind | None:
+    return SlotKind.SCALAR if scalar_type(type) else _KINDS.get(type.name)
 
 
-def kind_of(type: Attribute) -> Kind:
+def kind_of(type: Attribute) -> SlotKind:
     kind = find_kind(type)
     assert kind is not None, f"{type} passed the check of coverage"
     return kind

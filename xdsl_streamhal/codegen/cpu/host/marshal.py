@@ -10,7 +10,7 @@ import numpy as np
 from xdsl.ir import Attribute
 
 from xdsl_streamhal.codegen.cpu import Unsupported
-from xdsl_streamhal.codegen.cpu.host.kinds import Kind, kind_of
+from xdsl_streamhal.codegen.cpu.host.kinds import SlotKind, kind_of
 from xdsl_streamhal.codegen.cpu.llvm.values import wrapped
 from xdsl_streamhal.codegen.cpu.runtime import memory, python
 from xdsl_streamhal.codegen.cpu.runtime.abi import MAX_RANK, NULL_SIZE, READ_ONLY, WORD_BYTES, BufferSlot, ViewSlot
@@ -26,10 +26,10 @@ def words_at(address: int, count: int) -> Any:
     return (ctypes.c_int64 * count).from_address(address)
 
 
-def null_slots(kind: Kind) -> list[int]:
+def null_slots(kind: SlotKind) -> list[int]:
     slots = [0] * kind.slots
     slots[BufferSlot.SIZE] = NULL_SIZE
-    if kind is Kind.VIEW:
+    if kind is SlotKind.VIEW:
         slots[ViewSlot.RANK] = NULL_SIZE
     return slots
 
@@ -37,17 +37,17 @@ def null_slots(kind: Kind) -> list[int]:
 def to_slots(value: Any, type: Attribute) -> list[int]:
     """The slots of a value, without an owner: the caller keeps the value alive."""
     kind = kind_of(type)
-    if kind is Kind.SCALAR:
+    if kind is SlotKind.SCALAR:
         return [wrapped(int(element_of(type).unsigned(value)), 64)]
     if not kind.is_counted:
         return []
     if value is None:
         return null_slots(kind)
-    if kind is Kind.FENCE or (kind is Kind.VIEW and len(value.shape) > MAX_RANK):
+    if kind is SlotKind.FENCE or (kind is SlotKind.VIEW and len(value.shape) > MAX_RANK):
         raise Unsupported(f"this {type} cannot be passed to native code")
-    data = (value.buffer if kind is Kind.VIEW else value).data
+    data = (value.buffer if kind is SlotKind.VIEW else value).data
     slots = [data.ctypes.data, data.size, 0, 0 if data.flags.writeable else READ_ONLY]
-    if kind is Kind.VIEW:
+    if kind is SlotKind.VIEW:
         slots += [value.element_type, value.encoding, len(value.shape), *value.shape]
     return slots + [0] * (kind.slots - len(slots))
 
@@ -78,14 +78,14 @@ def split(slots: Sequence[int], types: Iterable[Attribute]) -> list[tuple[Sequen
 
 def from_slots(runtime: Runtime, slots: Sequence[int], type: Attribute) -> Any:
     kind = kind_of(type)
-    if kind is Kind.SCALAR:
+    if kind is SlotKind.SCALAR:
         element = element_of(type)
         return element.from_bits(np.int64(slots[0]).astype(element.unsigned_dtype))
     if not kind.is_counted:
-        return Machine.immediate if kind is Kind.TIMEPOINT else Device()
+        return Machine.immediate if kind is SlotKind.TIMEPOINT else Device()
     if slots[BufferSlot.SIZE] == NULL_SIZE:
         return None
-    if kind is Kind.FENCE:
+    if kind is SlotKind.FENCE:
         return Fence(signaled=bool(words_at(slots[BufferSlot.DATA], 1)[0]))
     data, size, block, flags = slots[: len(BufferSlot)]
     length = ctypes.c_int64(size)
@@ -93,7 +93,7 @@ def from_slots(runtime: Runtime, slots: Sequence[int], type: Attribute) -> Any:
         block, data, _BYTE, 1, ctypes.addressof(length), 0 if flags & READ_ONLY else python.WRITEABLE
     )
     buffer = Buffer(array, _owner_of(block))
-    if kind is Kind.BUFFER:
+    if kind is SlotKind.BUFFER:
         return buffer
     shape = tuple(slots[ViewSlot.DIMS : ViewSlot.DIMS + slots[ViewSlot.RANK]])
     return BufferView(buffer, shape, slots[ViewSlot.ELEMENT_TYPE], slots[ViewSlot.ENCODING])

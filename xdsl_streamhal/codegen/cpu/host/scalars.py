@@ -10,7 +10,7 @@ from xdsl_streamhal.codegen.cpu.emit.evaluator import NOWHERE, Evaluator
 from xdsl_streamhal.codegen.cpu.frontend.scalars import SCALAR_OPS, element_type, scalar_op
 from xdsl_streamhal.codegen.cpu.host.buffers import NativeBuffer, copy_of
 from xdsl_streamhal.codegen.cpu.host.effects import Globals
-from xdsl_streamhal.codegen.cpu.host.kinds import Kind, kind_of
+from xdsl_streamhal.codegen.cpu.host.kinds import SlotKind, kind_of
 from xdsl_streamhal.codegen.cpu.host.translator import Slots, Translator, owner_of, translates
 from xdsl_streamhal.codegen.cpu.kernel.expressions import constant, is_float, symbol, walk
 from xdsl_streamhal.codegen.cpu.llvm.values import PTR, Value
@@ -56,7 +56,7 @@ def _constant(translator: Translator, op: Any) -> list[Slots]:
 def _protected(translator: Translator, op: Any, constant: Slots) -> Slots:
     """IREE prints programs that write to their constants. Such a one gets a copy."""
     is_written = translator.context.machine.memory_flow.may_be_written(op.results[0])
-    if not is_written or kind_of(op.results[0].type) is not Kind.BUFFER:
+    if not is_written or kind_of(op.results[0].type) is not SlotKind.BUFFER:
         return constant
     buffer = NativeBuffer(*constant)
     is_null = buffer.size < 0
@@ -101,7 +101,7 @@ def _store_global(translator: Translator, op: Any) -> list[Slots] | None:
 
 
 def _cell(translator: Translator, op: Any, type: Attribute) -> Value | None:
-    if kind_of(type) in (Kind.FENCE, Kind.DEVICE):
+    if kind_of(type) in (SlotKind.FENCE, SlotKind.DEVICE):
         return None
     translator.result.has_state = True
     address = translator.context.cells.address(op.global_.string_value(), type)

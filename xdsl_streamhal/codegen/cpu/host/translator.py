@@ -21,12 +21,12 @@ from xdsl_streamhal.codegen.cpu.frontend.scalars import element_type
 from xdsl_streamhal.codegen.cpu.host import marshal
 from xdsl_streamhal.codegen.cpu.host.cells import Cells
 from xdsl_streamhal.codegen.cpu.host.effects import Globals
-from xdsl_streamhal.codegen.cpu.host.kinds import Kind, kind_of
+from xdsl_streamhal.codegen.cpu.host.kinds import SlotKind, kind_of
 from xdsl_streamhal.codegen.cpu.llvm.builder import Module, Variable
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
 from xdsl_streamhal.codegen.cpu.llvm.values import I32, I64, PTR, Value
 from xdsl_streamhal.codegen.cpu.runtime import memory, python
-from xdsl_streamhal.codegen.cpu.runtime.abi import ENTRY, BufferSlot, Status
+from xdsl_streamhal.codegen.cpu.runtime.abi import ENTRY, BufferSlot, ExitStatus
 from xdsl_streamhal.interpreter.machine import Machine
 
 Slots: TypeAlias = tuple[Value, ...]
@@ -103,7 +103,7 @@ class Translator:
         self._outgoing = Value(self.function, PTR, "%outgoing")
         self._outgoing_words = 1
         self._holders: list[Variable] = []
-        self._status = self.function.variable(self.function.constant(Status.RAISED, I32))
+        self._status = self.function.variable(self.function.constant(ExitStatus.RAISED, I32))
         self._exit = self.function.label()
         self._rounds = self.function.zeroed_variable(I64)
 
@@ -117,7 +117,7 @@ class Translator:
             if kind_of(type).is_counted:
                 memory.retain(owner_of(value))
         self.write(self._slots, [slot for value in results for slot in value])
-        self._status.set(Status.DONE)
+        self._status.set(ExitStatus.DONE)
         self.function.place(self._exit)
         for holder in self._holders:
             memory.release(holder.get())
@@ -139,7 +139,7 @@ class Translator:
     # Values
 
     def typed(self, words: Sequence[Value], type: Attribute) -> Slots:
-        return (from_word(words[0], element_type(type)),) if kind_of(type) is Kind.SCALAR else tuple(words)
+        return (from_word(words[0], element_type(type)),) if kind_of(type) is SlotKind.SCALAR else tuple(words)
 
     def scalar(self, value: SSAValue) -> Value:
         return self.values[value][0]
@@ -191,7 +191,7 @@ class Translator:
         return self.leave_to_interpreter(op)
 
     def leave_to_interpreter(self, op: Operation) -> list[Slots]:
-        if op.regions or any(kind_of(type) is Kind.FENCE for type in (*op.operand_types, *op.result_types)):
+        if op.regions or any(kind_of(type) is SlotKind.FENCE for type in (*op.operand_types, *op.result_types)):
             raise Unsupported(f"'{op.name}' cannot be interpreted on its own")
         self.result.interprets = True
         return self.interpret(op)
@@ -231,8 +231,8 @@ class Translator:
         function.jump_if(~condition, declined)
         status = action()
         if status is not None:
-            function.jump_if(status.equals(Status.RAISED), self._exit)
-            function.jump_if(status.equals(Status.DECLINED), declined)
+            function.jump_if(status.equals(ExitStatus.RAISED), self._exit)
+            function.jump_if(status.equals(ExitStatus.DECLINED), declined)
         function.jump(done)
         function.place(declined)
         if status is not None or not condition.known:
@@ -240,7 +240,7 @@ class Translator:
         function.place(done)
 
     def leave_unless_done(self, status: Value) -> None:
-        self.function.jump_if(status.differs(Status.DONE), self._exit)
+        self.function.jump_if(status.differs(ExitStatus.DONE), self._exit)
 
     def poll_signals(self) -> None:
         """For each round of a loop."""

@@ -29,8 +29,8 @@ from xdsl_streamhal.codegen.cpu.kernel.expressions import (
     within,
 )
 from xdsl_streamhal.codegen.cpu.kernel.folds import folds_in
-from xdsl_streamhal.codegen.cpu.kernel.program import Array, Kernel, Stage, Store, loads_in
-from xdsl_streamhal.codegen.cpu.kernel.tensors import Bytes, Slice, Tensor, Window, flatten
+from xdsl_streamhal.codegen.cpu.kernel.program import Array, Kernel, LoopStage, Store, loads_in
+from xdsl_streamhal.codegen.cpu.kernel.tensors import Bytes, Slice, StridedView, Tensor, flatten
 from xdsl_streamhal.codegen.cpu.runtime.abi import READ_ONLY
 
 _MAX_COEFFICIENT = 2**10
@@ -40,7 +40,7 @@ class KernelBuilder:
     def __init__(self) -> None:
         self.kernel = Kernel()
         self._outputs: list[Array] = []
-        self._last_store: tuple[Stage, tuple[Expr, ...], list[Expr]] | None = None
+        self._last_store: tuple[LoopStage, tuple[Expr, ...], list[Expr]] | None = None
 
     # Checks
 
@@ -115,16 +115,16 @@ class KernelBuilder:
             self.require(compare("ule", size, memory.size - offset))
         return Bytes(memory.address + offset, memory.size - offset if size is None else size, memory.flags)
 
-    def window(self, memory: Bytes, type: str, shape: Sequence[Expr]) -> Window:
+    def window(self, memory: Bytes, type: str, shape: Sequence[Expr]) -> StridedView:
         self.require_countable(shape)
-        return Window.dense(memory, type, shape)
+        return StridedView.dense(memory, type, shape)
 
-    def load(self, window: Window) -> Tensor:
+    def load(self, window: StridedView) -> Tensor:
         array = self._array(window)
         array.follows = tuple(self._outputs)
         return Tensor(window.shape, window.type, lambda at: _from_memory(array.load(window.position(at)), window.type))
 
-    def store(self, window: Window, tensor: Tensor) -> None:
+    def store(self, window: StridedView, tensor: Tensor) -> None:
         self.require_equal(window.shape, tensor.shape)
         self.require(compare("eq", window.memory.flags & index(READ_ONLY), 0))
         array = self._array(window)
@@ -135,11 +135,11 @@ class KernelBuilder:
             stage, _, indices = self._last_store
             store = Store(array, window.position(indices), _to_memory(tensor.at(indices)))
             if self.kernel.stages[-1] is stage and _share_work(stage.values, store.value):
-                self.kernel.stages[-1] = Stage(stage.loops, (*stage.stores, store))
+                self.kernel.stages[-1] = LoopStage(stage.loops, (*stage.stores, store))
                 self._last_store = (self.kernel.stages[-1], window.shape, indices)
                 return
         loops, indices = loops_over(window.shape)
-        stage = Stage(tuple(loops), (Store(array, window.position(indices), _to_memory(tensor.at(indices))),))
+        stage = LoopStage(tuple(loops), (Store(array, window.position(indices), _to_memory(tensor.at(indices))),))
         self.kernel.stages.append(stage)
         self._last_store = (stage, window.shape, indices)
 
@@ -159,10 +159,10 @@ class KernelBuilder:
         array = Array(_memory_type(tensor.type), product(tensor.shape))
         loops, indices = loops_over(tensor.shape)
         store = Store(array, flatten(indices, tensor.shape), _to_memory(tensor.at(indices)))
-        self.kernel.stages.append(Stage(tuple(loops), (store,)))
+        self.kernel.stages.append(LoopStage(tuple(loops), (store,)))
         tensor.redefine(lambda at: _from_memory(array.load(flatten(at, tensor.shape)), tensor.type))
 
-    def _array(self, window: Window) -> Array:
+    def _array(self, window: StridedView) -> Array:
         type, memory = _memory_type(window.type), window.memory
         address = memory.address + window.offset * bytes_of(type)
         _refuse_computed(address)

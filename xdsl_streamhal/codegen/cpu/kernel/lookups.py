@@ -35,7 +35,7 @@ class Reach(NamedTuple):
     """Whether a window or a word may reach beyond the end of the memory."""
 
 
-class Place(NamedTuple):
+class LookupPlace(NamedTuple):
     """The operands of these nodes. The first three are addresses, the others `i32` entries along the vector loop."""
 
     base: Expr
@@ -52,13 +52,13 @@ def entry(table: Array, position: Expr) -> Expr:
     return node("entry", table.type, [position, table.address], table)
 
 
-def lookup(type: str, place: Place, delta: int, reach: Reach) -> Expr:
+def lookup(type: str, place: LookupPlace, delta: int, reach: Reach) -> Expr:
     return node("lookup", type, place, (delta, reach))
 
 
-def windows_of(place: Place, reach: Reach) -> Expr:
+def windows_of(place: LookupPlace, reach: Reach) -> Expr:
     return node("windows", "i8", place._replace(offsets=place.lowest), reach)
 
 
-def pixels_of(place: Place, reach: Reach) -> Expr:
+def pixels_of(place: LookupPlace, reach: Reach) -> Expr:
     return node("pixels", "i32", place, reach)

@@ -40,7 +40,7 @@ class Store(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Stage:
+class LoopStage:
     """Loops, outermost first, whose points are independent, and what each point stores."""
 
     loops: tuple[Loop, ...]
@@ -54,11 +54,11 @@ class Stage:
     def points(self) -> Expr:
         return product(loop.extent for loop in self.loops)
 
-    def substituted(self, replacements: Mapping[Expr, Expr], loops: Iterable[Loop] | None = None) -> Stage:
+    def substituted(self, replacements: Mapping[Expr, Expr], loops: Iterable[Loop] | None = None) -> LoopStage:
         stores = (
             Store(to, substitute(at, replacements), substitute(value, replacements)) for to, at, value in self.stores
         )
-        return Stage(self.loops if loops is None else tuple(loops), tuple(stores))
+        return LoopStage(self.loops if loops is None else tuple(loops), tuple(stores))
 
 
 @dataclass
@@ -67,7 +67,7 @@ class Kernel:
 
     requirements: list[Expr] = field(default_factory=list[Expr])
     """Checked in order. If one fails, the interpreter runs the kernel instead."""
-    stages: list[Stage] = field(default_factory=list[Stage])
+    stages: list[LoopStage] = field(default_factory=list[LoopStage])
 
 
 def loads_in(*roots: Expr) -> list[Expr]:

@@ -105,7 +105,7 @@ class Bytes:
 
 
 @dataclass(frozen=True)
-class Window:
+class StridedView:
     """Typed elements in memory. The offset and the strides count elements, and are not negative."""
 
     memory: Bytes
@@ -115,8 +115,8 @@ class Window:
     offset: Expr
 
     @staticmethod
-    def dense(memory: Bytes, type: str, shape: Sequence[Expr]) -> Window:
-        return Window(memory, type, tuple(shape), row_major_strides(shape), index(0))
+    def dense(memory: Bytes, type: str, shape: Sequence[Expr]) -> StridedView:
+        return StridedView(memory, type, tuple(shape), row_major_strides(shape), index(0))
 
     def position(self, indices: Sequence[Expr]) -> Expr:
         """Counted from the window's first element."""
@@ -128,7 +128,7 @@ class Window:
         is_empty = compare("eq", product(self.shape), 0)
         return select(is_empty, index(0), self.position([size - 1 for size in self.shape]) + 1)
 
-    def sliced(self, part: Slice) -> Window:
+    def sliced(self, part: Slice) -> StridedView:
         strides = tuple(self.strides[dimension] * part.steps[dimension] for dimension in part.kept)
         return replace(self, shape=part.shape, strides=strides, offset=self.offset + self.position(part.offsets))
 

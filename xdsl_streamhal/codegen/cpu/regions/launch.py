@@ -18,18 +18,18 @@ from xdsl_streamhal.codegen.cpu.frontend.kernels import Reader
 from xdsl_streamhal.codegen.cpu.frontend.scalars import SCALAR_OPS, element_type, number, scalar_op
 from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, apply, argument, bytes_of, index
 from xdsl_streamhal.codegen.cpu.kernel.program import Kernel
-from xdsl_streamhal.codegen.cpu.kernel.tensors import Bytes, Tensor, Window
+from xdsl_streamhal.codegen.cpu.kernel.tensors import Bytes, StridedView, Tensor
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
-from xdsl_streamhal.codegen.cpu.regions.nests import Body, Piece, Source, stages_of
+from xdsl_streamhal.codegen.cpu.regions.nests import Body, Piece, RegionSource, stages_of
 from xdsl_streamhal.codegen.cpu.regions.tables import FIRST_ARRAY_SLOT, Operand, Tables
 from xdsl_streamhal.codegen.cpu.runtime import memory, python
-from xdsl_streamhal.codegen.cpu.runtime.abi import ENTRY, Status
+from xdsl_streamhal.codegen.cpu.runtime.abi import ENTRY, ExitStatus
 from xdsl_streamhal.codegen.cpu.runtime.library import the_runtime
 from xdsl_streamhal.data.allocation import MAX_ALLOCATION_BYTES
 from xdsl_streamhal.data.constants import value_of_attribute
 from xdsl_streamhal.data.elements import Array, element_of
 from xdsl_streamhal.dialects import fusion
-from xdsl_streamhal.dialects.fusion import Input, Member
+from xdsl_streamhal.dialects.fusion import BatchMember, Input
 from xdsl_streamhal.dialects.fusion.ops import is_scalar
 from xdsl_streamhal.dialects.fusion.steps import AS_IT_IS, Form, Read
 
@@ -71,7 +71,7 @@ class TensorKernel:
             ctypes.addressof(slots),
             *(each.ctypes.data for each in (*arrays, *results)),
         ]
-        return results if self._runtime.invoke(self._entry, slots, self._environment) == Status.DONE else None
+        return results if self._runtime.invoke(self._entry, slots, self._environment) == ExitStatus.DONE else None
 
     def _new_array(self, dtype: Any, shape: Any, size: int) -> Array:
         block = self._runtime.allocate(size)
@@ -107,27 +107,29 @@ def _read_region(
     members, body = region
     pieces, rows = list[Piece](), 0
     for shape, inputs in members:
-        pieces.append(Piece(shape, tuple(Source(operands[value], forms[value], read) for value, read in inputs), rows))
+        pieces.append(
+            Piece(shape, tuple(RegionSource(operands[value], forms[value], read) for value, read in inputs), rows)
+        )
         rows += sum(shape[:1])
     shape = (rows, *members[0].shape[1:]) if members[0].shape else ()
     results = _results_of(op, [shape] * len(op.results), len(operands))
     return Kernel(stages=stages_of(pieces, body, results, tables, processor)), results
 
 
-def _as_region(op: Operation, forms: Mapping[SSAValue, Form]) -> tuple[list[Member], Body] | None:
+def _as_region(op: Operation, forms: Mapping[SSAValue, Form]) -> tuple[list[BatchMember], Body] | None:
     if isinstance(op, fusion.ResizeOp):
-        return [Member(op.step.after(forms[op.source]).shape, (Input(op.source, Read((op.step,))),))], list
+        return [BatchMember(op.step.after(forms[op.source]).shape, (Input(op.source, Read((op.step,))),))], list
     if isinstance(op, tensor.ConcatOp):
         if op.dim.value.data != 0 or len({form.shape[1:] for form in forms.values()}) > 1:
             raise Unsupported("a concat along another dimension than the first")
-        return [Member(forms[each].shape, (Input(each, AS_IT_IS),)) for each in op.inputs], list
+        return [BatchMember(forms[each].shape, (Input(each, AS_IT_IS),)) for each in op.inputs], list
     if isinstance(op, fusion.RegionOp):
         block = op.regions[0].block if op.regions else None
         return op.members, _body(block, block.args) if block else list
     if form := pointwise_form(op):
         names = list(form.inputs)
         body = _body(form.body, names) if form.body else partial(_compute, [op], names, op.results)
-        return [Member(form.shape, tuple(form.inputs.values()))], body
+        return [BatchMember(form.shape, tuple(form.inputs.values()))], body
     return None
 
 
@@ -157,9 +159,11 @@ def _compute(
 # Contractions, reductions, and whatever else the kernels of dispatches may hold
 
 
-def _window(operand: Operand) -> Window:
+def _window(operand: Operand) -> StridedView:
     memory = Bytes(argument(operand.slot), index(operand.span * bytes_of(operand.type)), index(0))
-    return Window(memory, operand.type, tuple(map(index, operand.shape)), tuple(map(index, operand.strides)), index(0))
+    return StridedView(
+        memory, operand.type, tuple(map(index, operand.shape)), tuple(map(index, operand.strides)), index(0)
+    )
 
 
 class _OpReader(Reader):

@@ -12,7 +12,7 @@ import numpy as np
 from xdsl_streamhal.analysis.fusion.prologues import MAX_TAPS, affordable_parts, pattern_of, taps_of
 from xdsl_streamhal.codegen.cpu import Unsupported
 from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, Loop, apply, argument, index
-from xdsl_streamhal.codegen.cpu.kernel.program import Array, Stage, Store
+from xdsl_streamhal.codegen.cpu.kernel.program import Array, LoopStage, Store
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
 from xdsl_streamhal.codegen.cpu.regions.reading import Reading
 from xdsl_streamhal.codegen.cpu.regions.tables import Operand, Tables
@@ -27,7 +27,7 @@ _MAX_UNROLLED = 8
 
 
 @dataclass(frozen=True)
-class Source:
+class RegionSource:
     operand: Operand
     form: Form
     read: Read
@@ -51,7 +51,7 @@ class Piece:
     """Rows of one member."""
 
     shape: Shape
-    sources: tuple[Source, ...]
+    sources: tuple[RegionSource, ...]
     row: int = 0
     """Where they go in the results."""
     first: int = 0
@@ -60,14 +60,14 @@ class Piece:
 
 def stages_of(
     members: Sequence[Piece], body: Body, results: Sequence[Operand], tables: Tables, processor: Processor
-) -> list[Stage]:
+) -> list[LoopStage]:
     alike: dict[Hashable, list[Piece]] = {}
     for member in members:
         alike.setdefault(tuple(source.pattern for source in member.sources), []).append(member)
     groups = [group for members in alike.values() for group in _of_one_length(members)]
     if len(groups) > _MAX_STAGES:
         raise Unsupported("a batch with too many kinds of members")
-    return [_Nest(group, tables, processor).stage(body, results) for group in groups]
+    return [_RegionNest(group, tables, processor).stage(body, results) for group in groups]
 
 
 def _of_one_length(members: Sequence[Piece]) -> list[list[Piece]]:
@@ -86,7 +86,7 @@ def _of_one_length(members: Sequence[Piece]) -> list[list[Piece]]:
     return [pieces]
 
 
-class _Nest:
+class _RegionNest:
     def __init__(self, pieces: Sequence[Piece], tables: Tables, processor: Processor) -> None:
         self.shape, self.pieces = pieces[0].shape, Loop.over(len(pieces))
         member = self.pieces.variable if len(pieces) > 1 else index(0)
@@ -102,7 +102,7 @@ class _Nest:
         is_in_order = bool((rows[:, 0] == np.arange(len(pieces)) * math.prod(self.shape[:1])).all())
         self.row = member * math.prod(self.shape[:1]) if is_in_order else tables.at(rows, member)
 
-    def stage(self, body: Body, results: Sequence[Operand]) -> Stage:
+    def stage(self, body: Body, results: Sequence[Operand]) -> LoopStage:
         extents = self._merged_extents()
         unrolled = self._unrolled(extents)
         loops = {d: Loop.over(extent) for d, extent in extents.items() if d != unrolled}
@@ -119,7 +119,7 @@ class _Nest:
         stores.sort(key=lambda store: arrays.index(store.array))
         # The last loop becomes the vector, which must not be that over the pieces: a table may say where they go.
         inner = list(loops.values()) or [Loop.over(1)]
-        return Stage((*([self.pieces] if self.pieces.extent.known != 1 else []), *inner), tuple(stores))
+        return LoopStage((*([self.pieces] if self.pieces.extent.known != 1 else []), *inner), tuple(stores))
 
     def _merged_extents(self) -> dict[int, int]:
         """The loops by dimension. One takes in those before it as long as all inputs go on where its rows end."""

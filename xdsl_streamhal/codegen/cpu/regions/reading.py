@@ -9,7 +9,14 @@ import numpy as np
 from xdsl_streamhal.analysis.fusion.resampling import Indices
 from xdsl_streamhal.codegen.cpu.frontend.scalars import converted, scalar_op
 from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, apply, argument, bytes_of, constant, index, minimum
-from xdsl_streamhal.codegen.cpu.kernel.lookups import PERMUTE_LANES, REGISTER_BYTES, WORD_BYTES, Place, Reach, lookup
+from xdsl_streamhal.codegen.cpu.kernel.lookups import (
+    PERMUTE_LANES,
+    REGISTER_BYTES,
+    WORD_BYTES,
+    LookupPlace,
+    Reach,
+    lookup,
+)
 from xdsl_streamhal.codegen.cpu.kernel.program import Array
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
 from xdsl_streamhal.codegen.cpu.regions.tables import Operand, Tables, address_in
@@ -106,7 +113,7 @@ class Reading:
         offsets, anchors = (
             self._tables.at(each.astype(np.int32), self._member, at[lanes.loop]) for each in (own, lowest)
         )
-        place = Place(base, next_base, end, offsets, anchors)
+        place = LookupPlace(base, next_base, end, offsets, anchors)
         if size >= WORD_BYTES:
             return lookup(self._stored, place, delta, reach)
         word = lookup("i32", place, delta - delta % WORD_BYTES, reach)

@@ -13,7 +13,7 @@ WORD_BYTES = 8
 MAX_RANK = 8
 
 
-class Status(IntEnum):
+class ExitStatus(IntEnum):
     DONE = 0
     RAISED = 1
     """A Python exception is pending."""

@@ -13,7 +13,7 @@ import numpy as np
 from xdsl_streamhal.codegen.cpu.llvm.builder import Function, Module
 from xdsl_streamhal.codegen.cpu.llvm.values import I32, I64, PTR, VOID, Operand, Value
 from xdsl_streamhal.codegen.cpu.runtime import memory
-from xdsl_streamhal.codegen.cpu.runtime.abi import Status
+from xdsl_streamhal.codegen.cpu.runtime.abi import ExitStatus
 
 _POLL_NANOSECONDS = 50_000_000
 
@@ -96,11 +96,11 @@ class Bridge:
         table = function.address_of(self._module.zeroed_words(places))
         due = table.word(function.call("pthread_self", I64) % places)
         now = nanoseconds(function)
-        function.return_if(now < due.load_atomic(), Status.DONE)
+        function.return_if(now < due.load_atomic(), ExitStatus.DONE)
         due.store_atomic(now + _POLL_NANOSECONDS)
         with _interpreter_lock(function):
             raised = function.call("PyErr_CheckSignals", I32).differs(0)
-        function.return_(raised.select(Status.RAISED, Status.DONE).resize(I32))
+        function.return_(raised.select(ExitStatus.RAISED, ExitStatus.DONE).resize(I32))
 
     def _define_call_back(self) -> None:
         function = self._module.function("streamhal_call_object", PTR, PTR, I64, PTR, exported=True)
@@ -117,7 +117,7 @@ class Bridge:
         with _interpreter_lock(function):
             result = call_object(*function.parameters)
             function.call("Py_DecRef", VOID, result)
-        function.return_(result.equals(0).select(Status.RAISED, Status.DONE).resize(I32))
+        function.return_(result.equals(0).select(ExitStatus.RAISED, ExitStatus.DONE).resize(I32))
 
     def _define_hold(self) -> None:
         function = self._module.function("streamhal_hold", PTR, PTR, exported=True)

@@ -12,7 +12,7 @@ from xdsl_streamhal.codegen.cpu.llvm.builder import Function, Module
 from xdsl_streamhal.codegen.cpu.llvm.processor import MAX_THREADS, Processor
 from xdsl_streamhal.codegen.cpu.llvm.values import I32, I64, PTR, VOID, Operand, Value
 from xdsl_streamhal.codegen.cpu.runtime import memory, python
-from xdsl_streamhal.codegen.cpu.runtime.abi import Status
+from xdsl_streamhal.codegen.cpu.runtime.abi import ExitStatus
 
 SCRATCH_HEADER_BYTES = 64
 """A thread's scratch memory starts with a word that is 0 before its first chunk of a job, for the task's own use."""
@@ -77,7 +77,7 @@ class ThreadPool:
         function = self._module.function("streamhal_run_job", I32, PTR, PTR, I64, I64, I64, exported=True)
         task, frame, items, work, scratch_bytes = function.parameters
         state = function.address_of(self._state)
-        function.return_if(items <= 0, Status.DONE)
+        function.return_if(items <= 0, ExitStatus.DONE)
 
         # While another Python thread has the pool, this one works alone.
         threads = function.variable(1)
@@ -100,7 +100,7 @@ class ThreadPool:
             _SCRATCH: memory.data_of(scratch),
             _SCRATCH_STRIDE: stride,
             _SHARES: shares,
-            _STATUS: scratch.equals(0).select(Status.DECLINED, Status.DONE),
+            _STATUS: scratch.equals(0).select(ExitStatus.DECLINED, ExitStatus.DONE),
         }
         for word, value in fields.items():
             job.word(word).store(value)
@@ -122,7 +122,7 @@ class ThreadPool:
             state.word(_IN_USE).store_atomic(0, "release")
         memory.release(scratch)
         status = job.word(_STATUS).load()
-        function.return_((status & Status.RAISED).differs(0).select(Status.RAISED, status).resize(I32))
+        function.return_((status & ExitStatus.RAISED).differs(0).select(ExitStatus.RAISED, status).resize(I32))
 
     def _announce(self, function: Function, state: Value, job: Value) -> None:
         if self._places_threads:
@@ -155,12 +155,12 @@ class ThreadPool:
             share = (thread + turn) % shares
             share_end = items * (share + 1) // shares
             with function.repeat() as share_done:
-                function.return_if(job.word(_STATUS).load_atomic().differs(Status.DONE))
+                function.return_if(job.word(_STATUS).load_atomic().differs(ExitStatus.DONE))
                 begin = job.word(share * _LINE + _COUNTERS).update_atomic("add", chunk)
                 function.jump_if(begin >= share_end, share_done)
                 task, frame = job.word(_TASK).load(PTR), job.word(_FRAME).load(PTR)
                 status = function.call(task, I32, frame, begin, (begin + chunk).min(share_end), scratch)
-                with function.when(status.differs(Status.DONE)):
+                with function.when(status.differs(ExitStatus.DONE)):
                     job.word(_STATUS).update_atomic("or", status.resize(I64))
                 with function.when(thread.equals(0)):
                     self._poll_signals(job)
@@ -168,15 +168,15 @@ class ThreadPool:
     def _poll_signals(self, job: Value) -> None:
         """For the caller's thread. The others learn of an exception from the job's status."""
         function, status = job.function, job.word(_STATUS)
-        with function.when((status.load_atomic() & Status.RAISED).equals(0)):  # noqa: SIM117
-            with function.when(python.poll_signals(function).differs(Status.DONE)):
-                status.update_atomic("or", Status.RAISED)
+        with function.when((status.load_atomic() & ExitStatus.RAISED).equals(0)):  # noqa: SIM117
+            with function.when(python.poll_signals(function).differs(ExitStatus.DONE)):
+                status.update_atomic("or", ExitStatus.RAISED)
 
     def _define_job_status(self) -> None:
         function = self._module.function("streamhal_job_status", I32, PTR, exported=True)
         (scratch,) = function.parameters
         job = scratch.word(_SCRATCH_JOB).load(PTR)
-        function.return_if(job.equals(0), Status.DONE)
+        function.return_if(job.equals(0), ExitStatus.DONE)
         with function.when(scratch.word(_SCRATCH_THREAD).load().equals(0)):
             self._poll_signals(job)
         function.return_(job.word(_STATUS).load_atomic().resize(I32))

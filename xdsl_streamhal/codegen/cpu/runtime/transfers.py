@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from xdsl_streamhal.codegen.cpu.llvm.builder import Module
 from xdsl_streamhal.codegen.cpu.llvm.values import I8, I32, I64, PTR, Value
-from xdsl_streamhal.codegen.cpu.runtime.abi import Status
+from xdsl_streamhal.codegen.cpu.runtime.abi import ExitStatus
 from xdsl_streamhal.codegen.cpu.runtime.threads import run_job
 
 SMALL_BYTES = 1 << 16
@@ -34,14 +34,14 @@ def define_transfers(module: Module) -> None:
             task.copy_bytes(target, source.offset(start), stop - start)
         else:
             _fill_part(target, source, stop - start)
-        task.return_(Status.DONE)
+        task.return_(ExitStatus.DONE)
 
         function = module.function(f"streamhal_{name}", I32, PTR, second, I64, exported=True)
         target, source, length = function.parameters
         if name == "copy":
             with function.when((target < source.offset(length)) & (source < target.offset(length))):
                 function.copy_bytes(target, source, length)
-                function.return_(Status.DONE)
+                function.return_(ExitStatus.DONE)
         frame = function.stack(I64, 3)
         for word, value in enumerate(function.parameters):
             frame.word(word).store(value)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, Loop, bits_of, bytes_of, index, product, stride
 from xdsl_streamhal.codegen.cpu.kernel.folds import Fold
-from xdsl_streamhal.codegen.cpu.kernel.program import Stage, loads_in
+from xdsl_streamhal.codegen.cpu.kernel.program import LoopStage, loads_in
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
 from xdsl_streamhal.codegen.cpu.schedule.costs import access_cost, cost_per_point, guess
 
@@ -29,7 +29,7 @@ _BUSY_ACCUMULATORS = 8
 
 @dataclass(frozen=True)
 class Contraction:
-    stage: Stage
+    stage: LoopStage
     fold: Fold
     left: Expr
     right: Expr
@@ -141,7 +141,7 @@ def _is_dense(factor: Expr, loop: Loop) -> bool:
     return all(loop.variable not in load.free or is_unit(load, loop) for load in loads_in(factor))
 
 
-def best_contraction(stage: Stage, fold: Fold, processor: Processor) -> Contraction | None:
+def best_contraction(stage: LoopStage, fold: Fold, processor: Processor) -> Contraction | None:
     if (pair := factors(fold, stage.loops)) is None:
         return None
     return min(_candidates(stage, fold, pair, processor), key=lambda each: _cycles(each, processor))
@@ -156,7 +156,7 @@ def only_in(operand: Expr, other: Expr, loops: Sequence[Loop]) -> tuple[Loop, ..
     return tuple(loop for loop in loops if loop.variable in operand.free and loop.variable not in other.free)
 
 
-def _candidates(stage: Stage, fold: Fold, pair: tuple[Expr, Expr], processor: Processor) -> Iterator[Contraction]:
+def _candidates(stage: LoopStage, fold: Fold, pair: tuple[Expr, Expr], processor: Processor) -> Iterator[Contraction]:
     lanes = processor.lanes(bits_of(pair[0].type))
     for left, right in (pair, pair[::-1]):
         rows = only_in(left, right, stage.loops)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, Loop, bits_of, index, is_float, product, stride, walk
 from xdsl_streamhal.codegen.cpu.kernel.folds import Fold
-from xdsl_streamhal.codegen.cpu.kernel.program import Stage, loads_in
+from xdsl_streamhal.codegen.cpu.kernel.program import LoopStage, loads_in
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
 
 NEAR_STRIDE = 4
@@ -46,7 +46,7 @@ def instructions(*roots: Expr, varying_with: Expr | None = None) -> int:
     )
 
 
-def work(stage: Stage) -> Expr:
+def work(stage: LoopStage) -> Expr:
     """Nanoseconds on one core. A node runs once for each point of the loops on which it depends."""
     nodes = list(walk(*stage.values))
     variables = [expr for expr in nodes if expr.extent is not None]

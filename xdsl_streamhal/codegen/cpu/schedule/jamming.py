@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 
 from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, Loop, ceiling, index, minimum, substitute, symbol, walk
 from xdsl_streamhal.codegen.cpu.kernel.folds import Fold, folds_in
-from xdsl_streamhal.codegen.cpu.kernel.program import Stage, Store, loads_in
+from xdsl_streamhal.codegen.cpu.kernel.program import LoopStage, Store, loads_in
 from xdsl_streamhal.codegen.cpu.schedule import costs
 
 _NEIGHBOURS = 4
 _MAX_UNROLLED_WINDOW = 8
 
 
-def jammed(stage: Stage, fold: Fold, loops: Sequence[Loop], copies: Sequence[Mapping[Expr, Expr]]) -> Stage:
+def jammed(stage: LoopStage, fold: Fold, loops: Sequence[Loop], copies: Sequence[Mapping[Expr, Expr]]) -> LoopStage:
     """The stage over other loops. Each of the copies gives the old loop variables for one of a point's results."""
     (total,), (initial,), (update,) = fold.accumulators, fold.initial, fold.updates
     totals = tuple(symbol(total.type) for _ in copies)
@@ -26,10 +26,10 @@ def jammed(stage: Stage, fold: Fold, loops: Sequence[Loop], copies: Sequence[Map
     stores: list[Store] = []
     for copy, result in zip(copies, joint.results, strict=True):
         stores += stage.substituted({**copy, fold.results[0]: result}).stores
-    return Stage(tuple(loops), tuple(stores))
+    return LoopStage(tuple(loops), tuple(stores))
 
 
-def with_shared_windows(stage: Stage) -> Stage | None:
+def with_shared_windows(stage: LoopStage) -> LoopStage | None:
     """For a short reduction whose neighbouring results read mostly the same vectors, as in a depthwise convolution.
 
     The last group of neighbours moves back to fit, so some results may be stored twice.

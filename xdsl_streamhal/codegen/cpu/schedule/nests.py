@@ -16,7 +16,7 @@ from xdsl_streamhal.codegen.cpu.kernel.expressions import (
     walk,
 )
 from xdsl_streamhal.codegen.cpu.kernel.folds import Fold, folds_in
-from xdsl_streamhal.codegen.cpu.kernel.program import Array, Stage, loads_in
+from xdsl_streamhal.codegen.cpu.kernel.program import Array, LoopStage, loads_in
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
 from xdsl_streamhal.codegen.cpu.schedule import costs
 from xdsl_streamhal.codegen.cpu.schedule.contractions import is_unit
@@ -34,7 +34,7 @@ TILE_PITCH = 80
 
 @dataclass(frozen=True)
 class Nest:
-    stage: Stage
+    stage: LoopStage
     """With its loops in the order in which they run."""
     is_vector: bool
     """Whether the innermost loop runs as vectors. If not, the reductions within it do."""
@@ -47,7 +47,7 @@ class Nest:
     repeats_points: bool = False
 
 
-def vector_loop(stage: Stage, processor: Processor) -> Loop | None:
+def vector_loop(stage: LoopStage, processor: Processor) -> Loop | None:
     """The loop that is best made a vector; None if it is better to vectorise the reductions within each point."""
     if not stage.loops:
         return None
@@ -68,10 +68,10 @@ def vector_loop(stage: Stage, processor: Processor) -> Loop | None:
     return best if cost(best) <= scalar_cost + len(stage.stores) else None
 
 
-def schedule_nest(stage: Stage, processor: Processor) -> Nest:
+def schedule_nest(stage: LoopStage, processor: Processor) -> Nest:
     vector = vector_loop(stage, processor)
     if vector is not None:
-        stage = Stage((*(loop for loop in stage.loops if loop != vector), vector), stage.stores)
+        stage = LoopStage((*(loop for loop in stage.loops if loop != vector), vector), stage.stores)
         if not folds_in(*stage.values) and (nest := _transposing(stage)):
             return nest
         if shared := with_shared_windows(stage):
@@ -81,12 +81,12 @@ def schedule_nest(stage: Stage, processor: Processor) -> Nest:
     return Nest(stage, vector is not None, blocks, rows=rows)
 
 
-def scalar_nest(stage: Stage) -> Nest:
+def scalar_nest(stage: LoopStage) -> Nest:
     """The loops as they stand, with vectors in the reductions only."""
     return Nest(stage, False, _blocks(stage, False))
 
 
-def _blocks(stage: Stage, is_vector: bool) -> tuple[Expr, ...]:
+def _blocks(stage: LoopStage, is_vector: bool) -> tuple[Expr, ...]:
     """Blocks of a few thousand points, from the innermost loop outwards."""
     folds = folds_in(*stage.values)
     # A row is not cut up if a reduction is computed once for all of it.
@@ -107,7 +107,7 @@ def _blocks(stage: Stage, is_vector: bool) -> tuple[Expr, ...]:
     return tuple(reversed(blocks))
 
 
-def _transposing(stage: Stage) -> Nest | None:
+def _transposing(stage: LoopStage) -> Nest | None:
     *outer, columns = stage.loops
     if costs.guess(columns.extent) < _MIN_TRANSPOSED:
         return None
@@ -119,7 +119,7 @@ def _transposing(stage: Stage) -> Nest | None:
             height, width = _TRANSPOSED_BLOCK
             tiles = {load: Array(load.type, index(height * TILE_PITCH)) for load in loads}
             blocks = (*(index(1) for _ in others), index(height), index(width))
-            return Nest(Stage((*others, rows, columns), stage.stores), True, blocks, tiles)
+            return Nest(LoopStage((*others, rows, columns), stage.stores), True, blocks, tiles)
     return None
 
 
@@ -128,7 +128,7 @@ def _is_far(load: Expr, loop: Loop) -> bool:
     return step is not None and not step.free and (step.known is None or abs(step.known) > costs.NEAR_STRIDE)
 
 
-def _keeping_rows(stage: Stage) -> tuple[Stage, tuple[Array, ...]]:
+def _keeping_rows(stage: LoopStage) -> tuple[LoopStage, tuple[Array, ...]]:
     """What a reduction over a row computes at some cost, and the row's results need again, is kept: softmax's `exp`."""
     if not stage.loops:
         return stage, ()

@@ -17,7 +17,7 @@ from xdsl_streamhal.codegen.cpu.kernel.expressions import (
     substitute,
 )
 from xdsl_streamhal.codegen.cpu.kernel.folds import Combiner, Fold, combine
-from xdsl_streamhal.codegen.cpu.kernel.program import Array, Stage, Store, row_major
+from xdsl_streamhal.codegen.cpu.kernel.program import Array, LoopStage, Store, row_major
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
 from xdsl_streamhal.codegen.cpu.schedule.contractions import factors, is_contiguous, is_unit, only_in
 from xdsl_streamhal.codegen.cpu.schedule.costs import guess
@@ -31,7 +31,7 @@ _PART_DEPTH = 512
 _MAX_PARTIAL_SUMS = 1 << 22
 
 
-def in_pairs(stage: Stage, fold: Fold, processor: Processor) -> tuple[Stage, Fold]:
+def in_pairs(stage: LoopStage, fold: Fold, processor: Processor) -> tuple[LoopStage, Fold]:
     """x86 multiplies two pairs of `i16` and adds them in one instruction, so the depth is taken two steps at a time."""
     pair, (*outer, (variable, extent)) = factors(fold, stage.loops), fold.loops
     depth = extent.known or 0
@@ -67,7 +67,7 @@ def _joined(low: Expr, high: Expr) -> Expr:
     return apply("ori", apply("andi", low, constant(0xFFFF, "i32")), apply("shli", high, constant(16, "i32")))
 
 
-def in_parts(stage: Stage, fold: Fold) -> list[Stage] | None:
+def in_parts(stage: LoopStage, fold: Fold) -> list[LoopStage] | None:
     """A batch of shallower contractions, whose panels fit the cache, and the stage that adds up their results."""
     (variable, extent), *inner = fold.loops
     depth, count, points = fold.length.known or 0, extent.known, guess(stage.points)
@@ -86,16 +86,16 @@ def in_parts(stage: Stage, fold: Fold) -> list[Stage] | None:
     part = Loop.over(count // length)
     loops, initial = (part, *stage.loops), fold.initial[0]
     sums = Array(term.type, product(loop.extent for loop in loops))
-    stages = [Stage(loops, (Store(sums, row_major(loops), summed(part.variable * length, length)),))]
+    stages = [LoopStage(loops, (Store(sums, row_major(loops), summed(part.variable * length, length)),))]
     if rest := count % length:
         last = Array(term.type, stage.points)
-        stages.append(Stage(stage.loops, (Store(last, row_major(stage.loops), summed(index(count - rest), rest)),)))
+        stages.append(LoopStage(stage.loops, (Store(last, row_major(stage.loops), summed(index(count - rest), rest)),)))
         initial = apply(op, initial, last.load(row_major(stage.loops)))
     total = combine([part], [Combiner(op, sums.load(row_major(loops)))], [initial])
     return [*stages, stage.substituted({fold.results[0]: total.results[0]})]
 
 
-def as_dot_products(stage: Stage, fold: Fold, processor: Processor) -> list[Stage] | None:
+def as_dot_products(stage: LoopStage, fold: Fold, processor: Processor) -> list[LoopStage] | None:
     """Stages with vectors along the depth, which read the large operand once, in place. None if that is no gain."""
     pair, depth = factors(fold, stage.loops), fold.loops[-1]
     if pair is None:
@@ -111,18 +111,18 @@ def as_dot_products(stage: Stage, fold: Fold, processor: Processor) -> list[Stag
         # A tile does not pack the large operand either, if the few can be its columns and fill most of a vector.
         if not is_contiguous(large, depth, lanes) or 4 * count > 3 * lanes * -(-count // lanes):
             continue
-        before: list[Stage] = []
+        before: list[LoopStage] = []
         if not is_unit(small, depth):
             loops = (*(loop for loop in stage.loops if loop.variable in small.free), *fold.loops)
             copy = Array(small.type, product(loop.extent for loop in loops))
-            before.append(Stage(loops, (Store(copy, row_major(loops), small),)))
+            before.append(LoopStage(loops, (Store(copy, row_major(loops), small),)))
             replacement = {small: copy.load(row_major(loops))}
             stage, fold = stage.substituted(replacement), Fold.of(substitute(fold.expr, replacement))
         return [*before, _tiled(stage, fold, many[-1], few, processor)]
     return None
 
 
-def _tiled(stage: Stage, fold: Fold, long: Loop, few: tuple[Loop, ...], processor: Processor) -> Stage:
+def _tiled(stage: LoopStage, fold: Fold, long: Loop, few: tuple[Loop, ...], processor: Processor) -> LoopStage:
     """A tile at an edge repeats its last row or column."""
     most, length = (4 if processor.vector_registers >= 32 else 3), few[-1].extent.known or 1
     sizes = {long: 4, few[-1]: -(-length // -(-length // most))}

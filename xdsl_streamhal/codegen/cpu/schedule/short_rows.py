@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, Loop, index, stride, substitute, symbol, walk
-from xdsl_streamhal.codegen.cpu.kernel.program import Array, Stage, Store, loads_in
+from xdsl_streamhal.codegen.cpu.kernel.program import Array, LoopStage, Store, loads_in
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
 from xdsl_streamhal.codegen.cpu.schedule.costs import native_lanes
 
@@ -11,7 +11,7 @@ _ROWS_AT_A_TIME = range(128, 15, -1)
 _MIN_ROWS = 1024
 
 
-def as_long_rows(stage: Stage, processor: Processor) -> list[Stage] | None:
+def as_long_rows(stage: LoopStage, processor: Processor) -> list[LoopStage] | None:
     """The stages that repeat each operand that all rows share, and then the given one."""
     if len(stage.loops) < 2 or any(each.op in ("fold", "keep") for each in walk(*stage.values)):
         return None
@@ -39,7 +39,7 @@ def as_long_rows(stage: Stage, processor: Processor) -> list[Stage] | None:
     group, along, row = Loop.over(count // joined), Loop.over(joined * width), Loop.over(joined)
     copies = {load: Array(load.type, along.extent) for load in repeated}
     stages = [
-        Stage((row, columns), (Store(copy, row.variable * width + columns.variable, load),))
+        LoopStage((row, columns), (Store(copy, row.variable * width + columns.variable, load),))
         for load, copy in copies.items()
     ]
     replacements = {load: copy.load(along.variable) for load, copy in copies.items()}

@@ -19,7 +19,7 @@ from xdsl_streamhal.codegen.cpu.kernel.expressions import (
     walk,
 )
 from xdsl_streamhal.codegen.cpu.kernel.folds import Combiner, Fold, combine, folds_in
-from xdsl_streamhal.codegen.cpu.kernel.program import Array, Stage, Store, loads_in, row_major
+from xdsl_streamhal.codegen.cpu.kernel.program import Array, LoopStage, Store, loads_in, row_major
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
 from xdsl_streamhal.codegen.cpu.schedule.contractions import Contraction, best_contraction, factors
 from xdsl_streamhal.codegen.cpu.schedule.costs import guess
@@ -37,7 +37,7 @@ _MIN_PARTS = 4
 _MIN_SPLIT_LOOP = 8
 
 
-def schedule(stage: Stage, processor: Processor, may_cut: bool = True) -> list[Step]:
+def schedule(stage: LoopStage, processor: Processor, may_cut: bool = True) -> list[Step]:
     stage = _without_divisions(stage)
     variables = {loop.variable for loop in stage.loops}
     folds = [expr for expr in folds_in(*stage.values) if expr.free <= variables]
@@ -60,32 +60,32 @@ def schedule(stage: Stage, processor: Processor, may_cut: bool = True) -> list[S
     return [schedule_nest(each, processor) for each in as_long_rows(stage, processor) or [stage]]
 
 
-def _loops_of(expr: Expr, stage: Stage) -> tuple[Loop, ...]:
+def _loops_of(expr: Expr, stage: LoopStage) -> tuple[Loop, ...]:
     return tuple(loop for loop in stage.loops if loop.variable in expr.free)
 
 
-def _is_well_placed(fold: Expr, stage: Stage) -> bool:
+def _is_well_placed(fold: Expr, stage: LoopStage) -> bool:
     loops = _loops_of(fold, stage)
     return loops == stage.loops or (bool(loops) and loops == stage.loops[: len(loops)])
 
 
-def _wants_own_stage(fold: Expr, stage: Stage, processor: Processor) -> bool:
+def _wants_own_stage(fold: Expr, stage: LoopStage, processor: Processor) -> bool:
     return factors(Fold.of(fold), stage.loops) is not None or _part_length(fold, stage, processor) > 0
 
 
-def _extract(fold: Expr, stage: Stage) -> tuple[Stage, Stage]:
+def _extract(fold: Expr, stage: LoopStage) -> tuple[LoopStage, LoopStage]:
     """A stage that stores the fold's results, and the given stage reading them."""
     loops = _loops_of(fold, stage)
     stores = {result: _temporary(result, loops) for result in Fold.of(fold).results}
     loads = {result: store.array.load(store.position) for result, store in stores.items()}
-    return Stage(loops, tuple(stores.values())), stage.substituted(loads)
+    return LoopStage(loops, tuple(stores.values())), stage.substituted(loads)
 
 
 def _temporary(value: Expr, loops: tuple[Loop, ...]) -> Store:
     return Store(Array(value.type, product(loop.extent for loop in loops)), row_major(loops), value)
 
 
-def _part_length(expr: Expr, stage: Stage, processor: Processor) -> int:
+def _part_length(expr: Expr, stage: LoopStage, processor: Processor) -> int:
     """Into parts of which length to cut the fold's outermost loop, or 0.
 
     Few long sums would leave cores idle. A sum down long columns would jump through memory; cut up, it streams.
@@ -96,7 +96,7 @@ def _part_length(expr: Expr, stage: Stage, processor: Processor) -> int:
     results = math.prod(guess(loop.extent) for loop in loops)
     outermost, *inner = fold.loops
     per_step = max(math.prod(guess(loop.extent) for loop in inner), 1)
-    if vector_loop(Stage(loops, tuple(_temporary(result, loops) for result in fold.results)), processor):
+    if vector_loop(LoopStage(loops, tuple(_temporary(result, loops) for result in fold.results)), processor):
         if not _walks_down_columns(fold, loops):
             return 0
         length = max(_STREAMS // per_step, _POINTS_PER_PART // 4 // max(results * per_step, 1), 1)
@@ -117,7 +117,7 @@ def _walks_down_columns(fold: Fold, loops: tuple[Loop, ...]) -> bool:
     return is_row and all(loop.extent.known is not None for loop in inner)
 
 
-def _cut(fold: Fold, stage: Stage, length: int) -> tuple[Stage, Stage]:
+def _cut(fold: Fold, stage: LoopStage, length: int) -> tuple[LoopStage, LoopStage]:
     """A stage that reduces each part, and the given stage reducing the parts' results."""
     combiners = fold.combiners or []
     outermost, *inner = fold.loops
@@ -130,10 +130,10 @@ def _cut(fold: Fold, stage: Stage, length: int) -> tuple[Stage, Stage]:
     stores = tuple(_temporary(result, loops) for result in partial.results)
     terms = [Combiner(each.op, store.array.load(store.position)) for each, store in zip(combiners, stores, strict=True)]
     total = combine([part], terms, fold.initial)
-    return Stage(loops, stores), stage.substituted(dict(zip(fold.results, total.results, strict=True)))
+    return LoopStage(loops, stores), stage.substituted(dict(zip(fold.results, total.results, strict=True)))
 
 
-def _without_divisions(stage: Stage) -> Stage:
+def _without_divisions(stage: LoopStage) -> LoopStage:
     """IREE merges loops and divides the index to get them back. Splitting them again makes accesses linear."""
     for expr in walk(*stage.values):
         if expr.op not in ("divui", "remui") or not (divisor := expr.operands[1].known):
