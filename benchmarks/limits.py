@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from xdsl_streamhal.codegen.cpu.llvm.builder import Function, Module
-from xdsl_streamhal.codegen.cpu.llvm.values import F32, I32, I64, PTR, Value
+from xdsl_streamhal.codegen.cpu.llvm.builder import Function, Module, Value
+from xdsl_streamhal.codegen.cpu.llvm.types import F32, I32, I64, PTR
 from xdsl_streamhal.codegen.cpu.runtime.abi import ENTRY, ExitStatus
 from xdsl_streamhal.codegen.cpu.runtime.library import the_runtime
 from xdsl_streamhal.codegen.cpu.runtime.threads import run_job

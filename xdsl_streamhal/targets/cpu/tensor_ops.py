@@ -28,7 +28,7 @@ from xdsl_streamhal.forks import fork_waits
 from xdsl_streamhal.interpreter.buffers import Buffer, Window
 from xdsl_streamhal.interpreter.machine import DispatchTime, is_kernel
 from xdsl_streamhal.interpreter.signatures import function_type
-from xdsl_streamhal.targets.cpu import CpuMachine
+from xdsl_streamhal.targets.cpu.machine import CpuMachine
 
 logger = logging.getLogger("xdsl_streamhal.codegen")
 

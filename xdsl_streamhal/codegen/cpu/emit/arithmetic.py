@@ -9,7 +9,8 @@ from collections.abc import Callable
 from typing import Any
 
 from xdsl_streamhal.codegen.cpu.emit.vector_math import POLYNOMIALS, library_call, power
-from xdsl_streamhal.codegen.cpu.llvm.values import F16, F32, F64, I1, I16, I32, Type, Value
+from xdsl_streamhal.codegen.cpu.llvm.builder import Value
+from xdsl_streamhal.codegen.cpu.llvm.types import F16, F32, F64, I1, I16, I32, Type
 
 _BINARY = {
     "addi": "add",

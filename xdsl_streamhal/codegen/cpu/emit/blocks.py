@@ -15,7 +15,7 @@ from xdsl_streamhal.codegen.cpu.kernel.expressions import (
     product,
 )
 from xdsl_streamhal.codegen.cpu.kernel.program import Array
-from xdsl_streamhal.codegen.cpu.llvm.values import Value
+from xdsl_streamhal.codegen.cpu.llvm.builder import Value
 from xdsl_streamhal.codegen.cpu.schedule import costs
 from xdsl_streamhal.codegen.cpu.schedule.contractions import Contraction, block_bytes
 

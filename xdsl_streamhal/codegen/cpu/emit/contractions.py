@@ -28,7 +28,8 @@ from xdsl_streamhal.codegen.cpu.kernel.expressions import (
     symbol,
     walk,
 )
-from xdsl_streamhal.codegen.cpu.llvm.values import PTR, Value
+from xdsl_streamhal.codegen.cpu.llvm.builder import Value
+from xdsl_streamhal.codegen.cpu.llvm.types import PTR
 from xdsl_streamhal.codegen.cpu.schedule.contractions import Contraction, merged_loops
 
 _MULTIPLY_ADD_VECTORS_PER_NANOSECOND = 5

@@ -8,15 +8,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from xdsl_streamhal.codegen.cpu import Unsupported
-from xdsl_streamhal.codegen.cpu.emit import lookups, reductions, vectors
+from xdsl_streamhal.codegen.cpu.emit import vectors
 from xdsl_streamhal.codegen.cpu.emit.arithmetic import from_word, llvm_type, operate
 from xdsl_streamhal.codegen.cpu.emit.interrupts import Watch
-from xdsl_streamhal.codegen.cpu.emit.stores import store_whole
+from xdsl_streamhal.codegen.cpu.emit.stores import interleaved
 from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, index, stride, terms_of
 from xdsl_streamhal.codegen.cpu.kernel.program import Array, Store
-from xdsl_streamhal.codegen.cpu.llvm.builder import Function
+from xdsl_streamhal.codegen.cpu.llvm.builder import Function, Value
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
-from xdsl_streamhal.codegen.cpu.llvm.values import I1, PTR, Value
+from xdsl_streamhal.codegen.cpu.llvm.types import I1, PTR
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,9 @@ class Evaluator:
     def store(self, stores: Sequence[Store], point: Point) -> None:
         """Loads come before stores, so that a result may take the place of an operand."""
         values = [self.value(store.value, point) for store in stores]
-        if store_whole(self, stores, values, point):
+        if point.vector and (ranges := interleaved(stores, values, point.vector, point.lanes)):
+            for first, whole in ranges:
+                self.address(first.array, first.position, point).store(whole)
             return
         for (array, position, _), value in zip(stores, values, strict=True):
             self._write(array, position, value, point)
@@ -147,10 +149,6 @@ class Evaluator:
                 return self._sum(expr, point)
             case "load" | "entry":
                 return self._load(expr.detail, expr.operands[0], point)
-            case "lookup" | "windows" | "pixels":
-                return lookups.emit(self, expr, point)
-            case "fold":
-                return reductions.emit_fold(self, expr, point)
             case "result":
                 return self._evaluate(expr.operands[0], point)[expr.detail]
             case "keep":

@@ -20,9 +20,9 @@ from xdsl_streamhal.codegen.cpu.emit.tasks import (
 from xdsl_streamhal.codegen.cpu.kernel.expressions import bytes_of, walk
 from xdsl_streamhal.codegen.cpu.kernel.folds import Fold, folds_in
 from xdsl_streamhal.codegen.cpu.kernel.program import Array, Kernel, LoopStage, loads_in
-from xdsl_streamhal.codegen.cpu.llvm.builder import Module, Variable
+from xdsl_streamhal.codegen.cpu.llvm.builder import Module, Value, Variable
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
-from xdsl_streamhal.codegen.cpu.llvm.values import I32, I64, PTR, Value
+from xdsl_streamhal.codegen.cpu.llvm.types import I32, I64, PTR
 from xdsl_streamhal.codegen.cpu.runtime import memory, threads
 from xdsl_streamhal.codegen.cpu.runtime.abi import CONSTANT, ENTRY, ExitStatus
 from xdsl_streamhal.codegen.cpu.schedule.contractions import Contraction

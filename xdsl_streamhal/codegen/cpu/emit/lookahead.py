@@ -17,9 +17,8 @@ from xdsl_streamhal.codegen.cpu.kernel.expressions import (
     stride,
 )
 from xdsl_streamhal.codegen.cpu.kernel.program import loads_in
-from xdsl_streamhal.codegen.cpu.llvm.builder import Function
+from xdsl_streamhal.codegen.cpu.llvm.builder import Function, Value
 from xdsl_streamhal.codegen.cpu.llvm.processor import CACHE_LINE_BYTES
-from xdsl_streamhal.codegen.cpu.llvm.values import Value
 from xdsl_streamhal.codegen.cpu.schedule import costs
 from xdsl_streamhal.codegen.cpu.schedule.contractions import merged_loops
 

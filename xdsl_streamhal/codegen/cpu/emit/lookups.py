@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from xdsl_streamhal.codegen.cpu.emit.arithmetic import llvm_type
+from xdsl_streamhal.codegen.cpu.emit.evaluator import Evaluator, Point
+from xdsl_streamhal.codegen.cpu.emit.vectors import joined
 from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr
 from xdsl_streamhal.codegen.cpu.kernel.lookups import (
     PERMUTE_LANES,
@@ -16,11 +18,8 @@ from xdsl_streamhal.codegen.cpu.kernel.lookups import (
     pixels_of,
     windows_of,
 )
-from xdsl_streamhal.codegen.cpu.llvm.builder import Variable
-from xdsl_streamhal.codegen.cpu.llvm.values import I1, I8, I32, I64, PTR, Type, Value
-
-if TYPE_CHECKING:
-    from xdsl_streamhal.codegen.cpu.emit.evaluator import Evaluator, Point
+from xdsl_streamhal.codegen.cpu.llvm.builder import Value, Variable
+from xdsl_streamhal.codegen.cpu.llvm.types import I1, I8, I32, I64, PTR, Type
 
 _BYTES, _WORDS = I8.times(REGISTER_BYTES), I32.times(PERMUTE_LANES)
 _MIN_PERMUTED_LANES = 4
@@ -138,11 +137,3 @@ def _permute(window: Sequence[Value], indices: Value) -> Value:
 
 def _reinterpreted(value: Value, type: Type) -> Value:
     return value if value.type == type else value.function.instruction(type, f"bitcast {value} to {type}")
-
-
-def joined(parts: Sequence[Value]) -> Value:
-    """Vectors of one type end to end, perhaps with spare lanes after them."""
-    while len(parts) > 1:
-        pairs = (parts[first : first + 2] for first in range(0, len(parts), 2))
-        parts = [pair[0].shuffle(range(2 * pair[0].lanes), pair[-1]) for pair in pairs]
-    return parts[0]

@@ -22,8 +22,9 @@ from xdsl_streamhal.codegen.cpu.kernel.expressions import (
 )
 from xdsl_streamhal.codegen.cpu.kernel.folds import Fold, folds_in
 from xdsl_streamhal.codegen.cpu.kernel.program import LoopStage, Store, loads_in
+from xdsl_streamhal.codegen.cpu.llvm.builder import Value
 from xdsl_streamhal.codegen.cpu.llvm.processor import CACHE_LINE_BYTES
-from xdsl_streamhal.codegen.cpu.llvm.values import I1, I64, VOID, Value
+from xdsl_streamhal.codegen.cpu.llvm.types import I1, I64, VOID
 from xdsl_streamhal.codegen.cpu.schedule import costs
 from xdsl_streamhal.codegen.cpu.schedule.nests import TILE_PITCH, Nest
 

@@ -18,8 +18,8 @@ from xdsl_streamhal.codegen.cpu.kernel.expressions import (
     symbol,
 )
 from xdsl_streamhal.codegen.cpu.kernel.program import Array, Store, loads_in, row_major
+from xdsl_streamhal.codegen.cpu.llvm.builder import Value
 from xdsl_streamhal.codegen.cpu.llvm.processor import CACHE_LINE_BYTES
-from xdsl_streamhal.codegen.cpu.llvm.values import Value
 from xdsl_streamhal.codegen.cpu.schedule.contractions import is_contiguous, is_unit
 
 _ROWS_AHEAD = 6

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from xdsl_streamhal.codegen.cpu.emit.arithmetic import operate
+from xdsl_streamhal.codegen.cpu.emit.evaluator import Evaluator, Point
 from xdsl_streamhal.codegen.cpu.emit.vectors import step_widths, vector_steps
 from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, Loop, product
 from xdsl_streamhal.codegen.cpu.kernel.folds import Combiner, Fold, folds_in
-from xdsl_streamhal.codegen.cpu.llvm.values import Value
+from xdsl_streamhal.codegen.cpu.llvm.builder import Value
 from xdsl_streamhal.codegen.cpu.schedule import costs
-
-if TYPE_CHECKING:
-    from xdsl_streamhal.codegen.cpu.emit.evaluator import Evaluator, Point
 
 _ACCUMULATORS = 4
 """Registers of partial results, so that each addition need not wait for the one before."""

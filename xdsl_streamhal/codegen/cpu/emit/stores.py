@@ -3,32 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-from xdsl_streamhal.codegen.cpu.emit.lookups import joined
-from xdsl_streamhal.codegen.cpu.kernel.expressions import stride
+from xdsl_streamhal.codegen.cpu.emit.vectors import joined
+from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, stride
 from xdsl_streamhal.codegen.cpu.kernel.program import Store
-from xdsl_streamhal.codegen.cpu.llvm.values import Value
-
-if TYPE_CHECKING:
-    from xdsl_streamhal.codegen.cpu.emit.evaluator import Evaluator, Point
+from xdsl_streamhal.codegen.cpu.llvm.builder import Value
 
 
-def store_whole(evaluator: Evaluator, stores: Sequence[Store], values: Sequence[Value], point: Point) -> bool:
-    """Interleaves the values and stores whole vectors, if each run of stores fills a range. Returns whether it did."""
-    if point.vector is None or point.lanes == 1 or len(stores) == 1:
-        return False
-    step = stride(stores[0].position, point.vector)
+def interleaved(
+    stores: Sequence[Store], values: Sequence[Value], vector: Expr, lanes: int
+) -> list[tuple[Store, Value]]:
+    """If each run of stores fills a range, the first store of each and the whole range as a vector."""
+    if lanes == 1 or len(stores) == 1:
+        return []
+    step = stride(stores[0].position, vector)
     count = (step and step.known) or 0
     if count < 2 or len(stores) % count:
-        return False
+        return []
     for place, (array, position, _) in enumerate(stores):
         first = stores[place - place % count]
         follows = array is first.array and (position - first.position).known == place % count
-        if not follows or array.type == "i1" or stride(position, point.vector) is not step:
-            return False
-    picks = [channel * point.lanes + lane for lane in range(point.lanes) for channel in range(count)]
-    for place in range(0, len(stores), count):
-        planes = joined([each.broadcast(point.lanes) for each in values[place : place + count]])
-        evaluator.address(stores[place].array, stores[place].position, point).store(planes.shuffle(picks))
-    return True
+        if not follows or array.type == "i1" or stride(position, vector) is not step:
+            return []
+    picks = [channel * lanes + lane for lane in range(lanes) for channel in range(count)]
+    planes = [each.broadcast(lanes) for each in values]
+    runs = range(0, len(stores), count)
+    return [(stores[first], joined(planes[first : first + count]).shuffle(picks)) for first in runs]

@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from xdsl_streamhal.codegen.cpu.emit.evaluator import Evaluator
+from xdsl_streamhal.codegen.cpu.emit import lookups, reductions
+from xdsl_streamhal.codegen.cpu.emit.evaluator import Evaluator, Point
 from xdsl_streamhal.codegen.cpu.emit.interrupts import Watch
 from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, index
 from xdsl_streamhal.codegen.cpu.kernel.program import Array
-from xdsl_streamhal.codegen.cpu.llvm.builder import Module
+from xdsl_streamhal.codegen.cpu.llvm.builder import Module, Value
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
-from xdsl_streamhal.codegen.cpu.llvm.values import I32, I64, PTR, Value
+from xdsl_streamhal.codegen.cpu.llvm.types import I32, I64, PTR
 from xdsl_streamhal.codegen.cpu.runtime.abi import ExitStatus
 from xdsl_streamhal.codegen.cpu.runtime.threads import SCRATCH_HEADER_BYTES
 
@@ -20,11 +21,20 @@ from xdsl_streamhal.codegen.cpu.runtime.threads import SCRATCH_HEADER_BYTES
 FRAME_SLOTS, FRAME_PACKED, FRAME_PACK_ONLY, FRAME_ARRAYS = range(4)
 
 
+class _TaskEvaluator(Evaluator):
+    """Adds what only the loops of a task contain."""
+
+    def _emit(self, expr: Expr, point: Point) -> Value | list[Value]:
+        if expr.op in ("lookup", "windows", "pixels"):
+            return lookups.emit(self, expr, point)
+        return reductions.emit_fold(self, expr, point) if expr.op == "fold" else super()._emit(expr, point)
+
+
 class Task:
     def __init__(self, module: Module, processor: Processor, arrays: Sequence[Array]) -> None:
         self.function = module.function(f"task{len(module.functions)}", I32, PTR, I64, I64, PTR)
         self.frame, self._begin, self._end, self.scratch = self.function.parameters
-        self.evaluator = Evaluator(self.function, processor, self.frame.word(FRAME_SLOTS).load(PTR))
+        self.evaluator = _TaskEvaluator(self.function, processor, self.frame.word(FRAME_SLOTS).load(PTR))
         self.evaluator.watch = Watch(self.scratch)
         for place, array in enumerate(arrays, FRAME_ARRAYS):
             self.evaluator.pointers[array] = self.frame.word(place).load(PTR)

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from xdsl_streamhal.codegen.cpu.emit.arithmetic import llvm_type, operate
 from xdsl_streamhal.codegen.cpu.emit.lookahead import UNROLL, Lookahead, Walk
-from xdsl_streamhal.codegen.cpu.llvm.builder import Function, Variable
-from xdsl_streamhal.codegen.cpu.llvm.values import VOID, Value
+from xdsl_streamhal.codegen.cpu.llvm.builder import Function, Value, Variable
+from xdsl_streamhal.codegen.cpu.llvm.types import VOID
 from xdsl_streamhal.codegen.cpu.schedule.contractions import Contraction
 
 

@@ -8,7 +8,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from xdsl_streamhal.codegen.cpu.llvm.values import F32, F64, I32, I64, Operand, Value
+from xdsl_streamhal.codegen.cpu.llvm.builder import Operand, Value
+from xdsl_streamhal.codegen.cpu.llvm.types import F32, F64, I32, I64
 
 # (exp(r) - 1 - r) / r² for |r| <= ln 2 / 2
 _EXP = (0.499999982, 0.166665437, 0.0416671996, 0.00836651394, 0.00138825227)

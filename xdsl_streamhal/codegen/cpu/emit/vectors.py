@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from xdsl_streamhal.codegen.cpu.emit.interrupts import Watch
+from xdsl_streamhal.codegen.cpu.llvm.builder import Value
 from xdsl_streamhal.codegen.cpu.llvm.processor import CACHE_LINE_BYTES
-from xdsl_streamhal.codegen.cpu.llvm.values import I1, I8, Type, Value
+from xdsl_streamhal.codegen.cpu.llvm.types import I1, I8, Type
 from xdsl_streamhal.codegen.cpu.schedule.costs import NEAR_STRIDE
 
 _SHORT_VECTOR = 4
@@ -135,3 +136,11 @@ def _interleaving(lanes: int, piece: int, half: int) -> list[int]:
 
 def in_memory(type: Type) -> Type:
     return I8.times(type.lanes) if type.element == I1.element else type
+
+
+def joined(parts: Sequence[Value]) -> Value:
+    """Vectors of one type end to end, perhaps with spare lanes after them."""
+    while len(parts) > 1:
+        pairs = (parts[first : first + 2] for first in range(0, len(parts), 2))
+        parts = [pair[0].shuffle(range(2 * pair[0].lanes), pair[-1]) for pair in pairs]
+    return parts[0]

@@ -10,7 +10,8 @@ from xdsl_streamhal.codegen.cpu.emit.arithmetic import llvm_type, to_word
 from xdsl_streamhal.codegen.cpu.emit.vectors import in_memory
 from xdsl_streamhal.codegen.cpu.frontend.scalars import element_type
 from xdsl_streamhal.codegen.cpu.host.translator import Slots, Translator, translates
-from xdsl_streamhal.codegen.cpu.llvm.values import I1, I8, I64, PTR, Type, Value
+from xdsl_streamhal.codegen.cpu.llvm.builder import Value
+from xdsl_streamhal.codegen.cpu.llvm.types import I1, I8, I64, PTR, Type
 from xdsl_streamhal.codegen.cpu.runtime import memory, transfers
 from xdsl_streamhal.codegen.cpu.runtime.abi import BUFFER_SLOTS, READ_ONLY
 from xdsl_streamhal.data.allocation import MAX_ALLOCATION_BYTES

@@ -12,7 +12,8 @@ from xdsl_streamhal.codegen.cpu.host.buffers import allocate, buffer_of, bytes_a
 from xdsl_streamhal.codegen.cpu.host.effects import launch_arguments
 from xdsl_streamhal.codegen.cpu.host.kinds import find_kind
 from xdsl_streamhal.codegen.cpu.host.translator import NativeCode, Slots, Translator, translates
-from xdsl_streamhal.codegen.cpu.llvm.values import I1, I32, PTR, Value
+from xdsl_streamhal.codegen.cpu.llvm.builder import Value
+from xdsl_streamhal.codegen.cpu.llvm.types import I1, I32, PTR
 from xdsl_streamhal.codegen.cpu.runtime.abi import WORD_BYTES
 from xdsl_streamhal.diagnostics import Fault
 

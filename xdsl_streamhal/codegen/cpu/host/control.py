@@ -13,7 +13,7 @@ from xdsl_streamhal.codegen.cpu.frontend.scalars import element_type
 from xdsl_streamhal.codegen.cpu.host.commands import launch
 from xdsl_streamhal.codegen.cpu.host.kinds import SlotKind, kind_of
 from xdsl_streamhal.codegen.cpu.host.translator import Slots, Translator, owner_of, translates
-from xdsl_streamhal.codegen.cpu.llvm.values import I64
+from xdsl_streamhal.codegen.cpu.llvm.types import I64
 from xdsl_streamhal.codegen.cpu.runtime import memory
 from xdsl_streamhal.codegen.cpu.tiering import size_of
 from xdsl_streamhal.interpreter.machine import is_kernel

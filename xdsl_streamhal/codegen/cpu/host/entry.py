@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 
 from xdsl_streamhal.codegen.cpu.host.views import holds_shape
-from xdsl_streamhal.codegen.cpu.llvm.builder import Module
-from xdsl_streamhal.codegen.cpu.llvm.values import I8, I32, I64, PTR, VOID, Value
+from xdsl_streamhal.codegen.cpu.llvm.builder import Module, Value
+from xdsl_streamhal.codegen.cpu.llvm.types import I8, I32, I64, PTR, VOID
 from xdsl_streamhal.codegen.cpu.runtime import memory, python
 from xdsl_streamhal.codegen.cpu.runtime.abi import (
     ENTRY,

@@ -11,7 +11,7 @@ from xdsl.ir import Attribute
 
 from xdsl_streamhal.codegen.cpu import Unsupported
 from xdsl_streamhal.codegen.cpu.host.kinds import SlotKind, kind_of
-from xdsl_streamhal.codegen.cpu.llvm.values import wrapped
+from xdsl_streamhal.codegen.cpu.llvm.types import wrapped
 from xdsl_streamhal.codegen.cpu.runtime import memory, python
 from xdsl_streamhal.codegen.cpu.runtime.abi import MAX_RANK, NULL_SIZE, READ_ONLY, WORD_BYTES, BufferSlot, ViewSlot
 from xdsl_streamhal.codegen.cpu.runtime.library import Runtime

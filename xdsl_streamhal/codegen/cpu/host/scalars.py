@@ -13,7 +13,8 @@ from xdsl_streamhal.codegen.cpu.host.effects import Globals
 from xdsl_streamhal.codegen.cpu.host.kinds import SlotKind, kind_of
 from xdsl_streamhal.codegen.cpu.host.translator import Slots, Translator, owner_of, translates
 from xdsl_streamhal.codegen.cpu.kernel.expressions import constant, is_float, symbol, walk
-from xdsl_streamhal.codegen.cpu.llvm.values import PTR, Value
+from xdsl_streamhal.codegen.cpu.llvm.builder import Value
+from xdsl_streamhal.codegen.cpu.llvm.types import PTR
 from xdsl_streamhal.codegen.cpu.runtime import memory
 from xdsl_streamhal.codegen.cpu.runtime.abi import CONSTANT, BufferSlot
 from xdsl_streamhal.interpreter.state import buffers_in, is_constant_global

@@ -22,9 +22,9 @@ from xdsl_streamhal.codegen.cpu.host import marshal
 from xdsl_streamhal.codegen.cpu.host.cells import Cells
 from xdsl_streamhal.codegen.cpu.host.effects import Globals
 from xdsl_streamhal.codegen.cpu.host.kinds import SlotKind, kind_of
-from xdsl_streamhal.codegen.cpu.llvm.builder import Module, Variable
+from xdsl_streamhal.codegen.cpu.llvm.builder import Module, Value, Variable
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
-from xdsl_streamhal.codegen.cpu.llvm.values import I32, I64, PTR, Value
+from xdsl_streamhal.codegen.cpu.llvm.types import I32, I64, PTR
 from xdsl_streamhal.codegen.cpu.runtime import memory, python
 from xdsl_streamhal.codegen.cpu.runtime.abi import ENTRY, BufferSlot, ExitStatus
 from xdsl_streamhal.interpreter.machine import Machine

@@ -10,7 +10,8 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl_streamhal.codegen.cpu import Unsupported
 from xdsl_streamhal.codegen.cpu.host.buffers import NativeBuffer, buffer_of, checked_part
 from xdsl_streamhal.codegen.cpu.host.translator import Slots, Translator, translates
-from xdsl_streamhal.codegen.cpu.llvm.values import F64, I32, Value
+from xdsl_streamhal.codegen.cpu.llvm.builder import Value
+from xdsl_streamhal.codegen.cpu.llvm.types import F64, I32
 from xdsl_streamhal.codegen.cpu.runtime.abi import MAX_RANK, ViewSlot
 from xdsl_streamhal.data.element_codes import DENSE_ROW_MAJOR, code_of, element_of_code
 from xdsl_streamhal.data.elements import element_of

@@ -21,7 +21,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 
-from xdsl_streamhal.codegen.cpu.llvm.values import wrapped
+from xdsl_streamhal.codegen.cpu.llvm.types import wrapped
 
 INDEX = "i64"
 MAX_COUNT = 2**50

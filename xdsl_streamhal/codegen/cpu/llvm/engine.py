@@ -13,7 +13,6 @@ from weakref import WeakValueDictionary
 import llvmlite
 import llvmlite.binding as llvm
 
-import xdsl_streamhal
 from xdsl_streamhal.codegen.cpu import Unsupported
 from xdsl_streamhal.codegen.cpu.llvm import cache as disk
 from xdsl_streamhal.codegen.cpu.llvm.builder import Module
@@ -40,7 +39,7 @@ class Library:
 def load(module: Module, symbols: Mapping[str, int], optimize: bool = True) -> Library:
     """The module as machine code. What it calls is looked up in `symbols`, then in the process."""
     text, processor = str(module), this_processor()
-    identity = (xdsl_streamhal.__version__, llvmlite.__version__, processor.triple, processor.name, processor.features)
+    identity = (llvmlite.__version__, processor.triple, processor.name, processor.features)
     key = hashlib.sha256("\n".join((*identity, str(optimize), text)).encode()).hexdigest()
     with fork_waits:
         library = _loaded.get(key)

@@ -11,7 +11,7 @@ from xdsl_streamhal.codegen.cpu import Process
 from xdsl_streamhal.codegen.cpu.llvm import engine
 from xdsl_streamhal.codegen.cpu.llvm.builder import Module
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor, this_processor
-from xdsl_streamhal.codegen.cpu.llvm.values import I64, PTR, VOID
+from xdsl_streamhal.codegen.cpu.llvm.types import I64, PTR, VOID
 from xdsl_streamhal.codegen.cpu.runtime import python
 from xdsl_streamhal.codegen.cpu.runtime.memory import BufferPool
 from xdsl_streamhal.codegen.cpu.runtime.threads import ThreadPool

@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from xdsl_streamhal.codegen.cpu.llvm.builder import Function, Module
-from xdsl_streamhal.codegen.cpu.llvm.values import I1, I32, I64, PTR, VOID, Operand, Value
+from xdsl_streamhal.codegen.cpu.llvm.builder import Function, Module, Operand, Value
+from xdsl_streamhal.codegen.cpu.llvm.types import I1, I32, I64, PTR, VOID
 
 HEADER_BYTES = 64
 """A block's data follows its header, and is aligned to this."""

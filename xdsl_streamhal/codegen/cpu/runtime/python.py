@@ -10,8 +10,8 @@ from importlib import import_module
 
 import numpy as np
 
-from xdsl_streamhal.codegen.cpu.llvm.builder import Function, Module
-from xdsl_streamhal.codegen.cpu.llvm.values import I32, I64, PTR, VOID, Operand, Value
+from xdsl_streamhal.codegen.cpu.llvm.builder import Function, Module, Operand, Value
+from xdsl_streamhal.codegen.cpu.llvm.types import I32, I64, PTR, VOID
 from xdsl_streamhal.codegen.cpu.runtime import memory
 from xdsl_streamhal.codegen.cpu.runtime.abi import ExitStatus
 

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import sys
 
-from xdsl_streamhal.codegen.cpu.llvm.builder import Function, Module
+from xdsl_streamhal.codegen.cpu.llvm.builder import Function, Module, Operand, Value
 from xdsl_streamhal.codegen.cpu.llvm.processor import MAX_THREADS, Processor
-from xdsl_streamhal.codegen.cpu.llvm.values import I32, I64, PTR, VOID, Operand, Value
+from xdsl_streamhal.codegen.cpu.llvm.types import I32, I64, PTR, VOID
 from xdsl_streamhal.codegen.cpu.runtime import memory, python
 from xdsl_streamhal.codegen.cpu.runtime.abi import ExitStatus
 
