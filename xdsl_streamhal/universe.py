@@ -16,7 +16,9 @@ DIALECTS = {
     "hal": "dialects.hal:Hal",
     "hal_inline": "dialects.hal_inline:HalInline",
     "io_parameters": "dialects.io_parameters:IoParameters",
+    "iree_codegen": "dialects.iree_codegen:IreeCodegen",
     "iree_encoding": "dialects.iree_encoding:Encoding",
+    "iree_gpu": "dialects.iree_gpu:IreeGpu",
     "iree_linalg_ext": "dialects.iree_linalg_ext:LinalgExt",
     "iree_tensor_ext": "dialects.iree_tensor_ext:TensorExt",
     "iree_vector_ext": "dialects.vector_ext:VectorExt",
@@ -25,7 +27,7 @@ DIALECTS = {
     "vector_ext": "dialects.vector_ext:ShortVectorExt",
 }
 
-OPAQUE_DIALECTS = ("iree_codegen", "iree_cpu", "iree_gpu")
+OPAQUE_DIALECTS = ("iree_cpu",)
 """Dialects whose attributes are carried as text."""
 
 EXTENSIONS = {"csl_stencil": "dialects.csl_stencil"}

@@ -253,6 +253,28 @@ def test_validate_compares_the_whole_run_with_the_distributed_one():
     assert not sh.validate(EXAMPLES / "small_softmax.mlir", Wrong())
 
 
+@pytest.mark.parametrize(("benefit", "is_used"), [(2, True), (1, False), (0, False)])
+def test_a_later_pattern_wins_only_by_its_benefit(benefit, is_used):
+    seen = []
+
+    class Watcher(DistributionPattern):
+        def matches(self, op):
+            return op.name == "math.exp"
+
+        def distribute(self, op, rewriter):
+            seen.append(op)
+            rewriter.replace_distributed(op, [rewriter.build(rewriter.rebuilt(op))])
+
+    Watcher.benefit = benefit
+
+    class Watched(VectorDistributePass):
+        def patterns(self):
+            return [*default_patterns(), Watcher()]
+
+    sh.transform(EXAMPLES / "small_softmax.mlir", Watched())
+    assert bool(seen) == is_used
+
+
 def test_a_called_function_guards_its_exchange_against_its_last_call():
     change = f"%y = iree_vector_ext.to_layout %x to layout({lanes_1d(batch=2)}) : vector<64xf32>\n"
     callee = kernel(TWO, read("x") + change + write("y"), name="copy").replace("func.func", "func.func private")

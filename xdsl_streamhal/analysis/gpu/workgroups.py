@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
@@ -15,6 +14,7 @@ from xdsl.traits import IsTerminator
 from xdsl_streamhal.analysis.other_phases import THREAD_OPS
 from xdsl_streamhal.analysis.resources.memory_roots import may_be_private
 from xdsl_streamhal.diagnostics import CallError
+from xdsl_streamhal.dialects.iree_codegen import TranslationInfoAttr
 from xdsl_streamhal.dialects.vector_ext import Layout, ToLayoutOp
 from xdsl_streamhal.upstream.gpu import is_power_of_two
 
@@ -22,9 +22,6 @@ TRANSLATION_INFO = "translation_info"
 DEFAULT_SUBGROUP_SIZE = 32
 MAX_THREADS = 1 << 16
 _DIFFER_BY_THREAD = THREAD_OPS - {"gpu.block_dim", "gpu.num_subgroups", "gpu.subgroup_size"}
-
-SIZE_FIELD = re.compile(r"\s*\bworkgroup_size\s*=\s*\[([^]]*)]")
-SUBGROUP_FIELD = re.compile(r"\s*\bsubgroup_size\s*=\s*(-?\d+)")
 
 
 def three_sizes(what: str, sizes: int | Sequence[int]) -> tuple[int, int, int]:
@@ -79,12 +76,11 @@ class WorkgroupShape:
 
 
 def declared_sizes(function: Operation) -> tuple[tuple[int, int, int] | None, int | None]:
-    """The workgroup size and the subgroup size in the function's `translation_info`. Raises ValueError."""
-    # Its configuration, in braces, may use the same names.
-    text = str(function.attributes.get(TRANSLATION_INFO, "")).partition("{")[0]
-    size, subgroup_size = SIZE_FIELD.search(text), SUBGROUP_FIELD.search(text)
-    sizes = [int(each) for each in re.findall(r"-?\d+", size[1])] if size else []
-    return three_sizes("a workgroup size", sizes) if sizes else None, int(subgroup_size[1]) if subgroup_size else None
+    """The workgroup size and the subgroup size in the function's `translation_info`."""
+    info = function.attributes.get(TRANSLATION_INFO)
+    if not isinstance(info, TranslationInfoAttr):
+        return None, None
+    return three_sizes("a workgroup size", info.workgroup_size) if info.workgroup_size else None, info.subgroup_size
 
 
 def workgroup_of(

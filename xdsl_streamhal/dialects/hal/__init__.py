@@ -4,6 +4,7 @@ from xdsl.ir import Dialect
 
 from xdsl_streamhal.dialects.common.element_codes import DENSE_ROW_MAJOR
 from xdsl_streamhal.dialects.common.operation import ops_of
+from xdsl_streamhal.dialects.hal.affinities import DeviceAffinityAttr, DeviceOptimalAttr, DevicePromiseAttr
 from xdsl_streamhal.dialects.hal.buffers import (
     BufferAssertOp,
     BufferLengthOp,
@@ -66,7 +67,10 @@ __all__ = [
     "BufferViewRankOp",
     "BufferViewTraceOp",
     "BufferViewType",
+    "DeviceAffinityAttr",
     "DeviceAllocatorOp",
+    "DeviceOptimalAttr",
+    "DevicePromiseAttr",
     "DeviceQueryOp",
     "DeviceResolveOp",
     "DeviceType",
@@ -86,4 +90,6 @@ __all__ = [
     "element_type_code",
 ]
 
-Hal = Dialect("hal", ops_of(globals()), [BufferType, BufferViewType, FenceType, DeviceType, AllocatorType])
+_TYPES = (BufferType, BufferViewType, FenceType, DeviceType, AllocatorType)
+
+Hal = Dialect("hal", ops_of(globals()), [*_TYPES, DeviceAffinityAttr, DeviceOptimalAttr, DevicePromiseAttr])

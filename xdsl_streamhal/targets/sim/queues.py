@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import re
-
 from xdsl.ir import Operation
 
 from xdsl_streamhal.analysis.affinities import affinity_of
+from xdsl_streamhal.dialects.hal.affinities import device_queues
 
 DEFAULT_DEVICE = "device"
-
-_SYMBOL = re.compile(r"@([\w$.]+)")
 
 
 def queue_of(op: Operation | None) -> str:
     """`gpu`, or `gpu[1]` for one of its queues, from the op's own affinity or the nearest one around it."""
-    text = str(affinity_of(op))
-    queues = re.search(r"\[[\d, ]+\]", text)
-    return ("+".join(_SYMBOL.findall(text)) or DEFAULT_DEVICE) + (queues[0] if queues else "")
+    choices = device_queues(affinity_of(op))
+    queues = next((str(each.queues) for each in choices if each.queues), "")
+    return ("+".join(each.device.data for each in choices) or DEFAULT_DEVICE) + queues
 
 
 def device_of(queue: str) -> str:

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Attribute, Operation
-from xdsl.parser import Parser
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import RewritePattern
 
@@ -17,7 +16,8 @@ from xdsl_streamhal.analysis.gpu.workgroups import TRANSLATION_INFO, WorkgroupSh
 from xdsl_streamhal.analysis.layouts import infer_layouts
 from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.diagnostics import PassError, error_at, note_at
-from xdsl_streamhal.dialects.opaque import OpaqueAttr
+from xdsl_streamhal.dialects.iree_codegen import TranslationInfoAttr
+from xdsl_streamhal.dialects.iree_gpu import GpuPipelineAttr
 from xdsl_streamhal.dialects.vector_ext import NestedLayoutAttr, ToLayoutOp
 from xdsl_streamhal.transforms.vector_distribute.barriers import order_accesses
 from xdsl_streamhal.transforms.vector_distribute.calls import CallGraph
@@ -26,8 +26,6 @@ from xdsl_streamhal.transforms.vector_distribute.driver import ANNOTATION_PREFIX
 from xdsl_streamhal.transforms.vector_distribute.patterns import default_patterns
 from xdsl_streamhal.transforms.vector_distribute.rewriter import DistributionOptions
 from xdsl_streamhal.upstream.reading import paused_garbage_collection
-
-_PLAIN_TRANSLATION = "#iree_codegen.translation_info<pipeline = #iree_gpu.pipeline<VectorDistribute>>"
 
 
 @dataclass(frozen=True)
@@ -77,7 +75,7 @@ class VectorDistributePass(ModulePass):
         for function, workgroup in shapes.items():
             draft = distributed(function, self.patterns(), self.options(workgroup, function in calls.calls_of))
             if workgroups.declared_sizes(function) != (workgroup.size, workgroup.subgroup_size):
-                draft.attributes[TRANSLATION_INFO] = _translation_info(ctx, function, workgroup)
+                draft.attributes[TRANSLATION_INFO] = _translation_info(function, workgroup)
             drafts[function] = draft
             for other in _run_by_the_same_threads(function, calls):
                 if other not in shapes and other not in drafts:
@@ -112,12 +110,9 @@ def _run_by_the_same_threads(function: Operation, calls: CallGraph) -> list[Oper
     return [each for each in family if each in callers or each not in by_hand]
 
 
-def _translation_info(context: Context, function: Operation, workgroup: WorkgroupShape) -> Attribute:
+def _translation_info(function: Operation, workgroup: WorkgroupShape) -> TranslationInfoAttr:
     """The function's own, with these sizes."""
-    given = function.attributes.get(TRANSLATION_INFO)
-    head, brace, configuration = (str(given) if isinstance(given, OpaqueAttr) else _PLAIN_TRANSLATION)[:-1].partition(
-        "{"
-    )
-    head = workgroups.SUBGROUP_FIELD.sub("", workgroups.SIZE_FIELD.sub("", head)).rstrip(", ")
-    sizes = f"workgroup_size = {list(workgroup.size)} subgroup_size = {workgroup.subgroup_size}"
-    return Parser(context, f"{head} {sizes}{', {' * len(brace)}{configuration}>").parse_attribute()
+    info = function.attributes.get(TRANSLATION_INFO)
+    if not isinstance(info, TranslationInfoAttr):
+        info = TranslationInfoAttr(GpuPipelineAttr("VectorDistribute"))
+    return info.with_sizes(workgroup.size, workgroup.subgroup_size)

@@ -1,0 +1,111 @@
+"""The part of IREE's `iree_codegen` dialect that we look into. Its other attributes are carried as text."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntAttr, NoneAttr, StringAttr, SymbolRefAttr
+from xdsl.ir import Attribute, Dialect, ParametrizedAttribute
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
+
+import xdsl_streamhal.dialects.opaque  # noqa: F401  (the pipeline and the configuration may be carried as text)
+
+
+@irdl_attr_definition
+class TranslationInfoAttr(ParametrizedAttribute):
+    """Which of IREE's pipelines compiles a kernel, and for how many threads.
+
+    Older releases name the pipeline by a bare word, which is held as a string.
+    """
+
+    name = "iree_codegen.translation_info"
+
+    pipeline: Attribute
+    codegen_spec: SymbolRefAttr | NoneAttr
+    sizes: ArrayAttr[IntAttr]
+    lanes: IntAttr
+    configuration: DictionaryAttr | NoneAttr
+
+    def __init__(
+        self,
+        pipeline: Attribute,
+        workgroup_size: Sequence[int] = (),
+        subgroup_size: int | None = None,
+        configuration: DictionaryAttr | NoneAttr | None = None,
+        codegen_spec: SymbolRefAttr | NoneAttr | None = None,
+    ) -> None:
+        super().__init__(
+            pipeline,
+            NoneAttr() if codegen_spec is None else codegen_spec,
+            ArrayAttr(map(IntAttr, workgroup_size)),
+            IntAttr(subgroup_size or 0),
+            NoneAttr() if configuration is None else configuration,
+        )
+
+    @property
+    def workgroup_size(self) -> tuple[int, ...]:
+        """Threads along x, y and z. The last of them, or all, may be left out."""
+        return tuple(each.data for each in self.sizes)
+
+    @property
+    def subgroup_size(self) -> int | None:
+        return self.lanes.data or None
+
+    def with_sizes(self, workgroup_size: Sequence[int], subgroup_size: int) -> TranslationInfoAttr:
+        return TranslationInfoAttr(self.pipeline, workgroup_size, subgroup_size, self.configuration, self.codegen_spec)
+
+    @classmethod
+    def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
+        def has(field: str) -> bool:
+            return bool(parser.parse_optional_keyword(field) and parser.parse_punctuation("="))
+
+        def number() -> int:
+            return parser.parse_integer(allow_boolean=False)
+
+        start = parser.pos
+        with parser.in_angle_brackets():
+            has("pipeline")
+            word = parser.parse_optional_identifier()
+            pipeline = StringAttr(word) if word else parser.parse_attribute()
+            spec = parser.parse_attribute() if has("codegen_spec") else NoneAttr()
+            sizes = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, number) if has("workgroup_size") else []
+            lanes = number() if has("subgroup_size") else 0
+            configuration = parser.parse_attribute() if parser.parse_optional_punctuation(",") else NoneAttr()
+        if problem := _problem(sizes, lanes):
+            parser.raise_error(problem, start)
+        return pipeline, spec, ArrayAttr(map(IntAttr, sizes)), IntAttr(lanes), configuration
+
+    def print_parameters(self, printer: Printer) -> None:
+        with printer.in_angle_brackets():
+            printer.print_string("pipeline = ")
+            if isinstance(self.pipeline, StringAttr):
+                printer.print_identifier_or_string_literal(self.pipeline.data)
+            else:
+                printer.print_attribute(self.pipeline)
+            if isinstance(self.codegen_spec, SymbolRefAttr):
+                printer.print_string(f" codegen_spec = {self.codegen_spec}")
+            if self.workgroup_size:
+                printer.print_string(f" workgroup_size = {list(self.workgroup_size)}")
+            if self.subgroup_size:
+                printer.print_string(f" subgroup_size = {self.subgroup_size}")
+            if isinstance(self.configuration, DictionaryAttr):
+                printer.print_string(", ")
+                printer.print_attribute(self.configuration)
+
+    def verify(self) -> None:
+        if problem := _problem(self.workgroup_size, self.lanes.data):
+            raise VerifyException(problem)
+
+
+def _problem(sizes: Sequence[int], lanes: int) -> str | None:
+    if len(sizes) > 3:
+        return "workgroup size cannot have more than 3 entries"
+    if min(sizes, default=1) <= 0:
+        return "workgroup size value has to be greater than zero"
+    return "subgroup size value cannot be negative" if lanes < 0 else None
+
+
+IreeCodegen = Dialect("iree_codegen", [], [TranslationInfoAttr])
