@@ -1,4 +1,4 @@
-"""The part of IREE's `flow` dialect that stream dumps meet: leftover tensor ops, and older names of kernel ops."""
+"""The part of IREE's `flow` dialect that stream dumps meet: leftover tensor ops, and parameters."""
 
 from xdsl.dialects.builtin import DictionaryAttr, NoneAttr, StringAttr
 from xdsl.ir import Attribute, Dialect
@@ -10,7 +10,6 @@ from xdsl_streamhal.dialects.common.attributes import NamedParameter
 from xdsl_streamhal.dialects.common.constraints import INDEX, TENSOR, same
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, shaped
 from xdsl_streamhal.dialects.common.operation import IreeOp, op_definition, ops_of
-from xdsl_streamhal.dialects.common.renaming import renamed_op, renamed_type
 
 
 @irdl_attr_definition
@@ -73,14 +72,4 @@ class DispatchTieShapeOp(IreeOp):
         self.require_dims(self.dynamic_dims, self.result.type)
 
 
-Flow = Dialect(
-    "flow",
-    [
-        *ops_of(globals()),
-        renamed_op("flow.dispatch.tensor.load", tensor_ext.DispatchTensorLoadOp),
-        renamed_op("flow.dispatch.tensor.store", tensor_ext.DispatchTensorStoreOp),
-        renamed_op("flow.dispatch.workgroup_count_from_slice", tensor_ext.DispatchWorkgroupCountFromSliceOp),
-        renamed_op("flow.dispatch.workload.ordinal", tensor_ext.DispatchWorkloadOrdinalOp),
-    ],
-    [NamedParameterAttr, renamed_type("flow.dispatch.tensor", tensor_ext.DispatchTensorType)],
-)
+Flow = Dialect("flow", ops_of(globals()), [NamedParameterAttr])

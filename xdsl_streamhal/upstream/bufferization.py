@@ -9,7 +9,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
-from xdsl_streamhal.upstream.patching import amend, generic_when, has_attributes, older_spelling, optional_property
+from xdsl_streamhal.upstream.patching import amend, generic_when, has_attributes, optional_property
 from xdsl_streamhal.upstream.syntax import check_types, element_type_of, parse_properties, shape_of, shapes_may_match
 
 _TENSOR = base(TensorType) | base(UnrankedTensorType)
@@ -57,6 +57,3 @@ amend(
     verifier=_verify_materialize,
 )
 generic_when(has_attributes, bufferization.ToBufferOp)
-older_spelling(
-    "bufferization.to_memref", lambda parser: bufferization.ToBufferOp.parse(parser), bufferization.ToBufferOp.create
-)

@@ -168,9 +168,3 @@ def stricter_check(*op_types: type[Operation]) -> Callable[[_FunctionT], _Functi
         return check
 
     return register
-
-
-def older_spelling(name: str, parse: Callable[[Parser], Operation], create: Callable[..., Operation]) -> None:
-    """Reads an op that MLIR has since renamed as today's op. `create` takes the arguments of `Operation.create`."""
-    members = {"name": name, "parse": staticmethod(parse), "create": staticmethod(create)}
-    OPS_ON_DEMAND[name] = lambda: type("OlderSpellingOp", (Operation,), members)

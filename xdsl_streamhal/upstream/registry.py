@@ -5,9 +5,10 @@ from functools import cache
 from importlib import import_module
 
 from xdsl.context import Context
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Operation, TypeAttribute
 
 from xdsl_streamhal.universe import EXTENSIONS
+from xdsl_streamhal.upstream.older_spellings import OLDER_OPS, OLDER_TYPES, todays_op
 from xdsl_streamhal.upstream.patching import OPS_ON_DEMAND, method_of
 
 ALWAYS_MENDED = (
@@ -51,12 +52,13 @@ MENDED_DIALECTS = (
 _stock_load_dialect = Context.load_registered_dialect
 _stock_get_op = Context._get_known_op
 _stock_get_attr = Context.get_optional_attr
+_stock_get_type = Context.get_optional_type
 
 
 @cache
 def install() -> None:
     """Mends xDSL for this process. It may be called at any time, also in the middle of a parse."""
-    for hook in (load_registered_dialect, _get_known_op, get_optional_attr):
+    for hook in (load_registered_dialect, _get_known_op, get_optional_attr, get_optional_type):
         method_of(Context)(hook)
     imported = [name for name in MENDED_DIALECTS if f"xdsl.dialects.{name}" in sys.modules]
     mend(*ALWAYS_MENDED, *imported)
@@ -79,17 +81,23 @@ def load_registered_dialect(self: Context, name: str) -> None:
 def _get_known_op(self: Context, name: str) -> type[Operation] | None:
     if op_type := _stock_get_op(self, name):
         return op_type
-    # The context may have loaded the dialect before it gained this op.
     dialect = self._loaded_dialects.get(name.partition(".")[0])
-    if dialect is None or dialect.name not in MENDED_DIALECTS:
+    if dialect is None:
         return None
-    if name in OPS_ON_DEMAND:
+    if name in OLDER_OPS:
+        op_type = todays_op(self, name)
+    elif name in OPS_ON_DEMAND:
         op_type = OPS_ON_DEMAND[name]()
-    else:
+    elif dialect.name in MENDED_DIALECTS:
+        # The context may have loaded the dialect before it gained this op.
         op_type = next((added for added in dialect.operations if added.name == name), None)
     if op_type:
-        self.load_op(op_type)
+        self._loaded_ops[name] = op_type
     return op_type
+
+
+def get_optional_type(self: Context, name: str) -> type[TypeAttribute] | None:
+    return _stock_get_type(self, name if name in self._loaded_types else OLDER_TYPES.get(name, name))
 
 
 def get_optional_attr(self: Context, name: str) -> type[Attribute] | None:

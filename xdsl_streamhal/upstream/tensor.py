@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from importlib import import_module
 from typing import Any, ClassVar
 
 from xdsl.dialects import tensor
@@ -40,7 +39,6 @@ from xdsl_streamhal.upstream.patching import (
     extend,
     generic_when,
     has_attributes,
-    older_spelling,
     stricter_check,
 )
 from xdsl_streamhal.upstream.syntax import (
@@ -253,17 +251,6 @@ def _check_from_elements(op: tensor.FromElementsOp) -> None:
         raise VerifyException(f"{len(op.elements)} elements do not make {op.result.type}")
 
 
-def _moved_to_linalg(name: str) -> None:
-    def op_type() -> Any:
-        return getattr(import_module("xdsl_streamhal.upstream.linalg"), name)
-
-    older_spelling(
-        f"tensor.{name.removesuffix('Op').lower()}",
-        lambda parser: op_type().parse(parser),
-        lambda **parts: op_type().create(**parts),
-    )
-
-
 extend(tensor.Tensor, BitcastOp, RankOp, GenerateOp, GatherOp, ScatterOp, ParallelInsertSliceOp)
 amend(tensor.EmptyOp, syntax="`(` $dynamic_sizes `)` attr-dict `:` type($tensor)")
 generic_when(has_attributes, tensor.EmptyOp)
@@ -272,5 +259,3 @@ amend(tensor.ReshapeOp, verifier=_verify_reshape)
 amend(tensor.ExpandShapeOp, verifier=_verify_expand_shape)
 also_read(tensor.ReshapeOp, "$source `(` $shape `)` attr-dict `:` functional-type(operands, results)")
 also_read(tensor.YieldOp, "$arguments attr-dict `:` type($arguments)")
-_moved_to_linalg("PackOp")
-_moved_to_linalg("UnPackOp")

@@ -40,8 +40,7 @@ def test_iree_reads_both_of_our_forms_and_we_read_its_generic_form(name, read):
 def test_the_samples_hold_every_op(read):
     used = {op.name for text in SAMPLES.values() for op in read(text).walk()}
     ops = [op for name in HOST_DIALECTS + KERNEL_DIALECTS for op in UNIVERSE.all_dialects[name]().operations]
-    # An older spelling borrows the definition of today's op.
-    assert {op.get_irdl_definition().name for op in ops} <= used
+    assert {op.name for op in ops} <= used
 
 
 SIZES = st.sampled_from(["%m", "%n", "%pair#0", "%pair#1"])

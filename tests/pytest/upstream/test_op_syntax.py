@@ -239,6 +239,7 @@ REFUSED_MODULES = [
 MISREAD_MODULES = ["func.func private @g(f32 {a.b}) -> (f32 {a.c}) attributes {no_inline}"]
 
 OLDER_SPELLINGS = {
+    "linalg.matmul_transpose_a ins(%dd, %dd : tensor<?x?xf32>, tensor<?x?xf32>) outs(%dd : tensor<?x?xf32>) -> tensor<?x?xf32>": "linalg.matmul indexing_maps = [affine_map<(m, n, k) -> (k, m)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>] ins(%dd, %dd : tensor<?x?xf32>, tensor<?x?xf32>) outs(%dd : tensor<?x?xf32>) -> tensor<?x?xf32>",
     "linalg.matmul_transpose_b ins(%dd, %dd : tensor<?x?xf32>, tensor<?x?xf32>) outs(%dd : tensor<?x?xf32>) -> tensor<?x?xf32>": "linalg.matmul indexing_maps = [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (n, k)>, affine_map<(m, n, k) -> (m, n)>] ins(%dd, %dd : tensor<?x?xf32>, tensor<?x?xf32>) outs(%dd : tensor<?x?xf32>) -> tensor<?x?xf32>",
     "linalg.tanh ins(%m : memref<4xf32>) outs(%m : memref<4xf32>)": "linalg.elementwise <tanh> ins(%m : memref<4xf32>) outs(%m : memref<4xf32>)",
     "linalg.elementwise kind=#linalg.elementwise_kind<exp> ins(%m : memref<4xf32>) outs(%m : memref<4xf32>)": "linalg.elementwise <exp> ins(%m : memref<4xf32>) outs(%m : memref<4xf32>)",

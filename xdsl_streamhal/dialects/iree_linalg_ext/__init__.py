@@ -6,7 +6,6 @@ from xdsl_streamhal.dialects.common.operation import ops_of
 from xdsl_streamhal.dialects.iree_linalg_ext.attention import AttentionOp, OnlineAttentionOp
 from xdsl_streamhal.dialects.iree_linalg_ext.base import IndexOp, YieldOp
 from xdsl_streamhal.dialects.iree_linalg_ext.indexing import GatherOp, MapLoadOp, MapStoreOp, ScatterOp
-from xdsl_streamhal.dialects.iree_linalg_ext.older_spellings import OLDER_OPS
 from xdsl_streamhal.dialects.iree_linalg_ext.ordering import ArgCompareOp, FftOp, ScanOp, SortOp, TopkOp, TopkV2Op
 
 __all__ = [
@@ -27,4 +26,4 @@ __all__ = [
     "YieldOp",
 ]
 
-LinalgExt = Dialect("iree_linalg_ext", [*ops_of(globals()), *OLDER_OPS], [])
+LinalgExt = Dialect("iree_linalg_ext", ops_of(globals()), [])

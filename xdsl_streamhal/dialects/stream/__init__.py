@@ -73,7 +73,6 @@ from xdsl_streamhal.dialects.stream.executables import (
     ReturnOp,
 )
 from xdsl_streamhal.dialects.stream.files import FileConstantOp, FileReadOp, FileWriteOp
-from xdsl_streamhal.dialects.stream.older_spellings import OLDER_OPS
 from xdsl_streamhal.dialects.stream.parameters import TensorParameterLoadOp, TensorParameterWriteOp
 from xdsl_streamhal.dialects.stream.regions import YieldOp
 from xdsl_streamhal.dialects.stream.resources import (
@@ -245,7 +244,7 @@ __all__ = [
 
 Stream = Dialect(
     "stream",
-    [*ops_of(globals()), *OLDER_OPS],
+    ops_of(globals()),
     [
         ResourceType,
         TimepointType,

@@ -1,11 +1,11 @@
-"""`linalg.elementwise`, and the ops of older releases that it replaces, such as `linalg.tanh`."""
+"""`linalg.elementwise`, and xDSL's ops that it has replaced in MLIR, such as `linalg.add`."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, ComplexType, i1
 from xdsl.dialects.linalg import ops
-from xdsl.ir import Attribute, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Region, SSAValue
 from xdsl.irdl import irdl_op_definition, prop_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -16,7 +16,7 @@ from xdsl_streamhal.upstream.linalg.generic import check_results
 from xdsl_streamhal.upstream.linalg.named import TableOperation
 from xdsl_streamhal.upstream.linalg.scalars import ARITY, ScalarBody
 from xdsl_streamhal.upstream.linalg.table import NamedOp, elementwise
-from xdsl_streamhal.upstream.patching import classmethod_of, generic_when, older_spelling, stricter_check
+from xdsl_streamhal.upstream.patching import classmethod_of, generic_when, stricter_check
 from xdsl_streamhal.upstream.syntax import element_type_of
 
 
@@ -46,15 +46,6 @@ class ElementwiseOp(TableOperation):
         super().print(printer)
 
 
-def _add_older_spelling(function: str) -> None:
-    kind = ElementwiseKindAttr(function)
-
-    def create(properties: Mapping[str, Attribute], **parts: Any) -> Operation:
-        return ElementwiseOp.create(properties={**properties, "kind": kind}, **parts)
-
-    older_spelling(f"linalg.{function}", lambda parser: ElementwiseOp.parse(parser, kind=kind), create)
-
-
 # xDSL's passes match its own classes for `add`, `mul` and a few more, so those ops keep their names.
 _KEPT = (ops.AddOp, ops.SubOp, ops.MulOp, ops.MaxOp, ops.MinOp, ops.ExpOp, ops.LogOp, ops.SqrtOp, ops.SelectOp)
 stricter_check(ElementwiseOp, *_KEPT)(check_results)
@@ -78,9 +69,3 @@ def _mend_body(op_type: Any, function: str) -> None:
 
 for _op_type, _function in ((ops.AddOp, "add"), (ops.SubOp, "sub"), (ops.MulOp, "mul")):
     _mend_body(_op_type, _function)
-
-for _function in (
-    *("abs", "ceil", "floor", "negf", "reciprocal", "round", "rsqrt", "square", "tanh", "erf"),
-    *("div", "div_unsigned", "powf"),
-):
-    _add_older_spelling(_function)

@@ -1,7 +1,6 @@
 """Turns the rows of `table.py` into op classes. Where xDSL has a class of that name, the row amends it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cache, lru_cache, partial
 from typing import Any, ClassVar
 
@@ -19,7 +18,7 @@ from xdsl.dialects.builtin import (
 from xdsl.dialects.linalg import Linalg
 from xdsl.dialects.linalg.abstract_ops import NamedOperation
 from xdsl.dialects.linalg.attrs import IteratorTypeAttr
-from xdsl.ir import Attribute, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Region, SSAValue
 from xdsl.ir.affine import AffineMap
 from xdsl.irdl import irdl_op_definition
 from xdsl.parser import Parser
@@ -39,12 +38,11 @@ from xdsl_streamhal.upstream.linalg.generic import (
     verify_loop_nest,
 )
 from xdsl_streamhal.upstream.linalg.scalars import ScalarBody
-from xdsl_streamhal.upstream.linalg.table import NAMED_OPS, TRANSPOSED_MATMULS, NamedOp, default_maps
+from xdsl_streamhal.upstream.linalg.table import NAMED_OPS, NamedOp, default_maps
 from xdsl_streamhal.upstream.patching import (
     OPS_ON_DEMAND,
     amend,
     generic_when,
-    older_spelling,
     optional_property,
     stricter_check,
 )
@@ -222,24 +220,12 @@ def named_op_type(name: str) -> type[TableOperation]:
     return op_type
 
 
-def _add_transposed_matmul(old_name: str, name: str, indices: str) -> None:
-    def maps() -> Attribute:
-        return maps_attribute(default_maps(replace(NAMED_OPS[name], indices=indices)))
-
-    def create(properties: Mapping[str, Attribute], **parts: Any) -> Operation:
-        return named_op_type(name).create(properties={**properties, "indexing_maps": maps()}, **parts)
-
-    older_spelling(f"linalg.{old_name}", lambda parser: named_op_type(name).parse(parser, indexing_maps=maps()), create)
-
-
 def _add_all() -> None:
     for name in NAMED_OPS:
         if name in _STOCK_TYPES:
             named_op_type(name)
         else:
             OPS_ON_DEMAND[f"linalg.{name}"] = partial(named_op_type, name)
-    for old_name, (name, indices) in TRANSPOSED_MATMULS.items():
-        _add_transposed_matmul(old_name, name, indices)
 
 
 _add_all()

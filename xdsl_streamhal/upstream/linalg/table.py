@@ -167,11 +167,3 @@ NAMED_OPS |= {
     }.items()
     for reduction in reductions
 }
-
-TRANSPOSED_MATMULS = {
-    "matmul_transpose_a": ("matmul", "k m, k n, m n"),
-    "matmul_transpose_b": ("matmul", "m k, n k, m n"),
-    "batch_matmul_transpose_a": ("batch_matmul", "b k m, b k n, b m n"),
-    "batch_matmul_transpose_b": ("batch_matmul", "b m k, b n k, b m n"),
-}
-"""Ops of older releases, each with today's op and the indices that it needs."""
