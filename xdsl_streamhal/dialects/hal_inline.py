@@ -12,9 +12,10 @@ from xdsl.traits import MemoryReadEffect, Pure
 from xdsl_streamhal.dialects import hal, util
 from xdsl_streamhal.dialects.common.constraints import INDEX
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, Directive, receiver, same_operand, sized
+from xdsl_streamhal.dialects.common.effects import AllocatesResults
 from xdsl_streamhal.dialects.common.operation import IreeOp, op_definition, ops_of
 from xdsl_streamhal.dialects.common.phrases import read, write
-from xdsl_streamhal.dialects.common.traits import AllocatesResults, FoldedBy, SizedBy
+from xdsl_streamhal.dialects.common.traits import FoldedBy, SizedBy
 from xdsl_streamhal.dialects.hal import twins
 from xdsl_streamhal.dialects.hal.types import HAL_BUFFER
 from xdsl_streamhal.dialects.util.types import BUFFER

@@ -4,6 +4,7 @@ from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from xdsl_streamhal.dialects import hal_inline, util
+from xdsl_streamhal.dialects.common.arguments import size_of
 from xdsl_streamhal.dialects.common.rewriting import (
     FoldKnownSize,
     are_equal,
@@ -11,7 +12,6 @@ from xdsl_streamhal.dialects.common.rewriting import (
     emit_integer,
     emit_sum,
     forward,
-    known_size,
 )
 from xdsl_streamhal.upstream.constants import constant_integer
 
@@ -21,7 +21,7 @@ class FoldSubspan(RewritePattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: hal_inline.BufferSubspanOp, rewriter: PatternRewriter, /) -> None:
-        if constant_integer(op.source_offset) == 0 and are_equal(op.length, known_size(op.source_buffer)):
+        if constant_integer(op.source_offset) == 0 and are_equal(op.length, size_of(op.source_buffer)):
             forward(op, rewriter, op.source_buffer)
         elif isinstance(inner := op.source_buffer.owner, hal_inline.BufferSubspanOp):
             offset = emit_sum(inner.source_offset, op.source_offset, op, rewriter)

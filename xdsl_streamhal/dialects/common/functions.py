@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType
-from xdsl.ir import Attribute, Operation, Region
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, StringAttr
+from xdsl.ir import Attribute, Block, Operation, Region
 from xdsl.irdl import opt_prop_def, prop_def, region_def, traits_def
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.traits import CallableOpInterface, IsolatedFromAbove, SymbolOpInterface
 
+from xdsl_streamhal.dialects.common.arguments import string_attr
 from xdsl_streamhal.dialects.common.constraints import DICTIONARIES, SYMBOL_NAME, VISIBILITY
 from xdsl_streamhal.dialects.common.directives import parse_optional_visibility
 from xdsl_streamhal.dialects.common.operation import UNTIED, IreeOp, index_array
@@ -75,6 +76,27 @@ class FunctionOp(IreeOp):
     body = region_def()
 
     traits = traits_def(IsolatedFromAbove(), SymbolOpInterface(), _Callable())
+
+    def __init__(
+        self,
+        name: str,
+        function_type: FunctionType | tuple[Sequence[Attribute], Sequence[Attribute]],
+        body: Region | None = None,
+        visibility: str | None = None,
+        *,
+        tied_operands: Sequence[int] = (),
+    ) -> None:
+        """Without `body`, the function gets an empty entry block. An empty region makes it a declaration."""
+        if isinstance(function_type, tuple):
+            function_type = FunctionType.from_lists(*function_type)
+        properties = {
+            "sym_name": StringAttr(name),
+            "function_type": function_type,
+            "sym_visibility": string_attr(visibility),
+            "tied_operands": index_array(tied_operands) if tied_operands else None,
+        }
+        body = Region(Block(arg_types=function_type.inputs.data)) if body is None else body
+        super().__init__(properties=properties, regions=[body])
 
     @property
     def is_declaration(self) -> bool:

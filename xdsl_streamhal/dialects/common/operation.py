@@ -9,7 +9,7 @@ from xdsl.irdl import AttrSizedOperandSegments, IRDLOperation
 from xdsl.utils.exceptions import VerifyException
 
 import xdsl_streamhal.dialects.opaque  # noqa: F401  (any op may hold attributes that are carried as text)
-from xdsl_streamhal.dialects.common.traits import TiedTo
+from xdsl_streamhal.dialects.common.traits import TiedTo, values_in
 from xdsl_streamhal.upstream.assembly_format import op_definition
 
 __all__ = [
@@ -80,8 +80,7 @@ class IreeOp(IRDLOperation):
         """The operand whose storage that result shares, if there is one."""
         if (trait := self.get_trait(TiedTo)) is None:
             return None
-        field: SSAValue | Sequence[SSAValue] = getattr(self, trait.field)
-        candidates = (field,) if isinstance(field, SSAValue) else field
+        candidates = values_in(self, trait.field)
         position = result_index
         if "tied_operands" in self.get_irdl_definition().properties:
             ties = self.tie_indices()

@@ -1,14 +1,12 @@
 """What the canonicalization patterns of several dialects share."""
 
-from collections.abc import Sequence
-
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType
-from xdsl.ir import Attribute, Operation, OpResult, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
-from xdsl_streamhal.dialects.common.traits import SizedBy
+from xdsl_streamhal.dialects.common.arguments import size_of
 from xdsl_streamhal.upstream.constants import constant_integer
 
 
@@ -17,16 +15,6 @@ def are_equal(first: SSAValue, second: SSAValue | None) -> bool:
     if second is None or first is second:
         return first is second
     return (value := constant_integer(first)) is not None and value == constant_integer(second)
-
-
-def known_size(value: SSAValue) -> SSAValue | None:
-    """The length of a buffer or resource, if the op that makes it says."""
-    while isinstance(value, OpResult) and (trait := value.op.get_trait(SizedBy)) is not None:
-        field: SSAValue | Sequence[SSAValue] = getattr(value.op, trait.field)
-        value = field if isinstance(field, SSAValue) else field[value.index]
-        if isinstance(value.type, IndexType):
-            return value
-    return None
 
 
 def emit(op: Operation, replaced: Operation, rewriter: PatternRewriter) -> SSAValue:
@@ -54,7 +42,7 @@ class FoldKnownSize(RewritePattern):
     """A size query of a buffer whose maker gives its size is that size."""
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if (size := known_size(op.operands[0])) is not None:
+        if (size := size_of(op.operands[0])) is not None:
             forward(op, rewriter, size)
 
 

@@ -1,12 +1,18 @@
 """Traits that several dialects use."""
 
-from collections.abc import Set
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import import_module
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import RewritePattern
-from xdsl.traits import EffectInstance, HasCanonicalizationPatternsTrait, MemoryEffect, MemoryEffectKind, OpTrait
+from xdsl.traits import HasCanonicalizationPatternsTrait, OpTrait
+
+
+def values_in(op: Operation, field: str | None) -> Sequence[SSAValue]:
+    """The operands or results in a field that a trait names, be it single, optional or variadic."""
+    values: SSAValue | Sequence[SSAValue] | None = None if field is None else getattr(op, field)
+    return () if values is None else (values,) if isinstance(values, SSAValue) else values
 
 
 @dataclass(frozen=True)
@@ -26,12 +32,39 @@ class SizedBy(OpTrait):
     field: str
 
 
-class AllocatesResults(MemoryEffect):
-    """Each result is new storage: the op may go when it is unused, but two of them are never merged."""
+@dataclass(frozen=True)
+class Views(OpTrait):
+    """Results are the very memory of the operands in `field`, with which they pair up if there are several.
 
-    @classmethod
-    def get_effects(cls, op: Operation) -> Set[EffectInstance]:
-        return {EffectInstance(MemoryEffectKind.ALLOC, result) for result in op.results}
+    `offset` and `length` name the operands that pick a range of bytes.
+    """
+
+    field: str
+    offset: str | None = None
+    length: str | None = None
+
+
+@dataclass(frozen=True)
+class Copies(OpTrait):
+    """Bytes of the operand `field` arrive unchanged in `target`, an operand or a result. All are names of fields."""
+
+    field: str
+    offset: str | None = None
+    length: str | None = None
+    target: str = "result"
+    target_offset: str | None = None
+
+
+@dataclass(frozen=True)
+class CapturesOperands(OpTrait):
+    """The arguments of the op's region are the operands in `field`, whose lengths are in `sizes`."""
+
+    field: str
+    sizes: str
+
+
+class SharesConstant(OpTrait):
+    """A result may be the very memory of a literal or of a parameter, so nobody may take it over."""
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from xdsl.traits import Pure
 
 from xdsl_streamhal.dialects.common.constraints import I32, I64, INDEX
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, ON, receiver, sized
+from xdsl_streamhal.dialects.common.effects import AllocatesResults
 from xdsl_streamhal.dialects.common.operation import IreeOp, op_definition
-from xdsl_streamhal.dialects.common.traits import AllocatesResults
 from xdsl_streamhal.dialects.hal import twins
 from xdsl_streamhal.dialects.hal.flags import FenceFlags
 from xdsl_streamhal.dialects.hal.types import ALLOCATOR, DEVICE, FENCE, HAL_BUFFER, DeviceType, FenceType

@@ -2,7 +2,9 @@
 
 from xdsl.ir import Dialect
 
+from xdsl_streamhal.dialects.common.arguments import SizedValue, Tied, size_of
 from xdsl_streamhal.dialects.common.operation import ops_of
+from xdsl_streamhal.dialects.stream.arguments import Binding, EncodedTensor, NewResource, NewTensor, ResourceRange
 from xdsl_streamhal.dialects.stream.async_execution import (
     AsyncCallOp,
     AsyncConcurrentOp,
@@ -157,6 +159,7 @@ __all__ = [
     "AsyncStoreOp",
     "AsyncTransferOp",
     "AsyncUpdateOp",
+    "Binding",
     "BindingSubspanOp",
     "BindingType",
     "ChannelCountOp",
@@ -186,6 +189,7 @@ __all__ = [
     "DispatchWorkgroupCountOp",
     "DispatchWorkgroupIDOp",
     "DispatchWorkgroupSizeOp",
+    "EncodedTensor",
     "ExecutableEndOp",
     "ExecutableExportOp",
     "ExecutableOp",
@@ -195,6 +199,8 @@ __all__ = [
     "FileWriteOp",
     "Lifetime",
     "NamedParameterAttr",
+    "NewResource",
+    "NewTensor",
     "ResourceAllocOp",
     "ResourceAllocaOp",
     "ResourceConstantsOp",
@@ -202,6 +208,7 @@ __all__ = [
     "ResourceIsTerminalOp",
     "ResourceLoadOp",
     "ResourcePackOp",
+    "ResourceRange",
     "ResourceReleaseOp",
     "ResourceRetainOp",
     "ResourceSizeOp",
@@ -211,6 +218,7 @@ __all__ = [
     "ResourceTryMapOp",
     "ResourceType",
     "ReturnOp",
+    "SizedValue",
     "Stream",
     "StreamOp",
     "TensorCloneOp",
@@ -230,6 +238,7 @@ __all__ = [
     "TensorStoreOp",
     "TensorTraceOp",
     "TensorUpdateOp",
+    "Tied",
     "TimepointAttr",
     "TimepointAwaitOp",
     "TimepointBarrierOp",
@@ -240,6 +249,7 @@ __all__ = [
     "TimepointJoinOp",
     "TimepointType",
     "YieldOp",
+    "size_of",
 ]
 
 Stream = Dialect(

@@ -1,9 +1,10 @@
 """`stream.async.*` ops that run kernels and functions, and the regions that schedule them."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from xdsl.dialects.builtin import FlatSymbolRefAttrConstr
-from xdsl.ir import SSAValue
+from xdsl.dialects.builtin import FlatSymbolRefAttrConstr, SymbolRefAttr
+from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     lazy_traits_def,
     opt_operand_def,
@@ -19,13 +20,22 @@ from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.traits import HasParent
 
+from xdsl_streamhal.dialects.common.arguments import MaybeSized, Tied, columns, symbol_ref, tie_array
 from xdsl_streamhal.dialects.common.constraints import DICTIONARIES, INDEX, INTEGERS
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, ON, Directive
 from xdsl_streamhal.dialects.common.functions import FunctionOp
 from xdsl_streamhal.dialects.common.operation import SEGMENTS, op_definition
 from xdsl_streamhal.dialects.common.phrases import read, write
 from xdsl_streamhal.dialects.common.ties import SizedFunctionType
-from xdsl_streamhal.dialects.common.traits import TiedTo
+from xdsl_streamhal.dialects.common.traits import CapturesOperands, SizedBy, TiedTo
+from xdsl_streamhal.dialects.stream.arguments import (
+    NewResource,
+    ResourceRange,
+    capturing_region,
+    entry_point_array,
+    range_operands,
+    sized_results,
+)
 from xdsl_streamhal.dialects.stream.base import (
     AWAIT_THEN,
     SIGNALS,
@@ -41,7 +51,14 @@ from xdsl_streamhal.dialects.stream.calls import require_callee
 from xdsl_streamhal.dialects.stream.executables import DispatchOp, EntryPoints
 from xdsl_streamhal.dialects.stream.regions import CapturesAndResults, RegionOp
 from xdsl_streamhal.dialects.stream.traits import Access, AccessRange, AsyncPhase, Streamable
-from xdsl_streamhal.dialects.stream.types import DEVICE_RESOURCE, DISPATCH_OPERAND, RESOURCE, TIMEPOINT, ResourceType
+from xdsl_streamhal.dialects.stream.types import (
+    DEVICE_RESOURCE,
+    DISPATCH_OPERAND,
+    RESOURCE,
+    TIMEPOINT,
+    ResourceType,
+    TimepointType,
+)
 
 _RANGES = """custom<OperandRanges>($resource_operands, $resource_operand_offsets, $resource_operand_ends,
     $resource_operand_lengths)"""
@@ -109,7 +126,10 @@ def _ranges_of(op: "AsyncDispatchOp | AsyncCallOp") -> list[AccessRange]:
 
 @op_definition
 class AsyncDispatchOp(DispatchOp, PlacedOp):
-    """Runs a kernel on ranges of resources."""
+    """Runs a kernel on ranges of resources.
+
+    A tied result is its operand as the kernel leaves it; other users of that operand still see the old contents.
+    """
 
     name = "stream.async.dispatch"
 
@@ -124,9 +144,29 @@ class AsyncDispatchOp(DispatchOp, PlacedOp):
     results_ = var_result_def(DEVICE_RESOURCE)
 
     irdl_options = SEGMENTS
-    traits = traits_def(AsyncPhase(), ProducesOrUpdates(), TiedTo("resource_operands"))
+    traits = traits_def(AsyncPhase(), ProducesOrUpdates(), TiedTo("resource_operands"), SizedBy("result_sizes"))
     custom_directives = (EntryPoints, OperandRanges, SizedFunctionType)
     assembly_format = f"{ON} {WORKLOAD} {_RANGES} attr-dict `:` {SIZED_SIGNATURE}"
+
+    def __init__(
+        self,
+        entry_point: SymbolRefAttr | Sequence[SymbolRefAttr],
+        workload: Sequence[SSAValue],
+        operands: Sequence[ResourceRange | SSAValue],
+        results: Sequence[NewResource | Tied],
+        *,
+        affinity: Attribute | None = None,
+    ) -> None:
+        types, sizes = sized_results(results, operands)
+        super().__init__(
+            operands=[workload, *range_operands(operands), sizes],
+            result_types=[types],
+            properties={
+                "entry_points": entry_point_array(entry_point),
+                "tied_operands": tie_array(results),
+                "affinity": affinity,
+            },
+        )
 
     def verify_(self) -> None:
         _require_ranges(self)
@@ -149,7 +189,7 @@ class AsyncFuncOp(FunctionOp, StreamOp):
 
 @op_definition
 class AsyncCallOp(PlacedOp):
-    """Calls a `stream.async.func` on ranges of resources."""
+    """Calls a `stream.async.func` on ranges of resources. Only the values that it uses order it."""
 
     name = "stream.async.call"
 
@@ -166,9 +206,24 @@ class AsyncCallOp(PlacedOp):
     results_ = var_result_def(DEVICE_RESOURCE)
 
     irdl_options = SEGMENTS
-    traits = traits_def(AsyncPhase(), Streamable(), TiedTo("resource_operands"))
+    traits = traits_def(AsyncPhase(), Streamable(), TiedTo("resource_operands"), SizedBy("result_sizes"))
     custom_directives = (OperandRanges, SizedFunctionType)
     assembly_format = f"{ON} $callee `` {_RANGES} attr-dict `:` {SIZED_SIGNATURE}"
+
+    def __init__(
+        self,
+        callee: str | SymbolRefAttr,
+        operands: Sequence[ResourceRange | SSAValue],
+        results: Sequence[NewResource | Tied],
+        *,
+        affinity: Attribute | None = None,
+    ) -> None:
+        types, sizes = sized_results(results, operands)
+        super().__init__(
+            operands=[*range_operands(operands), sizes],
+            result_types=[types],
+            properties={"callee": symbol_ref(callee), "tied_operands": tie_array(results), "affinity": affinity},
+        )
 
     def verify_(self) -> None:
         _require_ranges(self)
@@ -182,7 +237,12 @@ class _AsyncRegion(RegionOp, PlacedOp):
     tied_operands = opt_prop_def(INTEGERS)
 
     irdl_options = SEGMENTS
-    traits = traits_def(AsyncPhase(), TiedTo("resource_operands"))
+    traits = traits_def(
+        AsyncPhase(),
+        TiedTo("resource_operands"),
+        SizedBy("result_sizes"),
+        CapturesOperands("resource_operands", "resource_operand_sizes"),
+    )
     custom_directives = (CapturesAndResults,)
 
 
@@ -194,7 +254,10 @@ def _require_region(op: "AsyncExecuteOp | AsyncConcurrentOp") -> None:
 
 @op_definition
 class AsyncExecuteOp(_AsyncRegion):
-    """Runs streamable ops after a timepoint. Its results are ready at the result timepoint."""
+    """Runs streamable ops after a timepoint. Its results are ready at the result timepoint.
+
+    A new op has an empty block with an argument for each capture. End it with a `YieldOp`.
+    """
 
     name = "stream.async.execute"
 
@@ -207,13 +270,33 @@ class AsyncExecuteOp(_AsyncRegion):
 
     assembly_format = f"{ON} {AWAIT_THEN} {_CAPTURES} {SIGNALS} {ATTRIBUTES}"
 
+    def __init__(
+        self,
+        captures: Sequence[MaybeSized],
+        results: Sequence[NewResource | Tied],
+        await_timepoint: SSAValue | None = None,
+        *,
+        affinity: Attribute | None = None,
+    ) -> None:
+        resources, sizes = columns(captures)
+        types, result_sizes = sized_results(results, captures)
+        super().__init__(
+            operands=[resources, sizes, result_sizes, await_timepoint],
+            result_types=[types, TimepointType()],
+            properties={"tied_operands": tie_array(results), "affinity": affinity},
+            regions=[capturing_region(resources)],
+        )
+
     def verify_(self) -> None:
         _require_region(self)
 
 
 @op_definition
 class AsyncConcurrentOp(_AsyncRegion):
-    """Streamable ops that may run at the same time."""
+    """Streamable ops that may run at the same time. All are done before a user of a result starts.
+
+    A new op has an empty block with an argument for each capture. End it with a `YieldOp`.
+    """
 
     name = "stream.async.concurrent"
 
@@ -224,6 +307,22 @@ class AsyncConcurrentOp(_AsyncRegion):
 
     traits = lazy_traits_def(lambda: (Streamable(), HasParent(AsyncExecuteOp, AsyncConcurrentOp)))
     assembly_format = f"{ON} {_CAPTURES} {ATTRIBUTES}"
+
+    def __init__(
+        self,
+        captures: Sequence[MaybeSized],
+        results: Sequence[NewResource | Tied],
+        *,
+        affinity: Attribute | None = None,
+    ) -> None:
+        resources, sizes = columns(captures)
+        types, result_sizes = sized_results(results, captures)
+        super().__init__(
+            operands=[resources, sizes, result_sizes],
+            result_types=[types],
+            properties={"tied_operands": tie_array(results), "affinity": affinity},
+            regions=[capturing_region(resources)],
+        )
 
     def verify_(self) -> None:
         _require_region(self)

@@ -10,12 +10,14 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
+from xdsl_streamhal.dialects.common.arguments import MaybeSized, with_size
 from xdsl_streamhal.dialects.common.constraints import I32, I32_ATTR, INDEX, LOADABLE, Satisfies
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, ON, Directive, sized
 from xdsl_streamhal.dialects.common.operation import op_definition
 from xdsl_streamhal.dialects.common.phrases import read, write
 from xdsl_streamhal.dialects.common.ties import TiedTarget
-from xdsl_streamhal.dialects.common.traits import TiedTo
+from xdsl_streamhal.dialects.common.traits import Copies, SharesConstant, SizedBy, TiedTo, Views
+from xdsl_streamhal.dialects.stream.arguments import ResourceRange
 from xdsl_streamhal.dialects.stream.base import AWAIT, TIED_TARGET, PlacedOp, ProducesOrUpdates, StreamOp, ranged
 from xdsl_streamhal.dialects.stream.resources import StagingLoad
 from xdsl_streamhal.dialects.stream.traits import (
@@ -36,6 +38,8 @@ from xdsl_streamhal.dialects.stream.types import (
     SAME_STAGING_RESOURCE,
     TIMEPOINT,
     CollectiveAttr,
+    Lifetime,
+    ResourceType,
     parse_choice,
 )
 
@@ -49,20 +53,25 @@ class AsyncWork(PlacedOp):
 
 @op_definition
 class AsyncAllocaOp(AsyncWork):
-    """A resource with undefined contents."""
+    """A resource with undefined contents. It waits for nothing."""
 
     name = "stream.async.alloca"
 
     storage_size = operand_def(INDEX)
     result = result_def(DEVICE_RESOURCE)
 
-    traits = traits_def(MetadataOnly())
+    traits = traits_def(MetadataOnly(), SizedBy("storage_size"))
     assembly_format = f"{ON} attr-dict `:` {sized('result', 'storage_size')}"
+
+    def __init__(
+        self, size: SSAValue, lifetime: Lifetime = Lifetime.UNKNOWN, *, affinity: Attribute | None = None
+    ) -> None:
+        super().__init__(operands=[size], result_types=[ResourceType(lifetime)], properties={"affinity": affinity})
 
 
 @op_definition
 class AsyncConstantOp(AsyncWork):
-    """A resource with given contents."""
+    """A resource with given contents. It waits only for `await_timepoint`."""
 
     name = "stream.async.constant"
 
@@ -71,8 +80,23 @@ class AsyncConstantOp(AsyncWork):
     result_size = operand_def(INDEX)
     result = result_def(DEVICE_RESOURCE)
 
-    traits = traits_def(MetadataOnly())
+    traits = traits_def(MetadataOnly(), SizedBy("result_size"), SharesConstant())
     assembly_format = f"{ON} {AWAIT} `:` {sized('result')} `=` $value {ATTRIBUTES}"
+
+    def __init__(
+        self,
+        value: Attribute,
+        size: SSAValue,
+        lifetime: Lifetime = Lifetime.UNKNOWN,
+        await_timepoint: SSAValue | None = None,
+        *,
+        affinity: Attribute | None = None,
+    ) -> None:
+        super().__init__(
+            operands=[await_timepoint, size],
+            result_types=[ResourceType(lifetime)],
+            properties={"value": value, "affinity": affinity},
+        )
 
     def access_ranges(self) -> list[AccessRange]:
         return [AccessRange.whole(Access.WRITE, self.result, self.result_size)]
@@ -80,7 +104,7 @@ class AsyncConstantOp(AsyncWork):
 
 @op_definition
 class AsyncSplatOp(AsyncWork):
-    """A resource that repeats a value."""
+    """A resource that repeats a value. It waits only for `await_timepoint`."""
 
     name = "stream.async.splat"
 
@@ -89,7 +113,23 @@ class AsyncSplatOp(AsyncWork):
     result_size = operand_def(INDEX)
     result = result_def(DEVICE_RESOURCE)
 
+    traits = traits_def(SizedBy("result_size"))
     assembly_format = f"{ON} {AWAIT} $value `:` type($value) `->` {sized('result')} {ATTRIBUTES}"
+
+    def __init__(
+        self,
+        value: SSAValue,
+        size: SSAValue,
+        lifetime: Lifetime = Lifetime.UNKNOWN,
+        await_timepoint: SSAValue | None = None,
+        *,
+        affinity: Attribute | None = None,
+    ) -> None:
+        super().__init__(
+            operands=[await_timepoint, value, size],
+            result_types=[ResourceType(lifetime)],
+            properties={"affinity": affinity},
+        )
 
     def access_ranges(self) -> list[AccessRange]:
         return [AccessRange.whole(Access.WRITE, self.result, self.result_size)]
@@ -101,6 +141,8 @@ class _WholeCopy(StreamOp):
     result_size = operand_def(INDEX)
     result = result_def(RESOURCE)
 
+    traits = traits_def(SizedBy("result_size"))
+
     def access_ranges(self) -> list[AccessRange]:
         return [
             AccessRange.whole(Access.READ, self.source, self.source_size),
@@ -110,11 +152,22 @@ class _WholeCopy(StreamOp):
 
 @op_definition
 class AsyncCloneOp(_WholeCopy, AsyncWork):
-    """A copy of a resource."""
+    """A copy of a resource, by default with the same lifetime. Only the values that it uses order it."""
 
     name = "stream.async.clone"
 
+    traits = traits_def(Copies("source"))
     assembly_format = f"{ON} $source {_SOURCE_TO_RESULT} {ATTRIBUTES}"
+
+    def __init__(
+        self, source: MaybeSized, lifetime: Lifetime | None = None, *, affinity: Attribute | None = None
+    ) -> None:
+        value, size = with_size(source)
+        super().__init__(
+            operands=[value, size, size],
+            result_types=[value.type if lifetime is None else ResourceType(lifetime)],
+            properties={"affinity": affinity},
+        )
 
 
 class TransferStorage(Directive):
@@ -138,7 +191,10 @@ class TransferStorage(Directive):
 
 @op_definition
 class AsyncTransferOp(_WholeCopy):
-    """A resource with another lifetime, or on another device."""
+    """A resource with another lifetime, or on another device.
+
+    It may keep the memory of its source. Only the values that it uses order it.
+    """
 
     name = "stream.async.transfer"
 
@@ -147,11 +203,26 @@ class AsyncTransferOp(_WholeCopy):
     execution_affinity = opt_prop_def()
     storage = opt_prop_def(I32_ATTR)
 
-    traits = traits_def(AsyncPhase(), Streamable(), NeedsAffinity(), ProducesOrUpdates())
+    traits = traits_def(AsyncPhase(), Streamable(), NeedsAffinity(), ProducesOrUpdates(), Views("source"))
     custom_directives = (TransferStorage,)
     assembly_format = f"""(`on` `(` $execution_affinity^ `)`)? $source `:` {sized("source")}
         (`from` `(` $source_affinity^ `)`)? `->` (`to` `(` $target_affinity^ `)`)? {sized("result")}
         custom<TransferStorage>($storage) {ATTRIBUTES}"""
+
+    def __init__(
+        self,
+        source: MaybeSized,
+        lifetime: Lifetime,
+        *,
+        source_affinity: Attribute | None = None,
+        target_affinity: Attribute | None = None,
+    ) -> None:
+        value, size = with_size(source)
+        super().__init__(
+            operands=[value, size, size],
+            result_types=[ResourceType(lifetime)],
+            properties={"source_affinity": source_affinity, "target_affinity": target_affinity},
+        )
 
     @property
     def affinity(self) -> Attribute | None:
@@ -165,7 +236,7 @@ class AsyncTransferOp(_WholeCopy):
 
 @op_definition
 class AsyncSliceOp(AsyncWork):
-    """A copy of a range."""
+    """A copy of a range. Only the values that it uses order it."""
 
     name = "stream.async.slice"
 
@@ -176,7 +247,13 @@ class AsyncSliceOp(AsyncWork):
     result_size = operand_def(INDEX)
     result = result_def(SAME_DEVICE_RESOURCE)
 
+    traits = traits_def(SizedBy("result_size"), Copies("source", "source_offset", "result_size"))
     assembly_format = f"{ON} $source `[` $source_offset `to` $source_end `]` {_SOURCE_TO_RESULT} {ATTRIBUTES}"
+
+    def __init__(self, source: ResourceRange, *, affinity: Attribute | None = None) -> None:
+        super().__init__(
+            operands=[*source.operands()], result_types=[source.resource_type], properties={"affinity": affinity}
+        )
 
     def access_ranges(self) -> list[AccessRange]:
         return [
@@ -196,13 +273,16 @@ def target_write(op: Any, length: SSAValue) -> AccessRange:
 class _InPlace(AsyncWork):
     result = result_def(SAME_DEVICE_RESOURCE)
 
-    traits = traits_def(TiedTo("target"))
+    traits = traits_def(TiedTo("target"), SizedBy("target_size"))
     custom_directives = (TiedTarget,)
 
 
 @op_definition
 class AsyncFillOp(_InPlace):
-    """Its target, with a value repeated over a range."""
+    """Its target, with a value repeated over a range.
+
+    Other users of the target still see the old contents, so only values order it.
+    """
 
     name = "stream.async.fill"
 
@@ -215,13 +295,21 @@ class AsyncFillOp(_InPlace):
 
     assembly_format = f"{ON} $value `,` {ranged('target')} `:` type($value) `->` {TIED_TARGET} {ATTRIBUTES}"
 
+    def __init__(self, value: SSAValue, target: ResourceRange, *, affinity: Attribute | None = None) -> None:
+        super().__init__(
+            operands=[*target.operands(), value], result_types=[target.resource_type], properties={"affinity": affinity}
+        )
+
     def access_ranges(self) -> list[AccessRange]:
         return [target_write(self, self.target_length)]
 
 
 @op_definition
 class AsyncUpdateOp(_InPlace):
-    """Its target, with a range replaced by all of another resource."""
+    """Its target, with a range replaced by all of another resource.
+
+    Other users of the target still see the old contents, so only values order it.
+    """
 
     name = "stream.async.update"
 
@@ -235,13 +323,31 @@ class AsyncUpdateOp(_InPlace):
     assembly_format = f"""{ON} $update `,` $target `[` $target_offset `to` $target_end `]`
         `:` {sized("update")} `->` {TIED_TARGET} {ATTRIBUTES}"""
 
+    def __init__(
+        self,
+        update: MaybeSized,
+        target: MaybeSized,
+        offset: SSAValue,
+        end: SSAValue,
+        *,
+        affinity: Attribute | None = None,
+    ) -> None:
+        super().__init__(
+            operands=[*with_size(target), offset, end, *with_size(update)],
+            result_types=[with_size(target).value.type],
+            properties={"affinity": affinity},
+        )
+
     def access_ranges(self) -> list[AccessRange]:
         return [AccessRange.whole(Access.READ, self.update, self.update_size), target_write(self, self.update_size)]
 
 
 @op_definition
 class AsyncCopyOp(_InPlace):
-    """Its target, with a range replaced by a range of another resource."""
+    """Its target, with a range replaced by a range of another resource.
+
+    Other users of the target still see the old contents, so only values order it.
+    """
 
     name = "stream.async.copy"
 
@@ -258,6 +364,21 @@ class AsyncCopyOp(_InPlace):
     assembly_format = f"""{ON} $source `[` $source_offset `to` $source_end `]` `,`
         $target `[` $target_offset `to` $target_end `]` `,` $length
         `:` {sized("source")} `->` {TIED_TARGET} {ATTRIBUTES}"""
+
+    def __init__(
+        self,
+        source: ResourceRange,
+        target: MaybeSized,
+        offset: SSAValue,
+        end: SSAValue,
+        *,
+        affinity: Attribute | None = None,
+    ) -> None:
+        super().__init__(
+            operands=[*with_size(target), offset, end, *source.operands()],
+            result_types=[with_size(target).value.type],
+            properties={"affinity": affinity},
+        )
 
     def access_ranges(self) -> list[AccessRange]:
         return [source_read(self, self.length), target_write(self, self.length)]
@@ -283,7 +404,10 @@ class CollectiveParameter(Directive):
 
 @op_definition
 class AsyncCollectiveOp(_InPlace):
-    """Its target, with a range that the participants of a channel have exchanged."""
+    """Its target, with a range that the participants of a channel have exchanged.
+
+    All participants must issue their collectives in the same order.
+    """
 
     name = "stream.async.collective"
 
@@ -307,6 +431,23 @@ class AsyncCollectiveOp(_InPlace):
         custom<CollectiveParameter>($param) {ranged("source")} `,` {ranged("target")}
         `:` {sized("source")} `->` {TIED_TARGET} {ATTRIBUTES}"""
 
+    def __init__(
+        self,
+        collective: CollectiveAttr,
+        element_count: SSAValue,
+        channel: SSAValue,
+        source: ResourceRange,
+        target: ResourceRange,
+        param: SSAValue | None = None,
+        *,
+        affinity: Attribute | None = None,
+    ) -> None:
+        super().__init__(
+            operands=[*target.operands(), *source.operands(), element_count, channel, param],
+            result_types=[target.resource_type],
+            properties={"op": collective, "affinity": affinity},
+        )
+
     def verify_(self) -> None:
         kind = self.op.data.kind
         keyword = COLLECTIVE_PARAMETERS[kind]
@@ -326,13 +467,20 @@ class AsyncBarrierOp(PlacedOp):
     size = operand_def(INDEX)
     result = result_def(SAME_RESOURCE)
 
-    traits = traits_def(AsyncPhase(), Streamable(), MetadataOnly(), TiedTo("source"))
+    traits = traits_def(AsyncPhase(), Streamable(), MetadataOnly(), TiedTo("source"), Views("source"), SizedBy("size"))
     assembly_format = f"{ON} $source `:` {sized('source', 'size')} {ATTRIBUTES}"
+
+    def __init__(self, source: MaybeSized, *, affinity: Attribute | None = None) -> None:
+        super().__init__(
+            operands=[*with_size(source)],
+            result_types=[with_size(source).value.type],
+            properties={"affinity": affinity},
+        )
 
 
 @op_definition
 class AsyncCastOp(PlacedOp):
-    """Its resource, under another lifetime."""
+    """Its resource, under another lifetime. It moves no data and waits for nothing."""
 
     name = "stream.async.cast"
 
@@ -341,13 +489,19 @@ class AsyncCastOp(PlacedOp):
     result_size = operand_def(INDEX)
     result = result_def(DEVICE_RESOURCE)
 
-    traits = traits_def(AsyncPhase(), Pure(), TiedTo("source"))
+    traits = traits_def(AsyncPhase(), Pure(), TiedTo("source"), Views("source"), SizedBy("result_size"))
     assembly_format = f"{ON} $source {_SOURCE_TO_RESULT} attr-dict"
+
+    def __init__(self, source: MaybeSized, lifetime: Lifetime, *, affinity: Attribute | None = None) -> None:
+        value, size = with_size(source)
+        super().__init__(
+            operands=[value, size, size], result_types=[ResourceType(lifetime)], properties={"affinity": affinity}
+        )
 
 
 @op_definition
 class AsyncLoadOp(StagingLoad):
-    """Reads a value on the host."""
+    """Reads a value on the host. It blocks until the work that makes its source is done."""
 
     name = "stream.async.load"
 
@@ -356,7 +510,10 @@ class AsyncLoadOp(StagingLoad):
 
 @op_definition
 class AsyncStoreOp(StreamOp):
-    """Its target, with a value written on the host."""
+    """Its target, with a value written on the host.
+
+    Other users of the target still see the old contents, so only values order it.
+    """
 
     name = "stream.async.store"
 
@@ -366,6 +523,9 @@ class AsyncStoreOp(StreamOp):
     value = operand_def(LOADABLE)
     result = result_def(SAME_STAGING_RESOURCE)
 
-    traits = traits_def(AsyncPhase(), ProducesOrUpdates(), TiedTo("target"))
+    traits = traits_def(AsyncPhase(), ProducesOrUpdates(), TiedTo("target"), SizedBy("target_size"))
     custom_directives = (TiedTarget,)
     assembly_format = f"$value `,` $target `[` $target_offset `]` `:` type($value) `->` {TIED_TARGET} {ATTRIBUTES}"
+
+    def __init__(self, value: SSAValue, target: MaybeSized, offset: SSAValue) -> None:
+        super().__init__(operands=[*with_size(target), offset, value], result_types=[with_size(target).value.type])

@@ -1,13 +1,18 @@
 """`stream.channel.*` and `stream.context.resolve`: the devices that a program runs on."""
 
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import IndexType
+from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import operand_def, opt_operand_def, opt_prop_def, result_def, traits_def, var_result_def
 from xdsl.traits import Pure
 
+from xdsl_streamhal.dialects.common.arguments import string_attr
 from xdsl_streamhal.dialects.common.constraints import INDEX, STRING
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, ON
 from xdsl_streamhal.dialects.common.operation import SEGMENTS, op_definition
 from xdsl_streamhal.dialects.stream.base import PlacedOp, StreamOp
-from xdsl_streamhal.dialects.stream.types import CHANNEL
+from xdsl_streamhal.dialects.stream.types import CHANNEL, ChannelType
 from xdsl_streamhal.dialects.util.types import BUFFER
 
 
@@ -21,6 +26,9 @@ class ContextResolveOp(PlacedOp):
 
     traits = traits_def(Pure())
     assembly_format = f"{ON} attr-dict `:` type($results_)"
+
+    def __init__(self, types: Sequence[Attribute], *, affinity: Attribute | None = None) -> None:
+        super().__init__(result_types=[types], properties={"affinity": affinity})
 
 
 @op_definition
@@ -40,6 +48,21 @@ class ChannelCreateOp(PlacedOp):
     assembly_format = f"""{ON} (`id` `(` $id^ `)`)? (`group` `(` $group^ `)`)? (`rank` `(` $rank^ `)`)?
         (`count` `(` $count^ `)`)? `:` type($result) {ATTRIBUTES}"""
 
+    def __init__(
+        self,
+        *,
+        id: SSAValue | None = None,
+        group: str | None = None,
+        rank: SSAValue | None = None,
+        count: SSAValue | None = None,
+        affinity: Attribute | None = None,
+    ) -> None:
+        super().__init__(
+            operands=[id, rank, count],
+            result_types=[ChannelType()],
+            properties={"group": string_attr(group), "affinity": affinity},
+        )
+
 
 @op_definition
 class ChannelSplitOp(StreamOp):
@@ -55,6 +78,9 @@ class ChannelSplitOp(StreamOp):
     traits = traits_def(Pure())
     assembly_format = f"$channel `,` $color `,` $key `:` type($channel) `->` type($result) {ATTRIBUTES}"
 
+    def __init__(self, channel: SSAValue, color: SSAValue, key: SSAValue) -> None:
+        super().__init__(operands=[channel, color, key], result_types=[ChannelType()])
+
 
 class _ChannelQuery(StreamOp):
     channel = operand_def(CHANNEL)
@@ -62,6 +88,9 @@ class _ChannelQuery(StreamOp):
 
     traits = traits_def(Pure())
     assembly_format = f"$channel `:` type($result) {ATTRIBUTES}"
+
+    def __init__(self, channel: SSAValue) -> None:
+        super().__init__(operands=[channel], result_types=[IndexType()])
 
 
 @op_definition

@@ -1,9 +1,20 @@
 """`stream.cmd.*`: commands on explicit memory, and the regions that order them."""
 
+from collections.abc import Sequence, Set
 from typing import Any, cast
 
-from xdsl.dialects.builtin import ArrayAttr, FlatSymbolRefAttrConstr, IndexType, IntegerAttr, UnitAttr, i8, i16, i32
-from xdsl.ir import Attribute, SSAValue
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    FlatSymbolRefAttrConstr,
+    IndexType,
+    IntegerAttr,
+    SymbolRefAttr,
+    UnitAttr,
+    i8,
+    i16,
+    i32,
+)
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import (
     lazy_traits_def,
     operand_def,
@@ -18,16 +29,33 @@ from xdsl.irdl import (
 from xdsl.irdl.declarative_assembly_format import AttributeVariable, ParsingState, VariadicOperandVariable
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
-from xdsl.traits import HasParent
+from xdsl.traits import EffectInstance, HasParent, MemoryEffect, MemoryEffectKind
 from xdsl.utils.exceptions import VerifyException
 
+from xdsl_streamhal.dialects.common.arguments import (
+    MaybeSized,
+    columns,
+    flag,
+    symbol_ref,
+    terminated,
+    tie_array,
+    with_size,
+)
 from xdsl_streamhal.dialects.common.constraints import DICTIONARIES, I32, INDEX, INTEGERS, PRIMITIVE, Satisfies
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, ON, Body, Directive, Rows, sized
+from xdsl_streamhal.dialects.common.effects import HasOutsideEffect, Reads, Writes
 from xdsl_streamhal.dialects.common.functions import FunctionOp, Parameter
 from xdsl_streamhal.dialects.common.operation import SEGMENTS, op_definition
 from xdsl_streamhal.dialects.common.phrases import ACCESS_MODES, read, read_optional_access_mode, write
 from xdsl_streamhal.dialects.common.ties import SizedFunctionType
-from xdsl_streamhal.dialects.common.traits import TiedTo
+from xdsl_streamhal.dialects.common.traits import CapturesOperands, Copies, TiedTo
+from xdsl_streamhal.dialects.stream.arguments import (
+    Binding,
+    access_array,
+    binding_operands,
+    capturing_region,
+    entry_point_array,
+)
 from xdsl_streamhal.dialects.stream.base import (
     AWAIT_THEN,
     SIGNALS,
@@ -47,6 +75,7 @@ from xdsl_streamhal.dialects.stream.types import (
     TIMEPOINT,
     CollectiveAttr,
     ResourceType,
+    TimepointType,
 )
 
 _TARGET_RANGE = "$target `[` $target_offset `for` $target_length `]`"
@@ -68,10 +97,15 @@ class _RangeCommand(_Command):
     target_offset = operand_def(INDEX)
     target_length = operand_def(INDEX)
 
+    traits = traits_def(Reads("target"), HasOutsideEffect())
+
 
 @op_definition
 class CmdFlushOp(_RangeCommand):
-    """Makes writes to a range visible to another device."""
+    """Makes writes to a range visible to another device.
+
+    It runs after the command before it, unless both are in one `stream.cmd.concurrent`.
+    """
 
     name = "stream.cmd.flush"
 
@@ -79,10 +113,16 @@ class CmdFlushOp(_RangeCommand):
 
     assembly_format = f"(`to` `(` $source_affinity^ `)`)? {_TARGET_RANGE} `:` {sized('target')} {ATTRIBUTES}"
 
+    def __init__(self, target: MaybeSized, offset: SSAValue, length: SSAValue, *, to: Attribute | None = None) -> None:
+        super().__init__(operands=[*with_size(target), offset, length], properties={"source_affinity": to})
+
 
 @op_definition
 class CmdInvalidateOp(_RangeCommand):
-    """Makes another device's writes to a range visible."""
+    """Makes another device's writes to a range visible.
+
+    It runs after the command before it, unless both are in one `stream.cmd.concurrent`.
+    """
 
     name = "stream.cmd.invalidate"
 
@@ -90,19 +130,33 @@ class CmdInvalidateOp(_RangeCommand):
 
     assembly_format = f"(`from` `(` $source_affinity^ `)`)? {_TARGET_RANGE} `:` {sized('target')} {ATTRIBUTES}"
 
+    def __init__(
+        self, target: MaybeSized, offset: SSAValue, length: SSAValue, *, source_affinity: Attribute | None = None
+    ) -> None:
+        super().__init__(operands=[*with_size(target), offset, length], properties={"source_affinity": source_affinity})
+
 
 @op_definition
 class CmdDiscardOp(_RangeCommand):
-    """Makes the contents of a range undefined."""
+    """Makes the contents of a range undefined.
+
+    It runs after the command before it, unless both are in one `stream.cmd.concurrent`.
+    """
 
     name = "stream.cmd.discard"
 
     assembly_format = f"{_TARGET_RANGE} `:` {sized('target')} {ATTRIBUTES}"
 
+    def __init__(self, target: MaybeSized, offset: SSAValue, length: SSAValue) -> None:
+        super().__init__(operands=[*with_size(target), offset, length])
+
 
 @op_definition
 class CmdFillOp(_Command):
-    """Repeats a value over a range."""
+    """Repeats a value over a range.
+
+    It runs after the command before it, unless both are in one `stream.cmd.concurrent`.
+    """
 
     name = "stream.cmd.fill"
 
@@ -112,12 +166,16 @@ class CmdFillOp(_Command):
     target_length = operand_def(INDEX)
     value = operand_def(Satisfies("i8, i16 or i32", lambda type: type in (i8, i16, i32)))
 
+    traits = traits_def(Writes("target"))
     assembly_format = f"$value `,` {_TARGET_RANGE} `:` type($value) `->` {sized('target')} {ATTRIBUTES}"
+
+    def __init__(self, value: SSAValue, target: MaybeSized, offset: SSAValue, length: SSAValue) -> None:
+        super().__init__(operands=[*with_size(target), offset, length, value])
 
 
 @op_definition
 class CmdCopyOp(_Command):
-    """Copies a range."""
+    """Copies a range. It runs after the command before it, unless both are in one `stream.cmd.concurrent`."""
 
     name = "stream.cmd.copy"
 
@@ -129,12 +187,34 @@ class CmdCopyOp(_Command):
     target_offset = operand_def(INDEX)
     length = operand_def(INDEX)
 
+    traits = traits_def(
+        Reads("source"), Writes("target"), Copies("source", "source_offset", "length", "target", "target_offset")
+    )
     assembly_format = f"""$source `[` $source_offset `]` `,` $target `[` $target_offset `]` `,` $length
         `:` {sized("source")} `->` {sized("target")} {ATTRIBUTES}"""
+
+    def __init__(
+        self, source: MaybeSized, source_offset: SSAValue, target: MaybeSized, target_offset: SSAValue, length: SSAValue
+    ) -> None:
+        super().__init__(operands=[*with_size(source), source_offset, *with_size(target), target_offset, length])
 
 
 class Bindings(Rows):
     ROW = "M %[% for %] : T{%}"
+
+
+class AccessesBindings(MemoryEffect):
+    """The op reads and writes its `resources` as their access modes say."""
+
+    @classmethod
+    def get_effects(cls, op: Operation) -> Set[EffectInstance]:
+        assert isinstance(op, CmdDispatchOp | CmdCollectiveOp)
+        return {
+            EffectInstance(kind, resource)
+            for resource, mode in zip(op.resources, op.resource_accesses, strict=True)
+            for access, kind in ((Access.READ, MemoryEffectKind.READ), (Access.WRITE, MemoryEffectKind.WRITE))
+            if mode.value.data & access
+        }
 
 
 def _require_bindings(op: "CmdDispatchOp | CmdCollectiveOp") -> None:
@@ -146,7 +226,10 @@ def _require_bindings(op: "CmdDispatchOp | CmdCollectiveOp") -> None:
 
 @op_definition
 class CmdCollectiveOp(_Command):
-    """Exchanges ranges between the participants of a channel."""
+    """Exchanges ranges between the participants of a channel.
+
+    It runs after the command before it, unless both are in one `stream.cmd.concurrent`.
+    """
 
     name = "stream.cmd.collective"
 
@@ -161,9 +244,23 @@ class CmdCollectiveOp(_Command):
     resource_accesses = prop_def(_ACCESSES)
 
     irdl_options = SEGMENTS
+    traits = traits_def(AccessesBindings(), HasOutsideEffect())
     custom_directives = (Bindings,)
     assembly_format = f"""`` $op `[` $element_count `]` `channel` `(` $channel `)`
         (`param` `(` $param^ `:` type($param) `)`)? {_BINDINGS} {ATTRIBUTES}"""
+
+    def __init__(
+        self,
+        collective: CollectiveAttr,
+        element_count: SSAValue,
+        channel: SSAValue,
+        bindings: Sequence[Binding],
+        param: SSAValue | None = None,
+    ) -> None:
+        super().__init__(
+            operands=[channel, element_count, param, *binding_operands(bindings)],
+            properties={"op": collective, "resource_accesses": access_array(bindings)},
+        )
 
     def verify_(self) -> None:
         _require_bindings(self)
@@ -175,7 +272,10 @@ class CmdCollectiveOp(_Command):
 
 @op_definition
 class CmdDispatchOp(DispatchOp):
-    """Runs a kernel on ranges of resources."""
+    """Runs a kernel on ranges of resources.
+
+    It runs after the command before it, unless both are in one `stream.cmd.concurrent`.
+    """
 
     name = "stream.cmd.dispatch"
 
@@ -188,10 +288,22 @@ class CmdDispatchOp(DispatchOp):
     resource_accesses = prop_def(_ACCESSES)
 
     irdl_options = SEGMENTS
-    traits = traits_def(CmdPhase())
+    traits = traits_def(CmdPhase(), AccessesBindings(), HasOutsideEffect())
     custom_directives = (EntryPoints, Bindings)
     assembly_format = f"""custom<EntryPoints>($entry_points) (`[` $workload^ `]`)?
         (`` `(` $uniform_operands^ `:` type($uniform_operands) `)`)? {_BINDINGS} {ATTRIBUTES}"""
+
+    def __init__(
+        self,
+        entry_point: SymbolRefAttr | Sequence[SymbolRefAttr],
+        workload: Sequence[SSAValue],
+        uniforms: Sequence[SSAValue],
+        bindings: Sequence[Binding],
+    ) -> None:
+        super().__init__(
+            operands=[workload, uniforms, *binding_operands(bindings)],
+            properties={"entry_points": entry_point_array(entry_point), "resource_accesses": access_array(bindings)},
+        )
 
     def verify_(self) -> None:
         _require_bindings(self)
@@ -282,7 +394,10 @@ class CallRanges(Directive):
 
 @op_definition
 class CmdCallOp(_Command):
-    """Calls a `stream.cmd.func` on ranges of resources."""
+    """Calls a `stream.cmd.func` on ranges of resources.
+
+    It runs after the command before it, unless both are in one `stream.cmd.concurrent`.
+    """
 
     name = "stream.cmd.call"
 
@@ -303,6 +418,22 @@ class CmdCallOp(_Command):
     custom_directives = (CallRanges, SizedFunctionType)
     assembly_format = f"""$callee `` custom<CallRanges>($resource_operands, $resource_operand_offsets,
         $resource_operand_lengths, $resource_operand_accesses) attr-dict `:` {SIZED_SIGNATURE}"""
+
+    def __init__(
+        self,
+        callee: str | SymbolRefAttr,
+        operands: Sequence[Binding | SSAValue],
+        result_types: Sequence[Attribute] = (),
+    ) -> None:
+        super().__init__(
+            operands=[*binding_operands(operands), ()],
+            result_types=[result_types],
+            properties={
+                "callee": symbol_ref(callee),
+                "resource_operand_accesses": access_array(operands),
+                "tied_operands": tie_array(result_types),
+            },
+        )
 
     def verify_(self) -> None:
         count = len(resources_among(self.resource_operands))
@@ -328,7 +459,10 @@ class _CommandRegion(RegionOp):
 
 @op_definition
 class CmdExecuteOp(_CommandRegion, PlacedOp):
-    """Runs commands in order after a timepoint."""
+    """Runs commands in order after a timepoint. The host goes on, and the result timepoint says when they are done.
+
+    A new op has an empty block with an argument for each capture. End it with a `YieldOp`.
+    """
 
     name = "stream.cmd.execute"
 
@@ -339,10 +473,27 @@ class CmdExecuteOp(_CommandRegion, PlacedOp):
     result_timepoint = result_def(TIMEPOINT)
 
     irdl_options = SEGMENTS
+    traits = traits_def(CapturesOperands("resource_operands", "resource_operand_sizes"))
     custom_directives = (Captures,)
     assembly_format = f"""(`once` $once^)? {ON} {AWAIT_THEN} `with` ``
         custom<Captures>($resource_operands, type($resource_operands), $resource_operand_sizes, $body)
         {SIGNALS} {ATTRIBUTES}"""
+
+    def __init__(
+        self,
+        captures: Sequence[MaybeSized],
+        await_timepoint: SSAValue | None = None,
+        *,
+        once: bool = False,
+        affinity: Attribute | None = None,
+    ) -> None:
+        resources, sizes = columns(captures)
+        super().__init__(
+            operands=[resources, sizes, await_timepoint],
+            result_types=[TimepointType()],
+            properties={"once": flag(once), "affinity": affinity},
+            regions=[capturing_region(resources)],
+        )
 
     def verify_(self) -> None:
         super().verify_()
@@ -353,6 +504,10 @@ class _CommandGroup(_CommandRegion):
     traits = lazy_traits_def(lambda: (Streamable(), HasParent(CmdExecuteOp, CmdSerialOp, CmdConcurrentOp)))
     custom_directives = (Body,)
     assembly_format = f"custom<Body>($body) {ATTRIBUTES}"
+
+    def __init__(self, commands: Sequence[Operation] | None = None) -> None:
+        """Without `commands` the block is empty, for the caller to fill and to end with a `YieldOp`."""
+        super().__init__(regions=[Region(Block()) if commands is None else terminated(commands, YieldOp)])
 
     def verify_(self) -> None:
         super().verify_()
@@ -368,6 +523,6 @@ class CmdSerialOp(_CommandGroup):
 
 @op_definition
 class CmdConcurrentOp(_CommandGroup):
-    """Commands that may run at the same time."""
+    """Commands that may run at the same time. All are done before the next command starts."""
 
     name = "stream.cmd.concurrent"

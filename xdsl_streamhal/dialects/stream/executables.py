@@ -3,8 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-from xdsl.dialects.builtin import ArrayAttr, FlatSymbolRefAttrConstr, IndexType, ModuleOp, ShapedType, SymbolRefAttr
-from xdsl.ir import Operation, Region, SSAValue
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    FlatSymbolRefAttrConstr,
+    IndexType,
+    ModuleOp,
+    ShapedType,
+    StringAttr,
+    SymbolRefAttr,
+)
+from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     lazy_traits_def,
@@ -30,11 +38,13 @@ from xdsl.traits import (
     SymbolTable,
 )
 
+from xdsl_streamhal.dialects.common.arguments import string_attr, terminated
 from xdsl_streamhal.dialects.common.constraints import INDEX, INDEX_ATTR, SYMBOL_NAME, VISIBILITY, array_of
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, Body, Directive, Visibility, shaped
-from xdsl_streamhal.dialects.common.operation import dynamic_dim_count, op_definition
+from xdsl_streamhal.dialects.common.operation import dynamic_dim_count, index_attr, op_definition
 from xdsl_streamhal.dialects.common.phrases import read, write
 from xdsl_streamhal.dialects.common.ties import parse_result_list
+from xdsl_streamhal.dialects.common.traits import Views
 from xdsl_streamhal.dialects.stream.base import StreamOp
 from xdsl_streamhal.dialects.stream.traits import Streamable
 from xdsl_streamhal.dialects.stream.types import BindingType
@@ -62,6 +72,20 @@ class ExecutableOp(StreamOp):
     custom_directives = (Visibility, Body)
     assembly_format = f"custom<Visibility>($sym_visibility) $sym_name {ATTRIBUTES} custom<Body>($body)"
 
+    def __init__(
+        self,
+        name: str,
+        exports: Sequence["ExecutableExportOp"],
+        module: ModuleOp | None,
+        *,
+        visibility: str | None = "private",
+    ) -> None:
+        ops = exports if module is None else [*exports, module]
+        super().__init__(
+            properties={"sym_name": StringAttr(name), "sym_visibility": string_attr(visibility)},
+            regions=[terminated(ops, ExecutableEndOp)],
+        )
+
     @property
     def inner_module(self) -> ModuleOp | None:
         return next((op for op in self.body.ops if isinstance(op, ModuleOp)), None)
@@ -79,6 +103,9 @@ class ExecutableEndOp(StreamOp):
 
     traits = traits_def(IsTerminator(), HasParent(ExecutableOp))
     assembly_format = "attr-dict"
+
+    def __init__(self) -> None:
+        super().__init__()
 
 
 class ExportedName(Directive):
@@ -147,6 +174,23 @@ class ExecutableExportOp(StreamOp):
     assembly_format = f"""custom<Visibility>($sym_visibility) custom<ExportedName>($sym_name, $function_ref)
         custom<WorkgroupCount>($workgroup_count) {ATTRIBUTES}"""
 
+    def __init__(
+        self,
+        function: str,
+        workgroup_count: Region | None = None,
+        *,
+        name: str | None = None,
+        visibility: str | None = "public",
+    ) -> None:
+        super().__init__(
+            properties={
+                "sym_name": StringAttr(name or function),
+                "sym_visibility": string_attr(visibility),
+                "function_ref": SymbolRefAttr(function),
+            },
+            regions=[Region() if workgroup_count is None else workgroup_count],
+        )
+
     def function(self) -> Operation | None:
         """The kernel, unless it is defined elsewhere."""
         executable = self.parent_op()
@@ -165,6 +209,9 @@ class ReturnOp(StreamOp):
     traits = traits_def(IsTerminator(), ReturnLike(), Pure(), HasParent(ExecutableExportOp))
     assembly_format = "attr-dict $operands_ `:` type($operands_)"
 
+    def __init__(self, x: SSAValue, y: SSAValue, z: SSAValue) -> None:
+        super().__init__(operands=[[x, y, z]])
+
     def verify_(self) -> None:
         self.require_types("operands", self.operand_types, [IndexType()] * 3)
 
@@ -180,9 +227,14 @@ class BindingSubspanOp(StreamOp):
     dynamic_dims = var_operand_def(INDEX)
     result = result_def()
 
-    traits = traits_def(Pure())
+    traits = traits_def(Pure(), Views("binding", "byte_offset"))
     assembly_format = f"""$binding `[` $byte_offset `]` attr-dict
         `:` type($binding) `->` {shaped("result", "dynamic_dims")}"""
+
+    def __init__(
+        self, binding: SSAValue, byte_offset: SSAValue, type: Attribute, dims: Sequence[SSAValue] = ()
+    ) -> None:
+        super().__init__(operands=[binding, byte_offset, dims], result_types=[type])
 
     def verify_(self) -> None:
         # IREE lets a dispatch tensor have dimensions to spare.
@@ -201,6 +253,9 @@ class _WorkgroupInfo(StreamOp):
 
     traits = traits_def(Pure())
     assembly_format = "`[` $dimension `]` attr-dict `:` type($result)"
+
+    def __init__(self, dimension: int) -> None:
+        super().__init__(result_types=[IndexType()], properties={"dimension": index_attr(dimension)})
 
     def verify_(self) -> None:
         self.require(0 <= self.dimension.value.data < 3, "needs the dimension 0, 1 or 2")

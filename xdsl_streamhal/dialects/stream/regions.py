@@ -17,6 +17,7 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure, RecursiveMemoryEffect, SingleBlockImplicitTerminator
 from xdsl.utils.exceptions import VerifyException
 
+from xdsl_streamhal.dialects.common.arguments import MaybeSized, columns
 from xdsl_streamhal.dialects.common.constraints import INDEX
 from xdsl_streamhal.dialects.common.directives import Directive, Rows, parse_body, print_body
 from xdsl_streamhal.dialects.common.operation import index_array, op_definition
@@ -62,6 +63,9 @@ class YieldOp(StreamOp):
     custom_directives = (SizedTypes,)
     assembly_format = """attr-dict
         ($resource_operands^ `:` custom<SizedTypes>(type($resource_operands), $resource_operand_sizes))?"""
+
+    def __init__(self, *resources: MaybeSized) -> None:
+        super().__init__(operands=[*columns(resources)])
 
     def verify_(self) -> None:
         if (parent := self.parent_op()) is not None:

@@ -1,8 +1,9 @@
 """`stream.tensor.dispatch`, whose signature gives an encoding for each resource."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from xdsl.dialects.builtin import ArrayAttr
+from xdsl.dialects.builtin import ArrayAttr, SymbolRefAttr
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import opt_prop_def, prop_def, traits_def, var_operand_def, var_result_def
 from xdsl.irdl.declarative_assembly_format import (
@@ -14,6 +15,7 @@ from xdsl.irdl.declarative_assembly_format import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
+from xdsl_streamhal.dialects.common.arguments import Tied, columns, tie_array, with_size
 from xdsl_streamhal.dialects.common.constraints import INDEX, INTEGERS, TYPES
 from xdsl_streamhal.dialects.common.directives import ON, Directive
 from xdsl_streamhal.dialects.common.operation import SEGMENTS, UNTIED, index_array, op_definition, size_count
@@ -26,7 +28,8 @@ from xdsl_streamhal.dialects.common.ties import (
     print_tied_type,
     take_sizes,
 )
-from xdsl_streamhal.dialects.common.traits import TiedTo
+from xdsl_streamhal.dialects.common.traits import SizedBy, TiedTo
+from xdsl_streamhal.dialects.stream.arguments import EncodedTensor, NewTensor, entry_point_array, sized_results
 from xdsl_streamhal.dialects.stream.base import WORKLOAD, PlacedOp, ProducesOrUpdates
 from xdsl_streamhal.dialects.stream.executables import DispatchOp, EntryPoints
 from xdsl_streamhal.dialects.stream.traits import TensorPhase
@@ -93,7 +96,10 @@ class EncodedSignature(Directive):
 
 @op_definition
 class TensorDispatchOp(DispatchOp, PlacedOp):
-    """Runs a kernel on whole tensors."""
+    """Runs a kernel on whole tensors.
+
+    A tied result is its operand as the kernel leaves it; other users of that operand still see the old contents.
+    """
 
     name = "stream.tensor.dispatch"
 
@@ -109,11 +115,39 @@ class TensorDispatchOp(DispatchOp, PlacedOp):
     results_ = var_result_def(DEVICE_RESOURCE)
 
     irdl_options = SEGMENTS
-    traits = traits_def(TensorPhase(), ProducesOrUpdates(), TiedTo("mixed_operands"))
+    traits = traits_def(TensorPhase(), ProducesOrUpdates(), TiedTo("mixed_operands"), SizedBy("result_sizes"))
     custom_directives = (EntryPoints, EncodedSignature)
     assembly_format = f"""{ON} {WORKLOAD} `(` $mixed_operands `)` attr-dict `:` custom<EncodedSignature>(
         ref($mixed_operands), type($mixed_operands), $operand_sizes, $operand_encodings, $operand_encoding_dims,
         type($results_), $result_sizes, $result_encodings, $result_encoding_dims, $tied_operands)"""
+
+    def __init__(
+        self,
+        entry_point: SymbolRefAttr | Sequence[SymbolRefAttr],
+        workload: Sequence[SSAValue],
+        operands: Sequence[EncodedTensor | SSAValue],
+        results: Sequence[NewTensor | Tied],
+        *,
+        affinity: Attribute | None = None,
+    ) -> None:
+        inputs = {position: each for position, each in enumerate(operands) if isinstance(each, EncodedTensor)}
+        outputs = [inputs[each.position] if isinstance(each, Tied) else each for each in results]
+        values = [each if isinstance(each, SSAValue) else with_size(each.resource).value for each in operands]
+        _, sizes = columns(each.resource for each in inputs.values())
+        types, result_sizes = sized_results(results, operands)
+        dims, result_dims = ([dim for each in tensors for dim in each.dims] for tensors in (inputs.values(), outputs))
+        encodings = [UnusedType() if isinstance(each, SSAValue) else each.type for each in operands]
+        super().__init__(
+            operands=[workload, values, sizes, dims, result_sizes, result_dims],
+            result_types=[types],
+            properties={
+                "entry_points": entry_point_array(entry_point),
+                "operand_encodings": ArrayAttr(encodings),
+                "result_encodings": ArrayAttr([each.type for each in outputs]),
+                "tied_operands": tie_array(results),
+                "affinity": affinity,
+            },
+        )
 
     def verify_(self) -> None:
         self.require_sizes("operand", self.operand_sizes, self.mixed_operands.types)

@@ -2,16 +2,20 @@
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import TensorType, UnitAttr
+from xdsl.dialects.builtin import ArrayAttr, IndexType, StringAttr, TensorType, UnitAttr
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import operand_def, opt_prop_def, prop_def, result_def, traits_def, var_operand_def
-from xdsl.traits import MemoryReadEffect, Pure
+from xdsl.traits import Pure
+from xdsl.utils.type import get_element_type_or_self
 
+from xdsl_streamhal.dialects.common.arguments import columns, flag
 from xdsl_streamhal.dialects.common.constraints import ANY_TYPE, INDEX, LOADABLE, PRIMITIVE, STRING, TYPES
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, ON, Rows, dims, sized
+from xdsl_streamhal.dialects.common.effects import HasOutsideEffect, Reads
 from xdsl_streamhal.dialects.common.operation import SEGMENTS, op_definition
 from xdsl_streamhal.dialects.common.ties import TiedTarget
-from xdsl_streamhal.dialects.common.traits import SizedBy, TiedTo
+from xdsl_streamhal.dialects.common.traits import Copies, SharesConstant, SizedBy, TiedTo, Views
+from xdsl_streamhal.dialects.stream.arguments import EncodedTensor, NewTensor
 from xdsl_streamhal.dialects.stream.base import TIED_TARGET, PlacedOp, ProducesOrUpdates, StreamOp
 from xdsl_streamhal.dialects.stream.traits import MetadataOnly, Streamable, TensorPhase
 from xdsl_streamhal.dialects.stream.types import (
@@ -20,6 +24,8 @@ from xdsl_streamhal.dialects.stream.types import (
     SAME_DEVICE_RESOURCE,
     SAME_STAGING_RESOURCE,
     STAGING_RESOURCE,
+    Lifetime,
+    ResourceType,
 )
 
 
@@ -43,7 +49,10 @@ class Encoded(StreamOp):
 
 @op_definition
 class TensorImportOp(Encoded, PlacedOp):
-    """The resource behind a buffer, buffer view or tensor from outside."""
+    """The resource behind a buffer, buffer view or tensor from outside.
+
+    With `consume`, the caller gives the memory up, and the program may write to it.
+    """
 
     name = "stream.tensor.import"
 
@@ -54,13 +63,25 @@ class TensorImportOp(Encoded, PlacedOp):
     consume = opt_prop_def(UnitAttr)
     result = result_def(RESOURCE)
 
-    traits = traits_def(Pure(), TiedTo("source"), SizedBy("result_size"))
+    traits = traits_def(Pure(), TiedTo("source"), SizedBy("result_size"), Views("source"))
     assembly_format = f"{ON} (`consume` $consume^)? $source `:` type($source) `->` {encoded('result')} {ATTRIBUTES}"
+
+    def __init__(
+        self, source: SSAValue, result: NewTensor, *, consume: bool = False, affinity: Attribute | None = None
+    ) -> None:
+        super().__init__(
+            operands=[source, result.dims, result.size],
+            result_types=[ResourceType(result.lifetime)],
+            properties={"result_encoding": result.type, "consume": flag(consume), "affinity": affinity},
+        )
 
 
 @op_definition
 class TensorExportOp(Encoded, PlacedOp):
-    """A resource as a buffer, buffer view or tensor for the outside."""
+    """A resource as a buffer, buffer view or tensor for the outside.
+
+    Once work is scheduled, it does not wait for that work.
+    """
 
     name = "stream.tensor.export"
 
@@ -70,8 +91,15 @@ class TensorExportOp(Encoded, PlacedOp):
     source_size = operand_def(INDEX)
     result = result_def()
 
-    traits = traits_def(Pure(), TiedTo("source"))
+    traits = traits_def(Pure(), TiedTo("source"), Views("source"))
     assembly_format = f"{ON} $source `:` {encoded('source')} `->` type($result) {ATTRIBUTES}"
+
+    def __init__(self, source: EncodedTensor, type: Attribute, *, affinity: Attribute | None = None) -> None:
+        super().__init__(
+            operands=[*source.operands()],
+            result_types=[type],
+            properties={"source_encoding": source.type, "affinity": affinity},
+        )
 
 
 class TracedTensors(Rows):
@@ -81,7 +109,7 @@ class TracedTensors(Rows):
 
 @op_definition
 class TensorTraceOp(StreamOp):
-    """Prints tensors under a key."""
+    """Prints tensors under a key. Traces appear in the order of the program."""
 
     name = "stream.tensor.trace"
 
@@ -92,9 +120,16 @@ class TensorTraceOp(StreamOp):
     resource_encoding_dims = var_operand_def(INDEX)
 
     irdl_options = SEGMENTS
+    traits = traits_def(Reads("resources"), HasOutsideEffect())
     custom_directives = (TracedTensors,)
     assembly_format = f"""$key `=` custom<TracedTensors>($resources, $resource_encodings, $resource_encoding_dims,
         type($resources), $resource_sizes) {ATTRIBUTES}"""
+
+    def __init__(self, key: str, tensors: Sequence[EncodedTensor]) -> None:
+        super().__init__(
+            operands=[*columns(each.resource for each in tensors), [dim for each in tensors for dim in each.dims]],
+            properties={"key": StringAttr(key), "resource_encodings": ArrayAttr([each.type for each in tensors])},
+        )
 
     def verify_(self) -> None:
         self.require_count("resource sizes", self.resource_sizes, len(self.resources))
@@ -115,6 +150,11 @@ class TensorSizeOfOp(Encoded, PlacedOp):
     traits = traits_def(Pure(), TensorPhase())
     assembly_format = f"{ON} $encoding {dims('encoding_dims')} attr-dict `:` type($storage_size)"
 
+    def __init__(self, type: Attribute, dims: Sequence[SSAValue] = (), *, affinity: Attribute | None = None) -> None:
+        super().__init__(
+            operands=[dims], result_types=[IndexType()], properties={"encoding": type, "affinity": affinity}
+        )
+
 
 class TensorWork(Encoded, PlacedOp):
     traits = traits_def(TensorPhase(), Streamable(), ProducesOrUpdates())
@@ -122,7 +162,7 @@ class TensorWork(Encoded, PlacedOp):
 
 @op_definition
 class TensorEmptyOp(TensorWork):
-    """A tensor with undefined contents."""
+    """A tensor with undefined contents. It waits for nothing."""
 
     name = "stream.tensor.empty"
 
@@ -131,13 +171,20 @@ class TensorEmptyOp(TensorWork):
     result_size = operand_def(INDEX)
     result = result_def(DEVICE_RESOURCE)
 
-    traits = traits_def(MetadataOnly())
+    traits = traits_def(MetadataOnly(), SizedBy("result_size"))
     assembly_format = f"{ON} `:` {encoded('result')} {ATTRIBUTES}"
+
+    def __init__(self, result: NewTensor, *, affinity: Attribute | None = None) -> None:
+        super().__init__(
+            operands=[result.dims, result.size],
+            result_types=[ResourceType(result.lifetime)],
+            properties={"result_encoding": result.type, "affinity": affinity},
+        )
 
 
 @op_definition
 class TensorConstantOp(TensorWork):
-    """A tensor with given contents."""
+    """A tensor with given contents. It waits for nothing."""
 
     name = "stream.tensor.constant"
 
@@ -146,12 +193,28 @@ class TensorConstantOp(TensorWork):
     result_encoding_dims = var_operand_def(INDEX)
     result = result_def(DEVICE_RESOURCE)
 
+    traits = traits_def(SharesConstant())
     assembly_format = f"{ON} `:` {encoded('result', 'type($result)')} `=` $value {ATTRIBUTES}"
+
+    def __init__(
+        self,
+        value: Attribute,
+        type: Attribute,
+        dims: Sequence[SSAValue] = (),
+        lifetime: Lifetime = Lifetime.CONSTANT,
+        *,
+        affinity: Attribute | None = None,
+    ) -> None:
+        super().__init__(
+            operands=[dims],
+            result_types=[ResourceType(lifetime)],
+            properties={"value": value, "result_encoding": type, "affinity": affinity},
+        )
 
 
 @op_definition
 class TensorSplatOp(TensorWork):
-    """A tensor whose elements are all one value."""
+    """A tensor whose elements are all one value. Only the values that it uses order it."""
 
     name = "stream.tensor.splat"
 
@@ -161,7 +224,15 @@ class TensorSplatOp(TensorWork):
     result_size = operand_def(INDEX)
     result = result_def(DEVICE_RESOURCE)
 
+    traits = traits_def(SizedBy("result_size"))
     assembly_format = f"{ON} $value `:` type($value) `->` {encoded('result')} {ATTRIBUTES}"
+
+    def __init__(self, value: SSAValue, result: NewTensor, *, affinity: Attribute | None = None) -> None:
+        super().__init__(
+            operands=[value, result.dims, result.size],
+            result_types=[ResourceType(result.lifetime)],
+            properties={"result_encoding": result.type, "affinity": affinity},
+        )
 
 
 class _TensorCopy(TensorWork):
@@ -175,26 +246,44 @@ class _TensorCopy(TensorWork):
     result = result_def(DEVICE_RESOURCE)
 
     irdl_options = SEGMENTS
+    traits = traits_def(SizedBy("result_size"))
     assembly_format = f"{ON} $source `:` {encoded('source')} `->` {encoded('result')} {ATTRIBUTES}"
+
+    def __init__(
+        self, source: EncodedTensor, result: NewTensor | None = None, *, affinity: Attribute | None = None
+    ) -> None:
+        resource, source_dims, size = source.operands()
+        type = resource.type if result is None else ResourceType(result.lifetime)
+        result = result or NewTensor(source.type, size, source_dims)
+        super().__init__(
+            operands=[resource, source_dims, size, result.dims, result.size],
+            result_types=[type],
+            properties={"source_encoding": source.type, "result_encoding": result.type, "affinity": affinity},
+        )
 
 
 @op_definition
 class TensorCloneOp(_TensorCopy):
-    """A copy of the bytes of a tensor, which may have another shape or element type."""
+    """A copy of the bytes of a tensor, which may have another shape or element type.
+
+    Only the values that it uses order it.
+    """
 
     name = "stream.tensor.clone"
+
+    traits = traits_def(Copies("source"))
 
 
 @op_definition
 class TensorEncodeOp(_TensorCopy):
-    """A copy of a tensor in another layout."""
+    """A copy of a tensor in another layout. Only the values that it uses order it."""
 
     name = "stream.tensor.encode"
 
 
 @op_definition
 class TensorSliceOp(TensorWork):
-    """A copy of a box of a tensor."""
+    """A copy of a box of a tensor. Only the values that it uses order it."""
 
     name = "stream.tensor.slice"
 
@@ -210,8 +299,24 @@ class TensorSliceOp(TensorWork):
     result = result_def(DEVICE_RESOURCE)
 
     irdl_options = SEGMENTS
+    traits = traits_def(SizedBy("result_size"))
     assembly_format = f"""{ON} $source `[` $start_indices `for` $lengths `]`
         `:` {encoded("source")} `->` {encoded("result")} {ATTRIBUTES}"""
+
+    def __init__(
+        self,
+        source: EncodedTensor,
+        start_indices: Sequence[SSAValue],
+        lengths: Sequence[SSAValue],
+        result: NewTensor,
+        *,
+        affinity: Attribute | None = None,
+    ) -> None:
+        super().__init__(
+            operands=[*source.operands(), start_indices, lengths, result.dims, result.size],
+            result_types=[ResourceType(result.lifetime)],
+            properties={"source_encoding": source.type, "result_encoding": result.type, "affinity": affinity},
+        )
 
     def verify_(self) -> None:
         super().verify_()
@@ -221,7 +326,10 @@ class TensorSliceOp(TensorWork):
 
 @op_definition
 class TensorFillOp(TensorWork):
-    """Its target, with a box set to one value."""
+    """Its target, with a box set to one value.
+
+    Other users of the target still see the old contents, so only values order it.
+    """
 
     name = "stream.tensor.fill"
 
@@ -235,10 +343,25 @@ class TensorFillOp(TensorWork):
     result = result_def(SAME_DEVICE_RESOURCE)
 
     irdl_options = SEGMENTS
-    traits = traits_def(TiedTo("target"))
+    traits = traits_def(TiedTo("target"), SizedBy("target_size"))
     custom_directives = (TiedTarget,)
     assembly_format = f"""{ON} $value `,` $target (`[` $start_indices `for` $lengths^ `]`)?
         `:` type($value) `->` {encoded("target", TIED_TARGET)} {ATTRIBUTES}"""
+
+    def __init__(
+        self,
+        value: SSAValue,
+        target: EncodedTensor,
+        start_indices: Sequence[SSAValue],
+        lengths: Sequence[SSAValue],
+        *,
+        affinity: Attribute | None = None,
+    ) -> None:
+        super().__init__(
+            operands=[*target.operands(), start_indices, lengths, value],
+            result_types=[target.resource_type],
+            properties={"target_encoding": target.type, "affinity": affinity},
+        )
 
     def verify_(self) -> None:
         super().verify_()
@@ -247,7 +370,10 @@ class TensorFillOp(TensorWork):
 
 @op_definition
 class TensorUpdateOp(TensorWork):
-    """Its target, with a box replaced by another tensor."""
+    """Its target, with a box replaced by another tensor.
+
+    Other users of the target still see the old contents, so only values order it.
+    """
 
     name = "stream.tensor.update"
 
@@ -263,10 +389,24 @@ class TensorUpdateOp(TensorWork):
     result = result_def(SAME_DEVICE_RESOURCE)
 
     irdl_options = SEGMENTS
-    traits = traits_def(TiedTo("target"))
+    traits = traits_def(TiedTo("target"), SizedBy("target_size"))
     custom_directives = (TiedTarget,)
     assembly_format = f"""{ON} $update `,` $target `[` $start_indices `]`
         `:` {encoded("update")} `->` {encoded("target", TIED_TARGET)} {ATTRIBUTES}"""
+
+    def __init__(
+        self,
+        update: EncodedTensor,
+        target: EncodedTensor,
+        start_indices: Sequence[SSAValue],
+        *,
+        affinity: Attribute | None = None,
+    ) -> None:
+        super().__init__(
+            operands=[*target.operands(), start_indices, *update.operands()],
+            result_types=[target.resource_type],
+            properties={"target_encoding": target.type, "update_encoding": update.type, "affinity": affinity},
+        )
 
     def verify_(self) -> None:
         super().verify_()
@@ -275,7 +415,7 @@ class TensorUpdateOp(TensorWork):
 
 @op_definition
 class TensorLoadOp(Encoded):
-    """Reads an element on the host."""
+    """Reads an element on the host. It blocks until the work that makes its source is done."""
 
     name = "stream.tensor.load"
 
@@ -287,8 +427,15 @@ class TensorLoadOp(Encoded):
     result = result_def(LOADABLE)
 
     irdl_options = SEGMENTS
-    traits = traits_def(TensorPhase(), MemoryReadEffect())
+    traits = traits_def(TensorPhase(), Reads("source"))
     assembly_format = f"$source (`[` $indices^ `]`)? `:` {encoded('source')} `->` type($result) {ATTRIBUTES}"
+
+    def __init__(self, source: EncodedTensor, indices: Sequence[SSAValue], type: Attribute | None = None) -> None:
+        super().__init__(
+            operands=[*source.operands(), indices],
+            result_types=[type or get_element_type_or_self(source.type)],
+            properties={"source_encoding": source.type},
+        )
 
     def verify_(self) -> None:
         super().verify_()
@@ -297,7 +444,10 @@ class TensorLoadOp(Encoded):
 
 @op_definition
 class TensorStoreOp(Encoded):
-    """Its target, with an element written on the host."""
+    """Its target, with an element written on the host.
+
+    Other users of the target still see the old contents, so only values order it.
+    """
 
     name = "stream.tensor.store"
 
@@ -310,10 +460,17 @@ class TensorStoreOp(Encoded):
     result = result_def(SAME_STAGING_RESOURCE)
 
     irdl_options = SEGMENTS
-    traits = traits_def(TensorPhase(), ProducesOrUpdates(), TiedTo("target"))
+    traits = traits_def(TensorPhase(), ProducesOrUpdates(), TiedTo("target"), SizedBy("target_size"))
     custom_directives = (TiedTarget,)
     assembly_format = f"""$value `,` $target (`[` $indices^ `]`)?
         `:` type($value) `->` {encoded("target", TIED_TARGET)} {ATTRIBUTES}"""
+
+    def __init__(self, value: SSAValue, target: EncodedTensor, indices: Sequence[SSAValue]) -> None:
+        super().__init__(
+            operands=[*target.operands(), indices, value],
+            result_types=[target.resource_type],
+            properties={"target_encoding": target.type},
+        )
 
     def verify_(self) -> None:
         super().verify_()

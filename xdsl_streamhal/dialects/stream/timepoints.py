@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from xdsl.dialects.builtin import UnitAttr
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     RangeOf,
     RangeVarConstraint,
@@ -16,10 +16,11 @@ from xdsl.irdl import (
 )
 from xdsl.traits import Pure
 
+from xdsl_streamhal.dialects.common.arguments import MaybeSized, columns, flag, with_size
 from xdsl_streamhal.dialects.common.constraints import INDEX
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, ON, THEN, sized
 from xdsl_streamhal.dialects.common.operation import SEGMENTS, op_definition
-from xdsl_streamhal.dialects.common.traits import SizedBy, TiedTo
+from xdsl_streamhal.dialects.common.traits import SizedBy, TiedTo, Views
 from xdsl_streamhal.dialects.stream.base import SIGNALS, OlderAffinity, PlacedOp, StreamOp
 from xdsl_streamhal.dialects.stream.regions import SizedTypes
 from xdsl_streamhal.dialects.stream.types import RESOURCE, SAME_RESOURCE, TIMEPOINT, TimepointType
@@ -52,6 +53,9 @@ class TimepointImportOp(PlacedOp):
     traits = traits_def(Pure())
     assembly_format = f"{ON} $operands_ `:` `(` type($operands_) `)` {SIGNALS} {ATTRIBUTES}"
 
+    def __init__(self, fences: Sequence[SSAValue], *, affinity: Attribute | None = None) -> None:
+        super().__init__(operands=[fences], result_types=[TimepointType()], properties={"affinity": affinity})
+
 
 @op_definition
 class TimepointExportOp(PlacedOp):
@@ -65,10 +69,15 @@ class TimepointExportOp(PlacedOp):
     traits = traits_def(Pure())
     assembly_format = f"{ON} $await_timepoint {THEN} `(` type($results_) `)` {ATTRIBUTES}"
 
+    def __init__(
+        self, await_timepoint: SSAValue, types: Sequence[Attribute], *, affinity: Attribute | None = None
+    ) -> None:
+        super().__init__(operands=[await_timepoint], result_types=[types], properties={"affinity": affinity})
+
 
 @op_definition
 class TimepointChainExternalOp(PlacedOp):
-    """Signals an outside fence at a timepoint."""
+    """Signals an outside fence at a timepoint. The host does not wait for it."""
 
     name = "stream.timepoint.chain_external"
 
@@ -76,6 +85,11 @@ class TimepointChainExternalOp(PlacedOp):
     external_values = var_operand_def()
 
     assembly_format = f"{ON} $await_timepoint {THEN} `(` $external_values `:` type($external_values) `)` {ATTRIBUTES}"
+
+    def __init__(
+        self, await_timepoint: SSAValue, fences: Sequence[SSAValue], *, affinity: Attribute | None = None
+    ) -> None:
+        super().__init__(operands=[await_timepoint, fences], properties={"affinity": affinity})
 
 
 @op_definition
@@ -96,7 +110,7 @@ class TimepointJoinOp(StreamOp):
 
 @op_definition
 class TimepointBarrierOp(PlacedOp):
-    """Its resource, and the timepoint at which that is ready."""
+    """Its resource, and the timepoint at which that is ready. The host does not wait for it."""
 
     name = "stream.timepoint.barrier"
 
@@ -105,8 +119,15 @@ class TimepointBarrierOp(PlacedOp):
     result = result_def(SAME_RESOURCE)
     result_timepoint = result_def(TIMEPOINT)
 
-    traits = traits_def(Pure(), TiedTo("resource"), SizedBy("resource_size"))
+    traits = traits_def(Pure(), TiedTo("resource"), SizedBy("resource_size"), Views("resource"))
     assembly_format = f"{ON} $resource `:` {sized('resource')} {SIGNALS} {ATTRIBUTES}"
+
+    def __init__(self, resource: MaybeSized, *, affinity: Attribute | None = None) -> None:
+        super().__init__(
+            operands=[*with_size(resource)],
+            result_types=[with_size(resource).value.type, TimepointType()],
+            properties={"affinity": affinity},
+        )
 
 
 _SAME_RESOURCES = RangeVarConstraint("T", RangeOf(RESOURCE))
@@ -114,7 +135,10 @@ _SAME_RESOURCES = RangeVarConstraint("T", RangeOf(RESOURCE))
 
 @op_definition
 class TimepointAwaitOp(StreamOp):
-    """Its resources, once a timepoint is reached."""
+    """Its resources, once a timepoint is reached.
+
+    Users of the results come after the timepoint; users of the operands do not.
+    """
 
     name = "stream.timepoint.await"
 
@@ -125,10 +149,20 @@ class TimepointAwaitOp(StreamOp):
     results_ = var_result_def(_SAME_RESOURCES)
 
     irdl_options = SEGMENTS
-    traits = traits_def(Pure(), TiedTo("resource_operands"), SizedBy("resource_operand_sizes"))
+    traits = traits_def(
+        Pure(), TiedTo("resource_operands"), SizedBy("resource_operand_sizes"), Views("resource_operands")
+    )
     custom_directives = (OlderAffinity, SizedTypes)
     assembly_format = f"""(`sync` $sync^)? custom<OlderAffinity>() $await_timepoint {THEN} $resource_operands
         `:` custom<SizedTypes>(type($resource_operands), $resource_operand_sizes) {ATTRIBUTES}"""
+
+    def __init__(self, await_timepoint: SSAValue, resources: Sequence[MaybeSized], *, sync: bool = False) -> None:
+        values, sizes = columns(resources)
+        super().__init__(
+            operands=[values, sizes, await_timepoint],
+            result_types=[[value.type for value in values]],
+            properties={"sync": flag(sync)},
+        )
 
     def verify_(self) -> None:
         self.require(self.resource_operands, "needs at least one resource")

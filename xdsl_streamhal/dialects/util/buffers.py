@@ -17,8 +17,9 @@ from xdsl.traits import MemoryFreeEffect, MemoryReadEffect, MemoryWriteEffect, P
 
 from xdsl_streamhal.dialects.common.constraints import I1, I64, INDEX, INDEX_ATTR, PRIMITIVE, STRING
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, OptionalString, sized
+from xdsl_streamhal.dialects.common.effects import AllocatesResults
 from xdsl_streamhal.dialects.common.operation import index_attr, op_definition
-from xdsl_streamhal.dialects.common.traits import AllocatesResults, SizedBy, TiedTo
+from xdsl_streamhal.dialects.common.traits import SizedBy, TiedTo
 from xdsl_streamhal.dialects.util.base import UtilOp
 from xdsl_streamhal.dialects.util.types import BUFFER, BufferType
 

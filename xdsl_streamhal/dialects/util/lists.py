@@ -12,9 +12,9 @@ from xdsl.traits import MemoryReadEffect, MemoryWriteEffect
 
 from xdsl_streamhal.dialects.common.constraints import INDEX
 from xdsl_streamhal.dialects.common.directives import Directive, Rows
+from xdsl_streamhal.dialects.common.effects import AllocatesResults
 from xdsl_streamhal.dialects.common.operation import op_definition
 from xdsl_streamhal.dialects.common.phrases import write
-from xdsl_streamhal.dialects.common.traits import AllocatesResults
 from xdsl_streamhal.dialects.util.base import UtilOp
 from xdsl_streamhal.dialects.util.types import ListType, ObjectType, VariantType
 

@@ -7,8 +7,8 @@ from xdsl.irdl import operand_def, prop_def, result_def, traits_def, var_operand
 from xdsl.traits import MemoryReadEffect, Pure
 
 from xdsl_streamhal.dialects.common.constraints import INTEGER, STRING, instance_of
+from xdsl_streamhal.dialects.common.effects import AllocatesResults
 from xdsl_streamhal.dialects.common.operation import op_definition
-from xdsl_streamhal.dialects.common.traits import AllocatesResults
 from xdsl_streamhal.dialects.util.base import UtilOp
 from xdsl_streamhal.dialects.util.types import BUFFER, BufferType
 

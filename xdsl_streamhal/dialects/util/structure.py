@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Self
 
-from xdsl.dialects.builtin import FlatSymbolRefAttrConstr, FunctionType, StringAttr, SymbolRefAttr
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.dialects.builtin import FlatSymbolRefAttrConstr, FunctionType, SymbolRefAttr
+from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.irdl import opt_prop_def, prop_def, region_def, traits_def, var_operand_def, var_result_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -37,24 +37,6 @@ class FuncOp(FunctionOp, UtilOp):
 
     tied_operands = opt_prop_def(INTEGERS)
     inlining_policy = opt_prop_def()
-
-    def __init__(
-        self,
-        name: str,
-        function_type: FunctionType | tuple[Sequence[Attribute], Sequence[Attribute]],
-        body: Region | None = None,
-        visibility: str | None = None,
-    ) -> None:
-        """Without `body`, the function gets an empty entry block. An empty region makes it a declaration."""
-        if isinstance(function_type, tuple):
-            function_type = FunctionType.from_lists(*function_type)
-        properties = {
-            "sym_name": StringAttr(name),
-            "function_type": function_type,
-            "sym_visibility": None if visibility is None else StringAttr(visibility),
-        }
-        body = Region(Block(arg_types=function_type.inputs.data)) if body is None else body
-        super().__init__(properties=properties, regions=[body])
 
 
 @op_definition
