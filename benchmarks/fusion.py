@@ -21,8 +21,8 @@ import numpy as np
 
 import xdsl_streamhal as sh
 from xdsl_streamhal.codegen.cpu.llvm.processor import thread_count
-from xdsl_streamhal.codegen.cpu.runtime.library import the_runtime
 from xdsl_streamhal.pipelines import new_context, passes_of
+from xdsl_streamhal.targets.cpu.runtime import the_runtime
 
 EXAMPLE = runpy.run_path(str(Path(__file__).parents[1] / "examples/fusion/preprocessing.py"))
 DTYPES = {"i8": np.uint8, "i16": np.uint16, "f32": np.float32}

@@ -7,11 +7,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from xdsl_streamhal.codegen.abi import ENTRY, ExitStatus
 from xdsl_streamhal.codegen.cpu.llvm.builder import Function, Module, Value
 from xdsl_streamhal.codegen.cpu.llvm.types import F32, I32, I64, PTR
-from xdsl_streamhal.codegen.cpu.runtime.abi import ENTRY, ExitStatus
-from xdsl_streamhal.codegen.cpu.runtime.library import the_runtime
 from xdsl_streamhal.codegen.cpu.runtime.threads import run_job
+from xdsl_streamhal.targets.cpu.runtime import the_runtime
 
 _ITEMS = 256
 _CHAINS, _ROUNDS = 12, 2_000

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
         UnsupportedError,
     )
     from xdsl_streamhal.pipelines import parse, printed, transform
-    from xdsl_streamhal.program import Program, load
+    from xdsl_streamhal.program import Program, compile, load, load_artifact
     from xdsl_streamhal.transforms.verify_phases import VerifyPhasePass
     from xdsl_streamhal.validation import Report, ValidationError, validate
     from xdsl_streamhal.views.explorer import explore
@@ -47,9 +47,11 @@ __all__ = [
     "UnsupportedError",
     "ValidationError",
     "VerifyPhasePass",
+    "compile",
     "donate",
     "explore",
     "load",
+    "load_artifact",
     "parse",
     "printed",
     "show",
@@ -62,9 +64,9 @@ __all__ = [
 _HOMES = {
     "analysis.legality": ("Illegal", "Legality", "Phase"),
     "diagnostics": ("Diagnostic", *(name for name in __all__ if name.endswith("Error") and name != "ValidationError")),
-    "interpreter.host_arrays": ("donate",),
+    "data.host_arrays": ("donate",),
     "pipelines": ("parse", "printed", "transform"),
-    "program": ("Program", "load"),
+    "program": ("Program", "compile", "load", "load_artifact"),
     "transforms.verify_phases": ("VerifyPhasePass",),
     "validation": ("Report", "ValidationError", "validate"),
     "views.explorer": ("explore",),

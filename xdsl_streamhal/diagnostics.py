@@ -94,6 +94,18 @@ def lines_of(ops: Iterable[Operation]) -> dict[Operation, int]:
     return lines
 
 
+def places_of(ops: Iterable[Operation]) -> dict[Operation, Place | None]:
+    """Like `lines_of`, with the file and the column but without the text."""
+    places: dict[Operation, Place | None] = {}
+    for op, line in lines_of(ops).items():
+        if position := vars(op.location).get(_POSITION):
+            source, offset, _ = position
+            places[op] = Place(source.name, line, offset - source.get_start_of_line(offset) + 1)
+        else:
+            places[op] = place_of(op)
+    return places
+
+
 @dataclass(frozen=True)
 class Diagnostic:
     """One message, with the notes that explain it."""

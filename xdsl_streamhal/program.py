@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from xdsl_streamhal.data.draws import Draw
 from xdsl_streamhal.diagnostics import CallError, Diagnostic, ExecutionError, error_at
+from xdsl_streamhal.forks import fork_waits
 from xdsl_streamhal.interpreter.random_inputs import with_random_inputs
 from xdsl_streamhal.interpreter.signatures import FunctionSignature
 from xdsl_streamhal.pipelines import ModuleSource, Pipeline, did_you_mean, transform
@@ -17,6 +19,7 @@ from xdsl_streamhal.targets import target_named
 from xdsl_streamhal.targets.base import Options, Target
 
 if TYPE_CHECKING:
+    from xdsl_streamhal.codegen.artifact import Artifact
     from xdsl_streamhal.targets.sim.timeline import Timeline
 
 
@@ -103,12 +106,21 @@ class Program:
         """On `sim`, what the latest call did, up to the hazard if it found one."""
         return self.target.timeline()
 
+    def emit(self, step: str) -> str:
+        """The module as the CPU compiler has it after one step: `kernel`, `schedule`, `llvm` or `asm`."""
+        with fork_waits, self.target.machine.running():
+            from xdsl_streamhal.codegen.cpu.listing import listing
+            from xdsl_streamhal.codegen.cpu.llvm.processor import this_processor
+
+            return listing(self.module, this_processor(), step)
+
     def run_checks(self) -> CheckReport:
         """Runs every public function without arguments. One that fails to run counts as a failed check."""
         results = self.target.machine.check_results
         first = len(results)
         for name in self.functions:
-            if self.target.machine.symbols_in(self.module)[name].regions[0].blocks[0].args:
+            entry = self.target.machine.symbols_in(self.module)[name].regions[0].first_block
+            if entry is None or entry.args:
                 continue
             try:
                 self[name]()
@@ -132,3 +144,22 @@ def program_of(module: ModuleOp, target: str | type[Target], **options: Any) -> 
         raise CallError(f"unknown option '{unknown}'{did_you_mean(unknown, known)}")
     target_type = target_named(target) if isinstance(target, str) else target
     return Program(target_type(module, Options(**options)))
+
+
+def compile(source: ModuleSource, pipeline: Pipeline = "") -> Artifact:
+    """Reads like `load`, and compiles the whole program for this machine's CPU."""
+    module = transform(source, pipeline)
+    with fork_waits:
+        from xdsl_streamhal.codegen.cpu import compiler
+        from xdsl_streamhal.codegen.cpu.llvm.processor import this_processor
+
+    return compiler.compile(module, this_processor())
+
+
+def load_artifact(source: Artifact | str | os.PathLike[str]) -> Program:
+    """Makes the functions of an artifact, or of a saved one, callable. This runs the machine code that it holds."""
+    with fork_waits:
+        from xdsl_streamhal.codegen.artifact import Artifact
+        from xdsl_streamhal.targets.cpu.precompiled import ArtifactTarget
+
+    return Program(ArtifactTarget(source if isinstance(source, Artifact) else Artifact.read(source)))

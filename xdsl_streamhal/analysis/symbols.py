@@ -13,3 +13,10 @@ def symbol_name(op: Operation) -> str:
     """The name that the op defines, or the empty string."""
     name = op.get_attr_or_prop("sym_name")
     return name.data if isinstance(name, StringAttr) else ""
+
+
+def qualified_name(op: Operation) -> str:
+    """The op's name after those of the symbols that hold it, below the outermost module."""
+    parent = op.parent_op()
+    outer = qualified_name(parent) if parent and parent.parent_op() else ""
+    return "::".join(filter(None, (outer, symbol_name(op))))

@@ -13,6 +13,7 @@ from xdsl_streamhal.cli import expected_outputs, flags
 from xdsl_streamhal.cli.arrays import read_values
 from xdsl_streamhal.cli.outputs import check_destinations, file_writers, printed
 from xdsl_streamhal.cli.statistics import statistics_lines
+from xdsl_streamhal.codegen.cpu import STEPS
 from xdsl_streamhal.data.draws import Draw
 from xdsl_streamhal.data.notation import MAX_PRINTED_ELEMENTS
 from xdsl_streamhal.diagnostics import CallError, ExecutionError, error_at
@@ -50,9 +51,14 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
     parser.add_argument(
         "--dump-dispatches", type=Path, metavar="DIR", help="write each distinct dispatch as a program with its arrays"
     )
+    parser.add_argument(
+        "--emit", choices=STEPS, help="print the module after this step of the CPU compiler, instead of running it"
+    )
     args = parser.parse_args(flags.with_default_seed(words))
     if args.trace and args.target != "sim":
         parser.error("--trace needs --target=sim")
+    if args.emit and args.target != "cpu":
+        parser.error("--emit needs --target=cpu")
     if args.dump_dispatches and args.target == "cpu":
         args.target = "reference"  # Native kernels do not show their loads and stores.
     return args
@@ -94,6 +100,9 @@ def _typed_ports(program: Program, signature: FunctionSignature) -> list[Port]:
 
 def main(words: Sequence[str]) -> int:
     args = _parse(words)
+    if args.emit:
+        print(flags.load_program(args).emit(args.emit))
+        return 0
     inputs = read_values("--input", args.input)
     expected = read_values("--expected_output", args.expected_output, may_ignore=True)
     if args.expected_output and not expected:

@@ -9,12 +9,12 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, FunctionType, IntegerAttr, Shap
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
 from xdsl_streamhal.analysis.resources import boundary
+from xdsl_streamhal.analysis.resources.memory_flow import MemoryFlow
 from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.data.element_codes import element_of_code, is_opaque
 from xdsl_streamhal.data.elements import Element, describe, element_of, is_numeric
 from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.dialects import hal, hal_inline, stream
-from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.upstream.constants import constant_integer
 
 
@@ -103,6 +103,18 @@ def function_type(function: Operation) -> FunctionType | None:
     return type_ if isinstance(type_, FunctionType) else None
 
 
+def functions_in(module: Operation, public_only: bool = True) -> list[Operation]:
+    """The functions that have a body, in module order."""
+    return [
+        op
+        for op in module.regions[0].ops
+        if symbol_name(op)
+        and function_type(op)
+        and op.regions[0].blocks
+        and not (public_only and op.get_attr_or_prop("sym_visibility") == StringAttr("private"))
+    ]
+
+
 def port_of_type(name: str, type_: Attribute, origin: Operation) -> Port:
     kind = _KINDS.get(type_.name)
     if isinstance(type_, ShapedType):
@@ -118,16 +130,16 @@ def port_of_type(name: str, type_: Attribute, origin: Operation) -> Port:
     return Port(name, kind, origin=origin)
 
 
-def signature_of(machine: Machine, function: Operation) -> FunctionSignature:
+def signature_of(flow: MemoryFlow, function: Operation) -> FunctionSignature:
     type_, entry = function_type(function), function.regions[0].first_block
     if type_ is None or entry is None:
         raise Fault(f"@{symbol_name(function)} is only declared")
     results = [port_of_type(f"result {index}", result, function) for index, result in enumerate(type_.outputs)]
-    arguments = (_with_effects(machine, _argument(function, each), each, results) for each in entry.args)
+    arguments = (_with_effects(flow, _argument(function, each), each, results) for each in entry.args)
     return FunctionSignature(function, tuple(arguments), tuple(results))
 
 
-def _with_effects(machine: Machine, port: Port, value: BlockArgument, results: list[Port]) -> Port:
+def _with_effects(flow: MemoryFlow, port: Port, value: BlockArgument, results: list[Port]) -> Port:
     output = boundary.attributes_of(value).get(boundary.OUTPUT_ATTRIBUTE)
     number = output.value.data if isinstance(output, IntegerAttr) else -1
     can_store = port.kind in (Kind.TENSOR, Kind.VIEW, Kind.BYTES)
@@ -136,7 +148,7 @@ def _with_effects(machine: Machine, port: Port, value: BlockArgument, results: l
     if port.kind not in (Kind.VIEW, Kind.BYTES, Kind.LIST):
         return port
     is_storage = port.kind is Kind.BYTES or (port.kind is Kind.VIEW and boundary.is_output_storage(value))
-    return replace(port, is_storage=is_storage, is_written=machine.memory_flow.may_be_written(value))
+    return replace(port, is_storage=is_storage, is_written=flow.may_be_written(value))
 
 
 def _argument(function: Operation, value: BlockArgument) -> Port:

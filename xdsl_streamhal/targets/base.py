@@ -7,10 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import IO, Any
 
-from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.interpreter import InterpreterFunctions
 from xdsl.ir import Operation
 
+from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.diagnostics import CallError, error_at
 from xdsl_streamhal.forks import mend_in_children
 from xdsl_streamhal.interpreter import calling, state
@@ -18,7 +19,7 @@ from xdsl_streamhal.interpreter.callers_memory import write_back
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.parameters import Parameters, ParameterSources
 from xdsl_streamhal.interpreter.preflight import check_runnable
-from xdsl_streamhal.interpreter.signatures import FunctionSignature, function_type, signature_of
+from xdsl_streamhal.interpreter.signatures import FunctionSignature, functions_in, signature_of
 
 
 @dataclass(frozen=True)
@@ -89,13 +90,7 @@ class Target:
 
     def functions(self, public_only: bool = True) -> list[str]:
         """The names of the functions that have a body, in module order."""
-        return [
-            name
-            for name, op in self.machine.symbols_in(self.module).items()
-            if function_type(op)
-            and op.regions[0].blocks
-            and not (public_only and op.get_attr_or_prop("sym_visibility") == StringAttr("private"))
-        ]
+        return [*map(symbol_name, functions_in(self.module, public_only))]
 
     def signature(self, name: str) -> FunctionSignature:
         if name not in self._signatures:
@@ -108,7 +103,7 @@ class Target:
         return self._signatures[name]
 
     def describe(self, function: Operation) -> FunctionSignature:
-        return signature_of(self.machine, function)
+        return signature_of(self.machine.memory_flow, function)
 
     def prepare(self, signature: FunctionSignature) -> None:
         """Refuses what cannot run, and runs the initializers if they have not run yet."""

@@ -190,7 +190,7 @@ def test_native_host_calls_back_for_a_kernel_that_is_not_covered():
     program = load(dispatch.text(result))
     for _ in range(2):
         np.testing.assert_allclose(program.main(*dispatch.arrays), np.sqrt(2) * np.float32([1, 2, 3]), 1e-6)
-    assert program.target.compiler.host(program.signature("main").function) is not None
+    assert program.target.host(program.signature("main").function) is not None
 
 
 def test_results_share_no_memory_with_inputs_or_each_other():

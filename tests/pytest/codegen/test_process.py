@@ -265,7 +265,7 @@ ONES = "np.ones(2_000_000, np.float32)"
 def test_ctrl_c_stops_native_code(text, argument):
     body = f"""
         import signal
-        from xdsl_streamhal.codegen.cpu.runtime.library import the_runtime
+        from xdsl_streamhal.targets.cpu.runtime import the_runtime
         signal.signal(signal.SIGINT, signal.default_int_handler)
         invoke = the_runtime().invoke
         def announced(*arguments):

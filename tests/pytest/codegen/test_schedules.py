@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from support.dispatches import DTYPES, VECTORS, Dispatch, load
 
-from xdsl_streamhal.codegen.cpu.emit.launch import emit_kernel
-from xdsl_streamhal.codegen.cpu.frontend.kernels import read_kernel
+from xdsl_streamhal.codegen.cpu.compiler import compile_kernel
 from xdsl_streamhal.codegen.cpu.llvm import engine
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
 from xdsl_streamhal.codegen.cpu.runtime.library import runtime_module
@@ -86,7 +85,7 @@ def test_a_transpose_too_large_for_the_caches(dynamic, rows):
 def assembly(processor, *arguments):
     dispatch, result, _ = product(*arguments)
     kernel = next(op for op in load(dispatch.text(result)).module.walk() if op.name == "func.func")
-    return engine.assembly(emit_kernel(read_kernel(kernel), processor).module, processor)
+    return engine.assembly(compile_kernel(kernel, processor).module, processor)
 
 
 @pytest.mark.parametrize(

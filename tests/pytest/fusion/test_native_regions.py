@@ -11,7 +11,7 @@ import pytest
 from support.graphs import DTYPES, Graph, assert_same_bits, resized
 
 import xdsl_streamhal as sh
-from xdsl_streamhal.codegen.cpu.runtime.library import the_runtime
+from xdsl_streamhal.targets.cpu.runtime import the_runtime
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="native code needs POSIX threads")
 

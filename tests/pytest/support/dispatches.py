@@ -9,8 +9,8 @@ import ml_dtypes
 import numpy as np
 
 import xdsl_streamhal as sh
-from xdsl_streamhal.codegen.cpu.runtime.library import the_runtime
 from xdsl_streamhal.interpreter.machine import Machine, is_kernel
+from xdsl_streamhal.targets.cpu.runtime import the_runtime
 
 DTYPES = {
     "f16": np.float16,

@@ -1,16 +1,17 @@
-"""Native code for the `cpu` target: an accelerator for the interpreter, which stays the reference.
+"""The compiler for CPUs. `compiler.compile` makes an artifact of a module.
 
 frontend/   xDSL ops to the kernel IR
 kernel/     the kernel IR: scalar expressions, lazy tensors, stages
 schedule/   for each stage its loop order, vectors, blocks and register tiles
 emit/       the kernel IR to LLVM IR: vector loops, contractions, maths
 regions/    one op on tensors as a kernel: a fused region, or a plain op
-host/       host functions to LLVM IR, and values to and from Python
-runtime/    the thread pool and the buffer pool, themselves generated
+host/       host functions to LLVM IR
+runtime/    the thread pool and the buffer pool, themselves generated, and the hooks that they call
 llvm/       writing LLVM IR, compiling it, caching the objects
-
-Native code words no error of its own. When one of its checks fails it hands the op to the interpreter.
 """
+
+STEPS = ("kernel", "schedule", "llvm", "asm")
+"""After each of these, a program can be printed."""
 
 
 class Process:

@@ -11,16 +11,17 @@ from xdsl.interpreter import PythonValues
 from xdsl.ir import Operation
 
 from xdsl_streamhal.codegen.cpu import Unsupported
-from xdsl_streamhal.codegen.cpu.tiering import Mode, Tiers
 from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.forks import fork_waits
 from xdsl_streamhal.interpreter.machine import is_kernel
 from xdsl_streamhal.interpreter.signatures import FunctionSignature, function_type
 from xdsl_streamhal.targets.base import Options, Target
 from xdsl_streamhal.targets.cpu.machine import CpuMachine
+from xdsl_streamhal.targets.cpu.tiering import Mode, Tiers
 
 if TYPE_CHECKING:
-    from xdsl_streamhal.codegen.cpu.compiler import Compiler, NativeFunction
+    from xdsl_streamhal.targets.cpu.jit import Jit
+    from xdsl_streamhal.targets.cpu.loading import NativeFunction
 
 
 def _computes_on_tensors(module: ModuleOp) -> bool:
@@ -43,13 +44,20 @@ class CpuTarget(Target):
         self._cpu = self.machine
 
     @cached_property
-    def compiler(self) -> Compiler:
+    def jit(self) -> Jit:
         with fork_waits:
-            from xdsl_streamhal.codegen.cpu.compiler import Compiler
+            from xdsl_streamhal.targets.cpu.jit import Jit
 
-        compiler = Compiler(self.machine, self._interpret, self._cpu.overridden, self.tiers.mode is Mode.ALWAYS)
-        self._cpu.cells = compiler.cells
-        return compiler
+        jit = Jit(self._cpu, self._cpu.overridden, self._interpret, is_strict=self.tiers.mode is Mode.ALWAYS)
+        self._cpu.cells = jit.instance.cells
+        return jit
+
+    def host(self, function: Operation) -> NativeFunction | None:
+        return self.jit.host(function, is_startup=not self._is_initialized)
+
+    def keeps_argument(self, function: Operation, place: int) -> bool:
+        """Whether a global may refer to the argument's memory after a call."""
+        return self.machine.memory_flow.fate(function.regions[0].blocks[0].args[place]).is_kept
 
     def function(self, name: str) -> Callable[..., Any]:
         signature, general = self.signature(name), super().function(name)
@@ -78,24 +86,25 @@ class CpuTarget(Target):
     def _native_function(self, function: Operation, args: PythonValues) -> NativeFunction | None:
         if not self.tiers.wants_native(function, args):
             return None
-        if self._is_initialized:
-            self.compiler.fix_globals()
-        if kernel := self.compiler.kernel(function):
+        if kernel := self.jit.kernel(function):
             return kernel
-        host = self.compiler.host(function)
+        host = self.host(function)
         # Only the interpreter counts and times launches.
         return None if host is None or (self.options.stats and host.launches) else host
 
     def _short_cut(self, signature: FunctionSignature) -> Callable[[tuple[Any, ...]], Any] | None:
         with self.lock, self.machine.running():
-            host = self.compiler.host(signature.function)
+            host = self.host(signature.function)
             if host is None or self.options.stats or self.options.grid or self.machine.listeners:
                 return None
-            short_cut = self.compiler.short_cut(signature)
+            with fork_waits:
+                from xdsl_streamhal.targets.cpu.short_cut import short_cut_to
+
+                short_cut = short_cut_to(host, signature, self.machine, self.keeps_argument)
         if short_cut is None or not host.has_state:
             return short_cut and short_cut.call
 
-        cells = self.compiler.cells
+        cells = host.cells
 
         def one_at_a_time(inputs: tuple[Any, ...]) -> Any:
             with self.lock:

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 from xdsl.interpreter import InterpreterFunctions, PythonValues
 from xdsl.ir import Operation
 
-from xdsl_streamhal.codegen.cpu.tiering import Tiers
 from xdsl_streamhal.interpreter.machine import Machine
+from xdsl_streamhal.targets.cpu.tiering import Tiers
 from xdsl_streamhal.upstream.interpretation import implementations
 
 if TYPE_CHECKING:
-    from xdsl_streamhal.codegen.cpu.compiler import NativeFunction
-    from xdsl_streamhal.codegen.cpu.host.cells import Cells
+    from xdsl_streamhal.targets.cpu.cells import Cells
+    from xdsl_streamhal.targets.cpu.loading import NativeFunction
 
 
 class CpuMachine(Machine):

@@ -19,7 +19,6 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl_streamhal.analysis.fusion.pointwise import block_of
 from xdsl_streamhal.analysis.fusion.prologues import elements_read
 from xdsl_streamhal.codegen.cpu import Unsupported
-from xdsl_streamhal.codegen.cpu.tiering import Mode, is_slow
 from xdsl_streamhal.data.elements import Array, element_of
 from xdsl_streamhal.diagnostics import Fault, StreamHalError
 from xdsl_streamhal.dialects import fusion
@@ -29,6 +28,7 @@ from xdsl_streamhal.interpreter.buffers import Buffer, Window
 from xdsl_streamhal.interpreter.machine import DispatchTime, is_kernel
 from xdsl_streamhal.interpreter.signatures import function_type
 from xdsl_streamhal.targets.cpu.machine import CpuMachine
+from xdsl_streamhal.targets.cpu.tiering import Mode, is_slow
 
 logger = logging.getLogger("xdsl_streamhal.codegen")
 
@@ -156,7 +156,7 @@ class TensorMachine(CpuMachine):
     def _compiled(self, launch: _OpLaunch, arrays: Sequence[Array]) -> Any:
         try:
             with fork_waits:
-                from xdsl_streamhal.codegen.cpu.regions.launch import TensorKernel
+                from xdsl_streamhal.targets.cpu.tensor_kernels import TensorKernel
 
                 return TensorKernel(launch.op, launch.values, arrays)
         except (Unsupported, Fault, StreamHalError, RecursionError, MemoryError) as reason:

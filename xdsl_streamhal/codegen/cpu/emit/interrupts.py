@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from xdsl_streamhal.codegen.abi import ExitStatus
 from xdsl_streamhal.codegen.cpu.llvm.builder import Operand, Value
-from xdsl_streamhal.codegen.cpu.runtime.abi import ExitStatus
 from xdsl_streamhal.codegen.cpu.runtime.threads import job_status
 
 _SHORT_STEPS = 1024

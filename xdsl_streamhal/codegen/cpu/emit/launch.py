@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from xdsl_streamhal.codegen.abi import CONSTANT, ENTRY, ExitStatus
+from xdsl_streamhal.codegen.artifact import Reference, Referent
 from xdsl_streamhal.codegen.cpu.emit.contractions import emit_contraction
 from xdsl_streamhal.codegen.cpu.emit.evaluator import Evaluator
 from xdsl_streamhal.codegen.cpu.emit.nests import emit_nest
@@ -24,38 +25,28 @@ from xdsl_streamhal.codegen.cpu.llvm.builder import Module, Value, Variable
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
 from xdsl_streamhal.codegen.cpu.llvm.types import I32, I64, PTR
 from xdsl_streamhal.codegen.cpu.runtime import memory, threads
-from xdsl_streamhal.codegen.cpu.runtime.abi import CONSTANT, ENTRY, ExitStatus
 from xdsl_streamhal.codegen.cpu.schedule.contractions import Contraction
-from xdsl_streamhal.codegen.cpu.schedule.stages import schedule
+from xdsl_streamhal.codegen.cpu.schedule.stages import Step
+from xdsl_streamhal.codegen.cpu.translation import Translation
 
 _MAX_STACK_SCRATCH = 32 * 1024
-_LIST_WORDS = 2
 
 
-@dataclass(frozen=True)
-class KernelModule:
-    module: Module
-    packed_lists: list[int]
-    """The words of the environment at which lists of packed constants begin."""
-    environment_words: int
-
-
-def emit_kernel(kernel: Kernel, processor: Processor) -> KernelModule:
-    launch = _Launch(kernel, processor)
+def emit_kernel(kernel: Kernel, steps: Sequence[Step], processor: Processor) -> Translation:
+    launch = _Launch(kernel, steps, processor)
     launch.emit()
-    return KernelModule(launch.module, launch.packed_lists, _LIST_WORDS * len(launch.packed_lists))
+    return Translation(launch.module, launch.references)
 
 
 class _Launch:
-    def __init__(self, kernel: Kernel, processor: Processor) -> None:
-        self.kernel, self.processor = kernel, processor
+    def __init__(self, kernel: Kernel, steps: Sequence[Step], processor: Processor) -> None:
+        self.kernel, self.steps, self.processor = kernel, steps, processor
         self.module = Module()
         self.function = self.module.function(ENTRY, I32, PTR, PTR, exported=True)
         self.slots, self.environment = self.function.parameters
         self.evaluator = Evaluator(self.function, processor, self.slots)
-        self.packed_lists: list[int] = []
+        self.references: list[Reference] = []
 
-        self.steps = [step for stage in kernel.stages for step in schedule(stage, processor)]
         stages = [step.stage for step in self.steps]
         written = list(dict.fromkeys(store.array for stage in stages for store in stage.stores))
         roots = [
@@ -170,8 +161,8 @@ class _Launch:
     def _find_packed(self, job: Job, packing: Packing) -> None:
         """Tells the task where a constant operand lies packed. The first launch packs it."""
         function, value = self.function, self.evaluator.value
-        self.packed_lists.append(_LIST_WORDS * len(self.packed_lists))
-        kept, key = self.environment.word(self.packed_lists[-1]), self._frame_word(packing.source).load(PTR)
+        kept, key = self.environment.word(len(self.references)), self._frame_word(packing.source).load(PTR)
+        self.references += [Reference(Referent.PACKED), Reference(Referent.ZERO)]
         packed, packs_only = self.frame.word(FRAME_PACKED), self.frame.word(FRAME_PACK_ONLY)
         packed.store(0)
         assert packing.source.flags is not None

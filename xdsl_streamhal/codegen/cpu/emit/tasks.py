@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from xdsl_streamhal.codegen.abi import ExitStatus
 from xdsl_streamhal.codegen.cpu.emit import lookups, reductions
 from xdsl_streamhal.codegen.cpu.emit.evaluator import Evaluator, Point
 from xdsl_streamhal.codegen.cpu.emit.interrupts import Watch
@@ -14,7 +15,6 @@ from xdsl_streamhal.codegen.cpu.kernel.program import Array
 from xdsl_streamhal.codegen.cpu.llvm.builder import Module, Value
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
 from xdsl_streamhal.codegen.cpu.llvm.types import I32, I64, PTR
-from xdsl_streamhal.codegen.cpu.runtime.abi import ExitStatus
 from xdsl_streamhal.codegen.cpu.runtime.threads import SCRATCH_HEADER_BYTES
 
 # The words of the frame that a kernel passes to its tasks. The arrays' addresses follow.

@@ -33,6 +33,7 @@ from xdsl_streamhal.codegen.cpu.kernel.expressions import (
     minimum,
     select,
 )
+from xdsl_streamhal.rules import RuleTable
 from xdsl_streamhal.upstream.affine import MaxOp
 
 NARROW_FLOATS = ("f16", "bf16")
@@ -56,6 +57,9 @@ _FLOAT_PREDICATES = (
     *("ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true"),
 )
 _MAX_UNROLLED_POWER = 4
+
+_COMPOSED = RuleTable[Callable[..., Expr]]()
+"""`rule(op, result type, *operands)`. Those of `math` go by name, so that a program without it need not import it."""
 
 
 def scalar_type(type: Attribute) -> str | None:
@@ -136,22 +140,17 @@ def resized(value: Expr, type: str, extension: str = "extsi") -> Expr:
     return apply("trunci" if bits_of(type) < bits_of(value.type) else extension, value, type=type)
 
 
-def _predicate(op: arith.CmpiOp | arith.CmpfOp) -> int:
-    return op.predicate.value.data
-
-
 def _compare_floats(predicate: str, left: Expr, right: Expr) -> Expr:
     return apply("cmpf", widened(left), widened(right), type="i1", detail=predicate)
 
 
-def _magnitude_is(predicate: str) -> Callable[..., Expr]:
-    def rule(op: Operation, type: str, value: Expr) -> Expr:
-        magnitude = apply("absf", widened(value))
-        return _compare_floats(predicate, magnitude, constant(math.inf, magnitude.type))
-
-    return rule
+@_COMPOSED.add_for(("math.isinf", "math.isfinite"))
+def _compare_to_infinity(op: Operation, type: str, value: Expr) -> Expr:
+    magnitude = apply("absf", widened(value))
+    return _compare_floats("oeq" if op.name == "math.isinf" else "olt", magnitude, constant(math.inf, magnitude.type))
 
 
+@_COMPOSED.add_for(("math.powf", "math.fpowi"))
 def _power(op: Operation, type: str, base: Expr, exponent: Expr) -> Expr:
     """Small whole powers are products. The others are the C library's, in double precision for an integer exponent."""
     known, base = exponent.detail if exponent.op == "constant" else None, widened(base)
@@ -163,6 +162,7 @@ def _power(op: Operation, type: str, base: Expr, exponent: Expr) -> Expr:
     return narrowed(converted(power, base.type), type)
 
 
+@_COMPOSED.add_for(("math.fma",))
 def _fused_multiply_add(op: Operation, type: str, *operands: Expr) -> Expr:
     if type not in NARROW_FLOATS:
         return apply("fma", *operands)
@@ -170,6 +170,7 @@ def _fused_multiply_add(op: Operation, type: str, *operands: Expr) -> Expr:
     return converted(sum_to_odd(apply("mulf", a, b), c), type)
 
 
+@_COMPOSED.add_for(("arith.sitofp", "arith.uitofp"))
 def _integer_to_float(op: Operation, type: str, value: Expr) -> Expr:
     conversion = op.name.partition(".")[2]
     # An integer that `f32` has to round is too large for `f16` either way.
@@ -178,6 +179,7 @@ def _integer_to_float(op: Operation, type: str, value: Expr) -> Expr:
     return _computed(conversion, type, value)
 
 
+@_COMPOSED.add_for(("arith.negf", "math.absf", "math.copysign"))
 def _on_sign(op: Operation, type: str, *operands: Expr) -> Expr:
     """A NaN keeps its payload, which a 16-bit float would lose on its way through `f32`."""
     name = op.name.partition(".")[2]
@@ -190,16 +192,15 @@ def _on_sign(op: Operation, type: str, *operands: Expr) -> Expr:
     return apply("bitcast", bits, type=type)
 
 
+@_COMPOSED.add_for(("util.align",))
 def _align(op: Operation, type: str, value: Expr, alignment: Expr) -> Expr:
     low_bits = apply("subi", alignment, constant(1, type))
     return apply("andi", apply("addi", value, low_bits), apply("xori", low_bits, constant(-1, type)))
 
 
-def _affine(pick: Callable[[Expr, Expr], Expr]) -> Callable[..., Expr]:
-    def rule(op: affine.ApplyOp | affine.MinOp | MaxOp, type: str, *operands: Expr) -> Expr:
-        return reduce(pick, INDICES.apply(op.map.data, operands))
-
-    return rule
+@_COMPOSED.add
+def _affine(op: affine.ApplyOp | affine.MinOp | MaxOp, type: str, *operands: Expr) -> Expr:
+    return reduce(maximum if isinstance(op, MaxOp) else minimum, INDICES.apply(op.map.data, operands))
 
 
 def _divide_indices(kind: AffineBinaryOpKind, left: Expr, right: Expr) -> Expr:
@@ -212,31 +213,54 @@ def _divide_indices(kind: AffineBinaryOpKind, left: Expr, right: Expr) -> Expr:
 INDICES = Algebra(index, _divide_indices)
 
 
-_COMPOSED: dict[str, Callable[..., Expr]] = {
-    **dict.fromkeys(("arith.extsi", "arith.trunci", "arith.index_cast"), lambda op, type, value: resized(value, type)),
-    **dict.fromkeys(("arith.extui", "arith.index_castui"), lambda op, type, value: resized(value, type, "extui")),
-    **dict.fromkeys(("arith.extf", "arith.truncf"), lambda op, type, value: converted(value, type)),
-    **dict.fromkeys(("math.powf", "math.fpowi"), _power),
-    **dict.fromkeys(("arith.sitofp", "arith.uitofp"), _integer_to_float),
-    **dict.fromkeys(("arith.negf", "math.absf", "math.copysign"), _on_sign),
-    "math.fma": _fused_multiply_add,
-    "arith.select": lambda op, type, *operands: select(*operands),
-    "arith.bitcast": lambda op, type, value: apply("bitcast", value, type=type),
-    "arith.cmpi": lambda op, type, a, b: compare(_INTEGER_PREDICATES[_predicate(op)], a, b),
-    "arith.cmpf": lambda op, type, a, b: _compare_floats(_FLOAT_PREDICATES[_predicate(op)], a, b),
-    "math.rsqrt": lambda op, type, x: narrowed(
-        apply("divf", constant(1, widened(x).type), apply("sqrt", widened(x))), type
-    ),
-    "math.clampf": lambda op, type, x, low, high: _computed(
-        "maximumf", type, _computed("minimumf", type, x, high), low
-    ),
-    "math.isnan": lambda op, type, x: _compare_floats("uno", x, x),
-    "math.isinf": _magnitude_is("oeq"),
-    "math.isfinite": _magnitude_is("olt"),
-    "affine.apply": _affine(minimum),
-    "affine.min": _affine(minimum),
-    "affine.max": _affine(maximum),
-    "util.align": _align,
-}
+@_COMPOSED.add
+def _signed_resize(op: arith.ExtSIOp | arith.TruncIOp | arith.IndexCastOp, type: str, value: Expr) -> Expr:
+    return resized(value, type)
+
+
+@_COMPOSED.add_for(("arith.extui", "arith.index_castui"))
+def _unsigned_resize(op: Operation, type: str, value: Expr) -> Expr:
+    return resized(value, type, "extui")
+
+
+@_COMPOSED.add
+def _float_resize(op: arith.ExtFOp | arith.TruncFOp, type: str, value: Expr) -> Expr:
+    return converted(value, type)
+
+
+@_COMPOSED.add
+def _select(op: arith.SelectOp, type: str, condition: Expr, chosen: Expr, otherwise: Expr) -> Expr:
+    return select(condition, chosen, otherwise)
+
+
+@_COMPOSED.add
+def _bitcast(op: arith.BitcastOp, type: str, value: Expr) -> Expr:
+    return apply("bitcast", value, type=type)
+
+
+@_COMPOSED.add
+def _integer_comparison(op: arith.CmpiOp, type: str, left: Expr, right: Expr) -> Expr:
+    return compare(_INTEGER_PREDICATES[op.predicate.value.data], left, right)
+
+
+@_COMPOSED.add
+def _float_comparison(op: arith.CmpfOp, type: str, left: Expr, right: Expr) -> Expr:
+    return _compare_floats(_FLOAT_PREDICATES[op.predicate.value.data], left, right)
+
+
+@_COMPOSED.add_for(("math.rsqrt",))
+def _reciprocal_root(op: Operation, type: str, value: Expr) -> Expr:
+    return narrowed(apply("divf", constant(1, widened(value).type), apply("sqrt", widened(value))), type)
+
+
+@_COMPOSED.add_for(("math.clampf",))
+def _clamp(op: Operation, type: str, value: Expr, low: Expr, high: Expr) -> Expr:
+    return _computed("maximumf", type, _computed("minimumf", type, value, high), low)
+
+
+@_COMPOSED.add_for(("math.isnan",))
+def _is_nan(op: Operation, type: str, value: Expr) -> Expr:
+    return _compare_floats("uno", value, value)
+
 
 SCALAR_OPS = frozenset([*_DIRECT, *_COMPOSED, *(f"arith.{name}" for name in _DIVISIONS)])

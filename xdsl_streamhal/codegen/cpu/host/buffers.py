@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
+from xdsl_streamhal.codegen.abi import BUFFER_SLOTS, READ_ONLY
 from xdsl_streamhal.codegen.cpu.emit.arithmetic import llvm_type, to_word
 from xdsl_streamhal.codegen.cpu.emit.vectors import in_memory
 from xdsl_streamhal.codegen.cpu.frontend.scalars import element_type
-from xdsl_streamhal.codegen.cpu.host.translator import Slots, Translator, translates
+from xdsl_streamhal.codegen.cpu.host.translator import RULES, Slots, Translator
 from xdsl_streamhal.codegen.cpu.llvm.builder import Value
 from xdsl_streamhal.codegen.cpu.llvm.types import I1, I8, I64, PTR, Type
 from xdsl_streamhal.codegen.cpu.runtime import memory, transfers
-from xdsl_streamhal.codegen.cpu.runtime.abi import BUFFER_SLOTS, READ_ONLY
 from xdsl_streamhal.data.allocation import MAX_ALLOCATION_BYTES
+from xdsl_streamhal.dialects import hal, hal_inline, stream, util
+
+OUT_OF_BOUNDS, IS_NULL = "is out of bounds", "uses a null value"
+_NO_MEMORY = "cannot allocate the memory that it needs"
+_CANNOT_WRITE = "is out of bounds, or writes to read-only memory"
 
 
 class NativeBuffer(NamedTuple):
@@ -55,17 +60,17 @@ def checked_part(
     translator: Translator, op: Operation, buffer: SSAValue, offset: SSAValue, length: SSAValue | Value
 ) -> NativeBuffer:
     part, is_inside = bytes_at(translator, buffer, offset, length)
-    translator.require(op, is_inside)
+    translator.require(op, is_inside, OUT_OF_BOUNDS)
     return part
 
 
 def allocate(translator: Translator, op: Operation, size: Value) -> NativeBuffer:
     function, holder = translator.function, translator.holder()
-    translator.require(op, size.compare("ule", MAX_ALLOCATION_BYTES))
+    translator.require(op, size.compare("ule", MAX_ALLOCATION_BYTES), _NO_MEMORY)
     memory.release(holder.get())
     block = memory.allocate(function, size)
     holder.set(block)
-    translator.require(op, block.differs(0))
+    translator.require(op, block.differs(0), _NO_MEMORY)
     return NativeBuffer(memory.data_of(block).cast("ptrtoint", I64), size, block.cast("ptrtoint", I64), size.like(0))
 
 
@@ -81,66 +86,85 @@ def _copy_bytes(target: NativeBuffer, source: NativeBuffer) -> Value | None:
     return transfers.copy(target.pointer, source.pointer, target.size)
 
 
-@translates("stream.resource.alloc", "stream.resource.alloca", "util.buffer.alloc", "hal_inline.buffer.allocate")
-def _allocate(translator: Translator, op: Any) -> list[Slots]:
-    size = op.allocation_size if op.name == "hal_inline.buffer.allocate" else op.storage_size
+@RULES.add
+def _allocate(
+    translator: Translator,
+    op: stream.ResourceAllocOp | stream.ResourceAllocaOp | util.BufferAllocOp | hal_inline.BufferAllocateOp,
+) -> list[Slots]:
+    size = op.allocation_size if isinstance(op, hal_inline.BufferAllocateOp) else op.storage_size
     buffer = allocate(translator, op, translator.integer(size))
-    if op.name == "stream.resource.alloc" and not op.uninitialized:
+    if isinstance(op, stream.ResourceAllocOp) and not op.uninitialized:
         translator.function.set_bytes(buffer.pointer, 0, buffer.size)
     return [() if result.type.name == "stream.timepoint" else buffer for result in op.results]
 
 
-@translates("util.buffer.slice", "hal_inline.buffer.allocate.initialized")
-def _clone(translator: Translator, op: Any) -> list[Slots]:
-    offset, length = (op.source_offset, op.result_size) if op.name == "util.buffer.slice" else (op.offset, op.length)
+@RULES.add
+def _clone(translator: Translator, op: util.BufferSliceOp | hal_inline.BufferAllocateInitializedOp) -> list[Slots]:
+    offset, length = (
+        (op.source_offset, op.result_size) if isinstance(op, util.BufferSliceOp) else (op.offset, op.length)
+    )
     return [copy_of(translator, op, checked_part(translator, op, op.source, offset, length))] * len(op.results)
 
 
-@translates("stream.resource.dealloca", "util.buffer.dealloc")
-def _deallocate(translator: Translator, op: Any) -> list[Slots]:
+@RULES.add
+def _deallocate(translator: Translator, op: stream.ResourceDeallocaOp | util.BufferDeallocOp) -> list[Slots]:
     """The memory goes back to the pool when its holder lets go, so a later use of it does no harm."""
-    translator.require(op, buffer_of(translator, op.operand).size >= 0)
+    translator.require(op, buffer_of(translator, op.operand).size >= 0, IS_NULL)
     return [()] * len(op.results)
 
 
-@translates("stream.resource.release", "stream.resource.is_terminal")
-def _is_last_owner(translator: Translator, op: Any) -> list[Slots]:
+@RULES.add
+def _is_last_owner(translator: Translator, op: stream.ResourceReleaseOp | stream.ResourceIsTerminalOp) -> list[Slots]:
     return [(translator.function.constant(0, I1),)]
 
 
-@translates("stream.resource.size", "util.buffer.size", "hal.buffer.length", "hal_inline.buffer.length")
-def _size(translator: Translator, op: Any) -> list[Slots]:
+@RULES.add
+def _size(
+    translator: Translator,
+    op: stream.ResourceSizeOp | util.BufferSizeOp | hal.BufferLengthOp | hal_inline.BufferLengthOp,
+) -> list[Slots]:
     size = buffer_of(translator, op.operands[0]).size
-    translator.require(op, size >= 0)
+    translator.require(op, size >= 0, IS_NULL)
     return [(size,)]
 
 
-@translates("hal_inline.buffer.storage", "hal.buffer_view.buffer", "hal_inline.buffer_view.buffer")
-def _storage(translator: Translator, op: Any) -> list[Slots]:
+@RULES.add
+def _storage(
+    translator: Translator, op: hal_inline.BufferStorageOp | hal.BufferViewBufferOp | hal_inline.BufferViewBufferOp
+) -> list[Slots]:
     buffer = buffer_of(translator, op.operands[0])
-    translator.require(op, buffer.size >= 0)
+    translator.require(op, buffer.size >= 0, IS_NULL)
     return [buffer]
 
 
-_SUBSPANS = {
-    "stream.resource.subview": ("source", "source_offset", "result_size"),
-    "stream.resource.try_map": ("source", "source_offset", "result_size"),
-    "stream.file.constant": ("source", "source_offset", "source_length"),
-    "util.buffer.subspan": ("source", "source_offset", "result_size"),
-    "hal.buffer.subspan": ("source_buffer", "source_offset", "length"),
-    "hal_inline.buffer.subspan": ("source_buffer", "source_offset", "length"),
-    "hal_inline.buffer.wrap": ("source", "offset", "length"),
-}
+@RULES.add
+def _subspan(translator: Translator, op: stream.ResourceSubviewOp | util.BufferSubspanOp) -> list[Slots]:
+    return [checked_part(translator, op, op.source, op.source_offset, op.result_size)]
 
 
-@translates(*_SUBSPANS)
-def _subspan(translator: Translator, op: Any) -> list[Slots]:
-    part = checked_part(translator, op, *(getattr(op, name) for name in _SUBSPANS[op.name]))
-    return [(translator.function.constant(1, I1),), part] if op.name == "stream.resource.try_map" else [part]
+@RULES.add
+def _hal_subspan(translator: Translator, op: hal.BufferSubspanOp | hal_inline.BufferSubspanOp) -> list[Slots]:
+    return [checked_part(translator, op, op.source_buffer, op.source_offset, op.length)]
 
 
-@translates("stream.binding.subspan")
-def _binding_subspan(translator: Translator, op: Any) -> list[Slots]:
+@RULES.add
+def _map(translator: Translator, op: stream.ResourceTryMapOp) -> list[Slots]:
+    part = checked_part(translator, op, op.source, op.source_offset, op.result_size)
+    return [(translator.function.constant(1, I1),), part]
+
+
+@RULES.add
+def _file(translator: Translator, op: stream.FileConstantOp) -> list[Slots]:
+    return [checked_part(translator, op, op.source, op.source_offset, op.source_length)]
+
+
+@RULES.add
+def _wrap(translator: Translator, op: hal_inline.BufferWrapOp) -> list[Slots]:
+    return [checked_part(translator, op, op.source, op.offset, op.length)]
+
+
+@RULES.add
+def _binding_subspan(translator: Translator, op: stream.BindingSubspanOp) -> list[Slots]:
     rest = buffer_of(translator, op.binding).size - translator.integer(op.byte_offset)
     return [checked_part(translator, op, op.binding, op.byte_offset, rest)]
 
@@ -150,8 +174,8 @@ def _stored_type(value: SSAValue) -> Type | None:
     return type if type.bits in (8, 16, 32, 64) else None
 
 
-@translates("stream.resource.load", "util.buffer.load")
-def _load(translator: Translator, op: Any) -> list[Slots]:
+@RULES.add
+def _load(translator: Translator, op: stream.ResourceLoadOp | util.BufferLoadOp) -> list[Slots]:
     if (type := _stored_type(op.result)) is None:
         return translator.leave_to_interpreter(op)
     length = translator.function.constant(type.bits // 8)
@@ -159,28 +183,32 @@ def _load(translator: Translator, op: Any) -> list[Slots]:
     return [(value.resize(I1) if element_type(op.result.type) == "i1" else value,)]
 
 
-@translates("stream.resource.store", "util.buffer.store")
-def _store(translator: Translator, op: Any) -> list[Slots] | None:
-    source = op.source if op.name == "util.buffer.store" else op.value
+@RULES.add
+def _store(translator: Translator, op: stream.ResourceStoreOp | util.BufferStoreOp) -> list[Slots] | None:
+    source = op.source if isinstance(op, util.BufferStoreOp) else op.value
     if (type := _stored_type(source)) is None:
         return translator.leave_to_interpreter(op)
     target, is_inside = bytes_at(translator, op.target, op.target_offset, translator.function.constant(type.bits // 8))
-    translator.require(op, is_inside & target.is_writable)
+    translator.require(op, is_inside & target.is_writable, _CANNOT_WRITE)
     value = translator.scalar(source)
     return target.pointer.store(value.resize(I8) if value.type == I1 else value)
 
 
-@translates("stream.cmd.copy", "util.buffer.copy", "stream.file.read", "stream.file.write")
-def _copy(translator: Translator, op: Any) -> list[Slots]:
+@RULES.add
+def _copy(
+    translator: Translator, op: stream.CmdCopyOp | util.BufferCopyOp | stream.FileReadOp | stream.FileWriteOp
+) -> list[Slots]:
     source, source_inside = bytes_at(translator, op.source, op.source_offset, op.length)
     target, target_inside = bytes_at(translator, op.target, op.target_offset, op.length)
-    translator.attempt(op, source_inside & target_inside & target.is_writable, lambda: _copy_bytes(target, source))
+    translator.attempt(
+        op, source_inside & target_inside & target.is_writable, _CANNOT_WRITE, lambda: _copy_bytes(target, source)
+    )
     return [()] * len(op.results)
 
 
-@translates("stream.cmd.fill", "util.buffer.fill")
-def _fill(translator: Translator, op: Any) -> list[Slots] | None:
-    pattern, length = (op.value, op.target_length) if op.name == "stream.cmd.fill" else (op.pattern, op.length)
+@RULES.add
+def _fill(translator: Translator, op: stream.CmdFillOp | util.BufferFillOp) -> list[Slots] | None:
+    pattern, length = (op.value, op.target_length) if isinstance(op, stream.CmdFillOp) else (op.pattern, op.length)
     if (type := _stored_type(pattern)) is None:
         return translator.leave_to_interpreter(op)
     target, is_inside = bytes_at(translator, op.target, op.target_offset, length)
@@ -191,4 +219,5 @@ def _fill(translator: Translator, op: Any) -> list[Slots] | None:
             return translator.function.set_bytes(target.pointer, repeated.resize(I8), target.size)
         return transfers.fill(target.pointer, repeated, target.size)
 
-    return translator.attempt(op, is_inside & target.is_writable & (target.size % (type.bits // 8)).equals(0), fill)
+    fits = is_inside & target.is_writable & (target.size % (type.bits // 8)).equals(0)
+    return translator.attempt(op, fits, f"{_CANNOT_WRITE}, or splits its pattern", fill)

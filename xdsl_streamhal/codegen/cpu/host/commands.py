@@ -3,48 +3,56 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from xdsl.ir import Operation, SSAValue
 
+from xdsl_streamhal.codegen.abi import WORD_BYTES
+from xdsl_streamhal.codegen.artifact import Referent, SiteKind
 from xdsl_streamhal.codegen.cpu import Unsupported
 from xdsl_streamhal.codegen.cpu.host.buffers import allocate, buffer_of, bytes_at
 from xdsl_streamhal.codegen.cpu.host.effects import launch_arguments
 from xdsl_streamhal.codegen.cpu.host.kinds import find_kind
-from xdsl_streamhal.codegen.cpu.host.translator import NativeCode, Slots, Translator, translates
+from xdsl_streamhal.codegen.cpu.host.translator import RULES, Slots, Translator
 from xdsl_streamhal.codegen.cpu.llvm.builder import Value
-from xdsl_streamhal.codegen.cpu.llvm.types import I1, I32, PTR
-from xdsl_streamhal.codegen.cpu.runtime.abi import WORD_BYTES
+from xdsl_streamhal.codegen.cpu.llvm.types import I1, I32
 from xdsl_streamhal.diagnostics import Fault
+from xdsl_streamhal.dialects import hal, stream
+
+_WithoutEffect = (
+    stream.CmdFlushOp
+    | stream.CmdInvalidateOp
+    | stream.CmdDiscardOp
+    | stream.ResourceRetainOp
+    | stream.TimepointImmediateOp
+    | stream.TimepointJoinOp
+)
 
 
 def launch(
-    translator: Translator, op: Operation, kernel: NativeCode, arguments: Sequence[Slots], is_valid: Value | None = None
+    translator: Translator, op: Operation, kernel: str, arguments: Sequence[Slots], is_valid: Value | None = None
 ) -> None:
     def call() -> Value:
-        entry, environment = (
-            translator.environment_word(word).cast("inttoptr", PTR)
-            for word in (kernel.entry, kernel.environment_address)
-        )
-        return translator.function.call(
-            entry, I32, translator.outgoing([slot for value in arguments for slot in value]), environment
-        )
+        entry, environment = (translator.address_of(each, kernel) for each in (Referent.ENTRY, Referent.ENVIRONMENT))
+        slots = translator.outgoing([slot for value in arguments for slot in value])
+        return translator.function.call(entry, I32, slots, environment)
 
-    translator.result.launches = True
-    translator.result.kept_alive.append(kernel)
-    translator.attempt(op, translator.function.constant(1, I1) if is_valid is None else is_valid, call)
+    problem = "failed: an access is out of bounds, a divisor is zero, bindings overlap, or memory is short"
+    translator.attempt(op, translator.function.constant(1, I1) if is_valid is None else is_valid, problem, call)
 
 
-@translates("stream.cmd.dispatch")
-def _dispatch(translator: Translator, op: Any) -> list[Slots] | None:
-    translator.result.launches = True
+def launch_without_code(translator: Translator, op: Operation) -> list[Slots]:
+    return translator.site(op, SiteKind.KERNEL, "runs a kernel that needs the interpreter")
+
+
+@RULES.add
+def _dispatch(translator: Translator, op: stream.CmdDispatchOp) -> list[Slots] | None:
     try:
-        function, sources = launch_arguments(translator.context.machine, op)
+        function, sources = launch_arguments(op)
     except Fault:
-        return translator.interpret(op)
+        return launch_without_code(translator, op)
     kernel, parameters = translator.context.kernel(function), function.regions[0].blocks[0].args
     if kernel is None or len(parameters) != len(sources):
-        return translator.interpret(op)
+        return launch_without_code(translator, op)
     ranges = [
         bytes_at(translator, *each) for each in zip(op.resources, op.resource_offsets, op.resource_lengths, strict=True)
     ]
@@ -61,59 +69,58 @@ def _dispatch(translator: Translator, op: Any) -> list[Slots] | None:
         len(value) != (kind.slots if (kind := find_kind(each.type)) else -1)
         for value, each in zip(arguments, parameters, strict=True)
     ):
-        return translator.interpret(op)
+        return launch_without_code(translator, op)
     for _, is_inside in ranges:
         is_valid &= is_inside
     return launch(translator, op, kernel, arguments, is_valid)
 
 
-@translates("stream.cmd.flush", "stream.cmd.invalidate", "stream.cmd.discard", "stream.resource.retain")
-@translates("stream.timepoint.immediate", "stream.timepoint.join")
-def _nothing(translator: Translator, op: Any) -> list[Slots]:
+@RULES.add
+def _nothing(translator: Translator, op: _WithoutEffect) -> list[Slots]:
     return [()] * len(op.results)
 
 
-@translates("hal.devices.get")
-def _device(translator: Translator, op: Any) -> list[Slots]:
+@RULES.add
+def _device(translator: Translator, op: hal.DevicesGetOp) -> list[Slots]:
     if translator.integer(op.index).known != 0:
         raise Unsupported("a device that may not exist")
     return [()]
 
 
-@translates("stream.timepoint.await")
-def _await(translator: Translator, op: Any) -> list[Slots]:
+@RULES.add
+def _await(translator: Translator, op: stream.TimepointAwaitOp) -> list[Slots]:
     return translator.all(op.resource_operands)
 
 
-@translates("stream.timepoint.barrier")
-def _barrier(translator: Translator, op: Any) -> list[Slots]:
+@RULES.add
+def _barrier(translator: Translator, op: stream.TimepointBarrierOp) -> list[Slots]:
     return [translator.values[op.resource], ()]
 
 
-@translates("hal.fence.create", "stream.timepoint.export")
-def _create_fences(translator: Translator, op: Any) -> list[Slots]:
+@RULES.add
+def _create_fences(translator: Translator, op: hal.FenceCreateOp | stream.TimepointExportOp) -> list[Slots]:
     fences = [allocate(translator, op, translator.function.constant(WORD_BYTES)) for _ in _fences(op.results)]
     for fence in fences:
-        fence.pointer.store(int(op.name == "stream.timepoint.export"))
+        fence.pointer.store(int(isinstance(op, stream.TimepointExportOp)))
     return list(fences)
 
 
-@translates("hal.fence.signal", "stream.timepoint.chain_external")
-def _signal(translator: Translator, op: Any) -> None:
-    for value in _fences(op.operands[op.name != "hal.fence.signal" :]):
+@RULES.add
+def _signal(translator: Translator, op: hal.FenceSignalOp | stream.TimepointChainExternalOp) -> None:
+    for value in _fences(op.operands[isinstance(op, stream.TimepointChainExternalOp) :]):
         fence = buffer_of(translator, value)
         with translator.function.when(fence.size >= 0):
             fence.pointer.store(1)
 
 
-@translates("stream.timepoint.import")
-def _import_fences(translator: Translator, op: Any) -> list[Slots]:
+@RULES.add
+def _import_fences(translator: Translator, op: stream.TimepointImportOp) -> list[Slots]:
     _require_reached(translator, op, op.operands)
     return [()]
 
 
-@translates("hal.fence.await")
-def _wait(translator: Translator, op: Any) -> list[Slots]:
+@RULES.add
+def _wait(translator: Translator, op: hal.FenceAwaitOp) -> list[Slots]:
     if not (translator.integer(op.timeout_millis) < 0).known:
         raise Unsupported("a wait that may time out")
     _require_reached(translator, op, op.fences)
@@ -125,7 +132,7 @@ def _require_reached(translator: Translator, op: Operation, fences: Sequence[SSA
         fence = buffer_of(translator, value)
         if (fence.size >= 0).known != 0:
             with translator.function.when(fence.size >= 0):
-                translator.require(op, fence.pointer.load().differs(0))
+                translator.require(op, fence.pointer.load().differs(0), "waits for a fence that nothing has signalled")
 
 
 def _fences(values: Sequence[SSAValue]) -> Sequence[SSAValue]:

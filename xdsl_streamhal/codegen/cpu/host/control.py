@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-from xdsl.ir import Attribute, Block, Operation, Region
+from xdsl.dialects import cf, func, scf
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
+from xdsl_streamhal.codegen.abi import SlotKind
 from xdsl_streamhal.codegen.cpu import Unsupported
 from xdsl_streamhal.codegen.cpu.emit.arithmetic import llvm_type
 from xdsl_streamhal.codegen.cpu.frontend.scalars import element_type
-from xdsl_streamhal.codegen.cpu.host.commands import launch
-from xdsl_streamhal.codegen.cpu.host.kinds import SlotKind, kind_of
-from xdsl_streamhal.codegen.cpu.host.translator import Slots, Translator, owner_of, translates
+from xdsl_streamhal.codegen.cpu.host.commands import launch, launch_without_code
+from xdsl_streamhal.codegen.cpu.host.kinds import kind_of
+from xdsl_streamhal.codegen.cpu.host.translator import RULES, Slots, Translator, owner_of
 from xdsl_streamhal.codegen.cpu.llvm.types import I64
 from xdsl_streamhal.codegen.cpu.runtime import memory
-from xdsl_streamhal.codegen.cpu.tiering import size_of
+from xdsl_streamhal.dialects import stream, util
 from xdsl_streamhal.interpreter.machine import is_kernel
+from xdsl_streamhal.upstream.core.symbols import find_symbol
 
 TERMINATORS = ("cf.br", "cf.cond_br", "util.return", "func.return", "scf.yield", "scf.condition", "stream.yield")
 _MAX_INLINED_OPS = 50_000
@@ -69,18 +71,18 @@ def run_region(
     merges = {block: _Merge(translator, block.arg_types, holds=True) for block in blocks[1:]}
     results, end = _Merge(translator, result_types, holds=False), function.label()
 
-    def branch(source: Block, target: Block, operands: Any) -> None:
+    def branch(source: Block, target: Block, operands: Sequence[SSAValue]) -> None:
         if order[target] <= order[source]:
-            translator.poll_signals()
+            translator.poll()
         merges[target].set(translator.all(operands))
         function.jump(labels[target])
 
     for block in blocks:
         function.place(labels[block])
         terminator = translator.run_ops(block, merges[block].get() if block in merges else arguments)
-        if terminator.name == "cf.br":
+        if isinstance(terminator, cf.BranchOp):
             branch(block, terminator.successor, terminator.arguments)
-        elif terminator.name == "cf.cond_br":
+        elif isinstance(terminator, cf.ConditionalBranchOp):
             with function.when(translator.scalar(terminator.cond)):
                 branch(block, terminator.then_block, terminator.then_arguments)
             branch(block, terminator.else_block, terminator.else_arguments)
@@ -108,8 +110,8 @@ def _reverse_postorder(entry: Block) -> list[Block]:
     return finished[::-1]
 
 
-@translates("scf.if")
-def _conditional(translator: Translator, op: Any) -> list[Slots]:
+@RULES.add
+def _conditional(translator: Translator, op: scf.IfOp) -> list[Slots]:
     condition, results = translator.scalar(op.cond), _Merge(translator, op.result_types, holds=False)
     for region, taken in ((op.true_region, condition), (op.false_region, ~condition)):
         with translator.function.when(taken):
@@ -117,19 +119,19 @@ def _conditional(translator: Translator, op: Any) -> list[Slots]:
     return results.get()
 
 
-@translates("scf.execute_region")
-def _region(translator: Translator, op: Any) -> list[Slots]:
+@RULES.add
+def _region(translator: Translator, op: scf.ExecuteRegionOp) -> list[Slots]:
     return run_region(translator, op.region, [], op.result_types)
 
 
-@translates("scf.for")
-def _counted_loop(translator: Translator, op: Any) -> list[Slots]:
+@RULES.add
+def _counted_loop(translator: Translator, op: scf.ForOp) -> list[Slots]:
     if "unsignedCmp" in op.properties:
         raise Unsupported("an unsigned loop")
     function = translator.function
     start, stop, step = map(translator.scalar, (op.lb, op.ub, op.step))
     # The interpreter gets no further than the same check, so it needs no value from outside the loop.
-    translator.require(op, (step > 0) | (start >= stop))
+    translator.require(op, (step > 0) | (start >= stop), "has a step that is not positive")
     carried, counter = _Merge(translator, op.result_types, holds=True), function.variable(start)
     carried.set(translator.all(op.iter_args))
     is_short = start.known is not None and stop.known is not None and stop.known - start.known <= _SHORT_LOOP
@@ -139,7 +141,7 @@ def _counted_loop(translator: Translator, op: Any) -> list[Slots]:
         function.jump_if((stop - position).compare("ule", step), finished)
         counter.set(position.binary("add nsw", step))
         if not is_short or any(_may_be_slow(inner) for inner in op.body.block.ops):
-            translator.poll_signals()
+            translator.poll()
     return carried.get()
 
 
@@ -147,30 +149,31 @@ def _may_be_slow(op: Operation) -> bool:
     return not op.name.startswith(("arith.", "math.", "affine.", "scf.yield", "util.buffer.load", "util.buffer.store"))
 
 
-@translates("scf.while")
-def _while_loop(translator: Translator, op: Any) -> list[Slots]:
+@RULES.add
+def _while_loop(translator: Translator, op: scf.WhileOp) -> list[Slots]:
     function, carried = translator.function, _Merge(translator, op.operand_types, holds=True)
     carried.set(translator.all(op.arguments))
     with function.repeat() as finished:
         (condition,), *state = run_region(translator, op.before_region, carried.get(), ())
         function.jump_if(~condition, finished)
         carried.set(run_region(translator, op.after_region, state, ()))
-        translator.poll_signals()
+        translator.poll()
     return state
 
 
-@translates("util.call", "func.call")
-def _call(translator: Translator, op: Any) -> list[Slots]:
+@RULES.add
+def _call(translator: Translator, op: util.CallOp | func.CallOp) -> list[Slots]:
     context = translator.context
-    callee = context.machine.lookup(op, op.callee)
+    callee = find_symbol(op, op.callee)
+    if callee is None:
+        raise Unsupported(f"the unknown symbol {op.callee}")
     if kernel := context.kernel(callee):
         launch(translator, op, kernel, translator.all(op.operands))
         return []
     if is_kernel(callee) and not context.covers(callee):
-        translator.result.launches = True
-        return translator.interpret(op)
+        return launch_without_code(translator, op)
     is_recursive = any(callee.is_ancestor(caller) for caller in (*translator.callers, op))
-    size = translator.op_count + size_of(callee)
+    size = translator.op_count + sum(1 for _ in callee.walk())
     is_affordable = size < _MAX_INLINED_OPS and len(translator.callers) < _MAX_INLINED_DEPTH
     if is_recursive or not is_affordable or not context.covers(callee):
         return translator.leave_to_interpreter(op)
@@ -181,22 +184,22 @@ def _call(translator: Translator, op: Any) -> list[Slots]:
         translator.callers.pop()
 
 
-@translates("stream.cmd.execute")
-def _execute(translator: Translator, op: Any) -> list[Slots]:
+@RULES.add
+def _execute(translator: Translator, op: stream.CmdExecuteOp) -> list[Slots]:
     run_region(translator, op.body, translator.all(op.resource_operands), ())
     return [()]
 
 
-@translates("stream.cmd.serial", "stream.cmd.concurrent")
-def _in_order(translator: Translator, op: Any) -> None:
+@RULES.add
+def _in_order(translator: Translator, op: stream.CmdSerialOp | stream.CmdConcurrentOp) -> None:
     run_region(translator, op.body, [], ())
 
 
-@translates("cf.assert")
-def _assertion(translator: Translator, op: Any) -> None:
-    translator.require(op, translator.scalar(op.arg))
+@RULES.add
+def _assertion(translator: Translator, op: cf.AssertOp) -> None:
+    translator.require(op, translator.scalar(op.arg), f"failed: {op.msg.data}")
 
 
-@translates("util.status.check_ok")
-def _check_status(translator: Translator, op: Any) -> None:
-    translator.require(op, translator.scalar(op.status).equals(0))
+@RULES.add
+def _check_status(translator: Translator, op: util.StatusCheckOkOp) -> None:
+    translator.require(op, translator.scalar(op.status).equals(0), "got a status that is an error")

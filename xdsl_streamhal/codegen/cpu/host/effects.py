@@ -2,82 +2,64 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
 
-import numpy as np
 from xdsl.dialects.builtin import SymbolRefAttr
 from xdsl.ir import Operation, SSAValue
 
 from xdsl_streamhal.analysis import kernels
-from xdsl_streamhal.analysis.resources.memory_flow import host_ops
+from xdsl_streamhal.analysis.resources.boundary import holds_constant
+from xdsl_streamhal.analysis.resources.memory_flow import MemoryFlow, host_ops
+from xdsl_streamhal.codegen.artifact import GlobalUse
+from xdsl_streamhal.codegen.cpu.host.kinds import find_kind, slot_type
 from xdsl_streamhal.diagnostics import Fault
-from xdsl_streamhal.interpreter.launching import kernel_of
-from xdsl_streamhal.interpreter.machine import Machine
-from xdsl_streamhal.interpreter.state import buffers_in, is_constant_global
+from xdsl_streamhal.dialects import stream, util
+from xdsl_streamhal.interpreter.signatures import function_type
+from xdsl_streamhal.upstream.core.symbols import find_symbol
 
 
-def launch_arguments(machine: Machine, dispatch: Any) -> tuple[Operation, list[SSAValue | int | None]]:
+def launch_arguments(op: stream.CmdDispatchOp) -> tuple[Operation, list[SSAValue | int | None]]:
     """The function that a dispatch runs. Each argument is a scalar, a binding by its number, or None for a zero.
 
     A negative number -1 - n stands for the length of binding n.
     """
-    bindings = range(len(dispatch.resources))
-    if isinstance(target := dispatch.attributes.get(kernels.TARGET_ATTRIBUTE), SymbolRefAttr):
+    bindings, target = range(len(op.resources)), op.attributes.get(kernels.TARGET_ATTRIBUTE)
+    found = find_symbol(op, target if isinstance(target, SymbolRefAttr) else op.entry_points.data[0])
+    function = found.function() if isinstance(found, stream.ExecutableExportOp) else found
+    if function is None or function_type(function) is None or not function.regions[0].blocks:
+        raise Fault("the module has no code for the kernel")
+    if isinstance(target, SymbolRefAttr):
         lengths = [-1 - number for number in bindings]
-        arguments = [*dispatch.workload, *dispatch.uniform_operands, *bindings, *[None] * len(bindings), *lengths]
-        return machine.lookup(dispatch, target), arguments
-    kernel = kernel_of(machine, dispatch)
-    if (sum(kernel.takes_binding), len(kernel.takes_binding)) != (
-        len(bindings),
-        len(bindings) + len(dispatch.uniform_operands),
-    ):
+        return function, [*op.workload, *op.uniform_operands, *bindings, *[None] * len(bindings), *lengths]
+    takes_binding = [isinstance(each, stream.BindingType) for each in function.regions[0].blocks[0].arg_types]
+    if (sum(takes_binding), len(takes_binding)) != (len(bindings), len(bindings) + len(op.uniform_operands)):
         raise Fault("the kernel takes other operands")
-    sources = iter(dispatch.uniform_operands), iter(bindings)
-    return kernel.function, [next(sources[is_binding]) for is_binding in kernel.takes_binding]
+    sources = iter(op.uniform_operands), iter(bindings)
+    return function, [next(sources[is_binding]) for is_binding in takes_binding]
 
 
-class Globals:
-    """What stays the same once the initializers have run."""
+def global_uses(module: Operation, flow: MemoryFlow) -> dict[str, GlobalUse]:
+    loads, replaced, writes_parameters = defaultdict[str, list[SSAValue]](list), set(_addressed(module)), False
+    for op in _ops_after_startup(module):
+        if isinstance(op, util.GlobalLoadOp):
+            loads[op.global_.string_value()].append(op.results[0])
+        elif isinstance(op, util.GlobalStoreOp):
+            replaced.add(op.global_.string_value())
+        elif "parameter" in op.name:
+            writes_parameters |= op.name.endswith(("write", "scatter"))
 
-    def __init__(self, machine: Machine) -> None:
-        loads: dict[str, list[SSAValue]] = {}
-        self._changing: set[str] = set()
-        writes_parameters = False
-        for op in _ops_after_startup(machine.module):
-            if op.name == "util.global.load":
-                loads.setdefault(op.global_.string_value(), []).append(op.results[0])
-            elif op.name == "util.global.store":
-                self._changing.add(op.global_.string_value())
-            elif "parameter" in op.name:
-                writes_parameters |= op.name.endswith(("write", "scatter"))
-        self._changing.update(_addressed(machine.module))
-
-        written = {
-            name
-            for name, values in loads.items()
-            if not is_constant_global(machine, name) and any(map(machine.memory_flow.may_be_written, values))
-        }
-        values = map(machine.globals.get, written | self._changing)
-        variable = [each.data for value in values for each in buffers_in(value) if each.data.flags.writeable]
+    def use(variable: util.GlobalOp, name: str) -> GlobalUse:
+        is_written = not holds_constant(variable, flow) and any(map(flow.may_be_written, loads[name]))
+        type = slot_type(variable.type) if find_kind(variable.type) else None
         # A parameter's key is a value, so a write may reach any global that maps one.
-        self._constant = {
-            name
-            for name in loads.keys() - self._changing
-            if not writes_parameters
-            and not any(
-                np.may_share_memory(each.data, data) for each in buffers_in(machine.globals[name]) for data in variable
-            )
-        }
+        return GlobalUse(type, name in replaced, is_written or writes_parameters)
 
-    def keeps_value(self, name: str) -> bool:
-        return name not in self._changing
-
-    def keeps_contents(self, name: str) -> bool:
-        return name in self._constant
+    variables = (op for op in module.regions[0].ops if isinstance(op, util.GlobalOp))
+    return {op.sym_name.data: use(op, op.sym_name.data) for op in variables}
 
 
-def _ops_after_startup(module: Operation) -> Iterator[Any]:
+def _ops_after_startup(module: Operation) -> Iterator[Operation]:
     for top in module.regions[0].ops:
         if top.name not in ("util.initializer", "stream.executable"):
             yield from top.walk()

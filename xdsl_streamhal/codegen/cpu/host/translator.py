@@ -1,7 +1,7 @@
 """Turns a host function, with all that it calls, into one native function.
 
 A value is a tuple of LLVM values, one for each of its slots. An op that has no rule, and one whose check fails, is a
-*site*: native code passes its operands to the interpreter, which runs the op or raises its error.
+*site*: native code passes its operands to a hook, which runs the op or fails with its error.
 
 Memory is counted by *holders*. Each place that gains a reference (an allocation, a loop's argument) has one, which
 lets go when the place is reached again or the function ends. Every other value lives within some holder's time.
@@ -9,92 +9,64 @@ lets go when the place is reached again or the function ends. Every other value 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
+from typing import Any, Protocol, TypeAlias
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
+from xdsl_streamhal.analysis.resources.memory_flow import MemoryFlow
+from xdsl_streamhal.codegen.abi import ENTRY, BufferSlot, ExitStatus, SlotKind
+from xdsl_streamhal.codegen.artifact import GlobalUse, Reference, Referent, SiteKind
 from xdsl_streamhal.codegen.cpu import Unsupported
 from xdsl_streamhal.codegen.cpu.emit.arithmetic import from_word, to_word
 from xdsl_streamhal.codegen.cpu.frontend.scalars import element_type
-from xdsl_streamhal.codegen.cpu.host import marshal
-from xdsl_streamhal.codegen.cpu.host.cells import Cells
-from xdsl_streamhal.codegen.cpu.host.effects import Globals
-from xdsl_streamhal.codegen.cpu.host.kinds import SlotKind, kind_of
-from xdsl_streamhal.codegen.cpu.llvm.builder import Module, Value, Variable
+from xdsl_streamhal.codegen.cpu.host.kinds import kind_of
+from xdsl_streamhal.codegen.cpu.llvm.builder import Value, Variable
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
 from xdsl_streamhal.codegen.cpu.llvm.types import I32, I64, PTR
-from xdsl_streamhal.codegen.cpu.runtime import memory, python
-from xdsl_streamhal.codegen.cpu.runtime.abi import ENTRY, BufferSlot, ExitStatus
-from xdsl_streamhal.interpreter.machine import Machine
+from xdsl_streamhal.codegen.cpu.runtime import hooks, memory
+from xdsl_streamhal.codegen.cpu.translation import SiteOrigin, Translation
+from xdsl_streamhal.data.elements import Array
+from xdsl_streamhal.rules import RuleTable
 
 Slots: TypeAlias = tuple[Value, ...]
 Rule: TypeAlias = Callable[["Translator", Any], Sequence[Slots] | None]
 """`rule(translator, op)` gives the op's results."""
 
-RULES: dict[str, Rule] = {}
-CALLBACK_WORD = 0
+RULES = RuleTable[Rule]()
 _ROUNDS_PER_POLL = 4096
-
-
-def translates(*op_names: str) -> Callable[[Rule], Rule]:
-    def register(rule: Rule) -> Rule:
-        RULES.update(dict.fromkeys(op_names, rule))
-        return rule
-
-    return register
 
 
 def owner_of(value: Slots) -> Value:
     return value[BufferSlot.OWNER].cast("inttoptr", PTR)
 
 
-class NativeCode(Protocol):
-    entry: int
-    environment_address: int
-
-
 class Context(Protocol):
     """What the translator asks of the compiler."""
 
-    machine: Machine
+    module: ModuleOp
     processor: Processor
-    overridden: set[str]
-    globals: Globals | None
-    cells: Cells
+    memory_flow: MemoryFlow
+    overridden: Collection[str]
 
-    def kernel(self, function: Operation) -> NativeCode | None: ...
+    @cached_property
+    def globals(self) -> dict[str, GlobalUse]: ...
+
+    def kernel(self, function: Operation) -> str | None: ...
 
     def covers(self, function: Operation) -> bool: ...
 
-
-class Site(NamedTuple):
-    op: Operation
-    callers: tuple[Operation, ...]
-    constants: tuple[int | None, ...]
-    """The operands' slots. Native code passes only those that are None here."""
-    must_raise: bool
-
-
-@dataclass
-class Translation:
-    module: Module = field(default_factory=Module)
-    environment: list[int] = field(default_factory=lambda: [0])
-    sites: list[Site] = field(default_factory=list[Site])
-    kept_alive: list[Any] = field(default_factory=list[Any])
-    interprets: bool = False
-    """Whether ops other than kernels go to the interpreter when nothing fails."""
-    has_state: bool = False
-    """Whether calls may meet in memory that they write."""
-    stores_memory: bool = False
-    """Whether it puts a buffer into a global."""
-    launches: bool = False
+    def constant(self, op: Operation, contents: Callable[[], Array]) -> tuple[str, int]:
+        """The name and the size of the bytes that the op holds."""
+        ...
 
 
 class Translator:
-    def __init__(self, context: Context) -> None:
-        self.context, self.result = context, Translation()
+    def __init__(self, context: Context, is_startup: bool) -> None:
+        self.context, self.is_startup, self.result = context, is_startup, Translation()
+        self._words: dict[Reference, int] = {}
         self.function = self.result.module.function(ENTRY, I32, PTR, PTR, exported=True)
         self.values: dict[SSAValue, Slots] = {}
         self.callers: list[Operation] = []
@@ -150,19 +122,16 @@ class Translator:
     def all(self, values: Sequence[SSAValue]) -> list[Slots]:
         return [self.values[value] for value in values]
 
-    def environment_word(self, word: int) -> Value:
-        """A number, such as an address, that is no part of the code, so that the code can be cached."""
-        self.result.environment.append(word)
-        return self._environment.word(len(self.result.environment) - 1).load()
+    def address_of(self, referent: Referent, name: str = "") -> Value:
+        """A word of the environment, which the loader fills. So the code holds no address."""
+        reference = Reference(referent, name)
+        if reference not in self._words:
+            self._words[reference] = len(self.result.environment)
+            self.result.environment.append(reference)
+        return self._environment.word(self._words[reference]).load(PTR)
 
-    def embed(self, value: Any, type: Attribute, flags: int = 0) -> Slots:
-        """A value of the interpreter's that stays the same as long as the program lives."""
-        words = [self.function.constant(word) for word in marshal.to_slots(value, type)]
-        if kind_of(type).is_counted and value is not None:
-            self.result.kept_alive.append(value)
-            words[BufferSlot.DATA] = self.environment_word(words[BufferSlot.DATA].known or 0)
-            words[BufferSlot.FLAGS] |= flags
-        return self.typed(words, type)
+    def literal(self, words: Sequence[int], type: Attribute) -> Slots:
+        return self.typed([self.function.constant(word) for word in words], type)
 
     def holder(self) -> Variable:
         self._holders.append(self.function.zeroed_variable(PTR))
@@ -176,7 +145,7 @@ class Translator:
 
     # Ops
 
-    def run_ops(self, block: Block, arguments: Sequence[Slots]) -> Any:
+    def run_ops(self, block: Block, arguments: Sequence[Slots]) -> Operation:
         """Translates all ops but the terminator, which it returns."""
         self.values.update(zip(block.args, arguments, strict=True))
         *ops, terminator = block.ops
@@ -193,19 +162,20 @@ class Translator:
     def leave_to_interpreter(self, op: Operation) -> list[Slots]:
         if op.regions or any(kind_of(type) is SlotKind.FENCE for type in (*op.operand_types, *op.result_types)):
             raise Unsupported(f"'{op.name}' cannot be interpreted on its own")
-        self.result.interprets = True
-        return self.interpret(op)
+        return self.site(op, SiteKind.OP, "needs the interpreter")
 
-    def interpret(self, op: Operation, must_raise: bool = False) -> list[Slots]:
-        types = [] if must_raise else op.result_types
+    def site(self, op: Operation, kind: SiteKind, problem: str) -> list[Slots]:
+        """Hands the op to the hook, and gives its results. The problem goes on from the op's name."""
+        types = [] if kind is SiteKind.FAULT else op.result_types
         slots = [to_word(slot) for value in self.all(op.operands) for slot in value]
-        self.result.sites.append(Site(op, tuple(self.callers), tuple(slot.known for slot in slots), must_raise))
+        known = tuple(slot.known for slot in slots)
+        self.result.sites.append(SiteOrigin(op, tuple(self.callers), kind, problem, known))
         outgoing = self.outgoing(
             [slot for slot in slots if slot.known is None], sum(kind_of(type).slots for type in types)
         )
-        callback = self._environment.word(CALLBACK_WORD).load(PTR)
-        self.leave_unless_done(python.call_back(callback, len(self.result.sites) - 1, outgoing))
-        if must_raise:
+        context = self.address_of(Referent.CONTEXT)
+        self.leave_unless_done(hooks.reach_site(context, len(self.result.sites) - 1, outgoing))
+        if kind is SiteKind.FAULT:
             self.function.jump(self._exit)
         results = self.read(outgoing, types)
         for value, type in zip(results, types, strict=True):
@@ -219,14 +189,14 @@ class Translator:
         self.write(self._outgoing, slots)
         return self._outgoing
 
-    def require(self, op: Operation, condition: Value) -> None:
+    def require(self, op: Operation, condition: Value, problem: str) -> None:
         """Where the condition fails, so does the op in the interpreter."""
         if not condition.known:
             with self.function.when(~condition):
-                self.interpret(op, must_raise=True)
+                self.site(op, SiteKind.FAULT, problem)
 
-    def attempt(self, op: Operation, condition: Value, action: Callable[[], Value | None]) -> None:
-        """For an op without results: the action if the condition holds. If not, or if it declines, the interpreter."""
+    def attempt(self, op: Operation, condition: Value, problem: str, action: Callable[[], Value | None]) -> None:
+        """For an op without results: the action if the condition holds. If not, or if it declines, a site."""
         function, done, declined = self.function, self.function.label(), self.function.label()
         function.jump_if(~condition, declined)
         status = action()
@@ -236,14 +206,14 @@ class Translator:
         function.jump(done)
         function.place(declined)
         if status is not None or not condition.known:
-            self.interpret(op)
+            self.site(op, SiteKind.DECLINED, problem)
         function.place(done)
 
     def leave_unless_done(self, status: Value) -> None:
         self.function.jump_if(status.differs(ExitStatus.DONE), self._exit)
 
-    def poll_signals(self) -> None:
+    def poll(self) -> None:
         """For each round of a loop."""
         self._rounds.set(self._rounds.get() + 1)
         with self.function.when((self._rounds.get() % _ROUNDS_PER_POLL).equals(0)):
-            self.leave_unless_done(python.poll_signals(self.function))
+            self.leave_unless_done(hooks.poll(self.function))

@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from xdsl_streamhal.codegen.abi import READ_ONLY
 from xdsl_streamhal.codegen.cpu import Unsupported
 from xdsl_streamhal.codegen.cpu.kernel.expressions import (
     FALSE,
@@ -31,7 +32,6 @@ from xdsl_streamhal.codegen.cpu.kernel.expressions import (
 from xdsl_streamhal.codegen.cpu.kernel.folds import folds_in
 from xdsl_streamhal.codegen.cpu.kernel.program import Array, Kernel, LoopStage, Store, loads_in
 from xdsl_streamhal.codegen.cpu.kernel.tensors import Bytes, Slice, StridedView, Tensor, flatten
-from xdsl_streamhal.codegen.cpu.runtime.abi import READ_ONLY
 
 _MAX_COEFFICIENT = 2**10
 

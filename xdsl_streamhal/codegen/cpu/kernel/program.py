@@ -68,6 +68,8 @@ class Kernel:
     requirements: list[Expr] = field(default_factory=list[Expr])
     """Checked in order. If one fails, the interpreter runs the kernel instead."""
     stages: list[LoopStage] = field(default_factory=list[LoopStage])
+    slot_names: list[str] = field(default_factory=list[str])
+    """What the arguments' slots are called in print."""
 
 
 def loads_in(*roots: Expr) -> list[Expr]:

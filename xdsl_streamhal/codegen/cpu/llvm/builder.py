@@ -48,6 +48,11 @@ class Module:
         self.functions[name] = Function(self, name, result, parameters, exported)
         return self.functions[name]
 
+    def rename(self, name: str, new_name: str) -> None:
+        """For a function that nothing in the module calls."""
+        self.functions = {new_name if each == name else each: function for each, function in self.functions.items()}
+        self.functions[new_name].name = new_name
+
     def declare(self, name: str, signature: str) -> None:
         self._declarations.setdefault(name, signature)
 

@@ -41,6 +41,10 @@ class Processor:
         return self.triple.startswith("x86")
 
     @property
+    def is_linux(self) -> bool:
+        return "linux" in self.triple
+
+    @property
     def converts_f16(self) -> bool:
         return "+f16c" in self.features.split(",") or self.triple.startswith(("aarch64", "arm64"))
 

@@ -1,1 +1,1 @@
-"""What all native code shares: the buffer pool, the thread pool and the bridge to Python."""
+"""What all native code shares: the buffer pool and the thread pool. Nothing here knows Python."""

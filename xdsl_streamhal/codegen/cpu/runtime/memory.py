@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from xdsl_streamhal.codegen.cpu.llvm.builder import Function, Module, Operand, Value
+from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
 from xdsl_streamhal.codegen.cpu.llvm.types import I1, I32, I64, PTR, VOID
+from xdsl_streamhal.codegen.cpu.runtime import hooks
 
 HEADER_BYTES = 64
 """A block's data follows its header, and is aligned to this."""
 
-# The words of a header. KEEPER is a Python object that the block keeps alive; NEXT and KEY link it into a list.
+# The words of a header. KEEPER is a foreign object that the block keeps alive; NEXT and KEY link it into a list.
 REFERENCES, KEEPER, _SIZE_CLASS, _CAPACITY, _START, _NEXT, _KEY = range(7)
 
 # The words of the pool, which end with one free list for each size class.
@@ -63,8 +64,8 @@ def keep(head: Value, key: Value, block: Value) -> None:
 class BufferPool:
     """Writes the pool's functions into the runtime's module."""
 
-    def __init__(self, module: Module) -> None:
-        self._module = module
+    def __init__(self, module: Module, processor: Processor) -> None:
+        self._module, self._processor = module, processor
         self._state = module.zeroed_words(_FREE_LISTS + _SIZE_CLASSES)
         self._define_allocate()
         self._define_fresh_block()
@@ -116,7 +117,7 @@ class BufferPool:
         error = function.call("posix_memalign", I32, found, large.select(_HUGE_PAGE_BYTES, 64), capacity + lead)
         function.return_if(error.differs(0), 0)
         start = found.load(PTR)
-        if sys.platform == "linux":
+        if self._processor.is_linux:
             with function.when(large):
                 function.call("madvise", I32, start, capacity, function.constant(_MADV_HUGEPAGE, I32))
         block = start.offset(lead - HEADER_BYTES)
@@ -139,7 +140,7 @@ class BufferPool:
         keeper = block.word(KEEPER).load(PTR)
         with function.when(keeper.differs(0)):
             block.word(KEEPER).store(0)
-            function.call("drop_object", VOID, keeper)
+            hooks.drop(keeper)
         with self._locked(function) as state:
             head = state.word(block.word(_SIZE_CLASS).load() + _FREE_LISTS)
             block.word(_NEXT).store(head.load(PTR))

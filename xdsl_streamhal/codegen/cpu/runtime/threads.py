@@ -6,13 +6,13 @@ another, and then helps with the others' shares. The caller works too, and waits
 
 from __future__ import annotations
 
-import sys
+import time
 
+from xdsl_streamhal.codegen.abi import ExitStatus
 from xdsl_streamhal.codegen.cpu.llvm.builder import Function, Module, Operand, Value
 from xdsl_streamhal.codegen.cpu.llvm.processor import MAX_THREADS, Processor
 from xdsl_streamhal.codegen.cpu.llvm.types import I32, I64, PTR, VOID
-from xdsl_streamhal.codegen.cpu.runtime import memory, python
-from xdsl_streamhal.codegen.cpu.runtime.abi import ExitStatus
+from xdsl_streamhal.codegen.cpu.runtime import hooks, memory
 
 SCRATCH_HEADER_BYTES = 64
 """A thread's scratch memory starts with a word that is 0 before its first chunk of a job, for the task's own use."""
@@ -55,12 +55,18 @@ def job_status(scratch: Value) -> Value:
     return scratch.function.call("streamhal_job_status", I32, scratch)
 
 
+def nanoseconds(function: Function) -> Value:
+    now = function.stack(I64, 2)
+    function.call("clock_gettime", I32, function.constant(time.CLOCK_MONOTONIC, I32), now)
+    return now.load() * 1_000_000_000 + now.word(1).load()
+
+
 class ThreadPool:
     """Writes the pool's functions into the runtime's module."""
 
     def __init__(self, module: Module, processor: Processor) -> None:
         self._module, self._processor = module, processor
-        self._places_threads = sys.platform == "linux"
+        self._places_threads = processor.is_linux
         self._state = module.zeroed_words(_POOL_WORDS)
         self._define_job_status()
         self._define_take_part()
@@ -79,7 +85,7 @@ class ThreadPool:
         state = function.address_of(self._state)
         function.return_if(items <= 0, ExitStatus.DONE)
 
-        # While another Python thread has the pool, this one works alone.
+        # While another caller has the pool, this one works alone.
         threads = function.variable(1)
         with function.when((work >= PARALLEL_WORK) & (items > 1) & (state.word(_THREADS).load() > 1)):  # noqa: SIM117
             with function.when(state.word(_IN_USE).update_atomic("xchg", 1).equals(0)):
@@ -118,7 +124,7 @@ class ThreadPool:
                 function.jump_if(state.word(_JOINED).load_atomic().equals(0), finished)
                 spins.set(self._spin(function, spins.get()))
                 with function.when((spins.get() % _SPINS_PER_YIELD).equals(0)):
-                    self._poll_signals(job)
+                    self._poll(job)
             state.word(_IN_USE).store_atomic(0, "release")
         memory.release(scratch)
         status = job.word(_STATUS).load()
@@ -163,13 +169,13 @@ class ThreadPool:
                 with function.when(status.differs(ExitStatus.DONE)):
                     job.word(_STATUS).update_atomic("or", status.resize(I64))
                 with function.when(thread.equals(0)):
-                    self._poll_signals(job)
+                    self._poll(job)
 
-    def _poll_signals(self, job: Value) -> None:
-        """For the caller's thread. The others learn of an exception from the job's status."""
+    def _poll(self, job: Value) -> None:
+        """For the caller's thread. The others learn of a stop from the job's status."""
         function, status = job.function, job.word(_STATUS)
         with function.when((status.load_atomic() & ExitStatus.RAISED).equals(0)):  # noqa: SIM117
-            with function.when(python.poll_signals(function).differs(ExitStatus.DONE)):
+            with function.when(hooks.poll(function).differs(ExitStatus.DONE)):
                 status.update_atomic("or", ExitStatus.RAISED)
 
     def _define_job_status(self) -> None:
@@ -178,7 +184,7 @@ class ThreadPool:
         job = scratch.word(_SCRATCH_JOB).load(PTR)
         function.return_if(job.equals(0), ExitStatus.DONE)
         with function.when(scratch.word(_SCRATCH_THREAD).load().equals(0)):
-            self._poll_signals(job)
+            self._poll(job)
         function.return_(job.word(_STATUS).load_atomic().resize(I32))
 
     def _define_worker(self) -> Function:
@@ -211,13 +217,13 @@ class ThreadPool:
                     function.call("sched_setaffinity", I32, myself, size, mask)
 
     def _wait_for_next(self, function: Function, state: Value, epoch: Value) -> None:
-        bedtime = python.nanoseconds(function) + _SPIN_NANOSECONDS
+        bedtime = nanoseconds(function) + _SPIN_NANOSECONDS
         spins = function.variable(0)
         with function.repeat() as announced:
             function.jump_if(state.word(_EPOCH).load_atomic().differs(epoch), announced)
             spins.set(self._spin(function, spins.get()))
             with function.when((spins.get() % _SPINS_PER_YIELD).equals(0)):  # noqa: SIM117
-                with function.when(python.nanoseconds(function) > bedtime):
+                with function.when(nanoseconds(function) > bedtime):
                     function.call("pthread_mutex_lock", I32, state.word(_MUTEX))
                     state.word(_SLEEPERS).update_atomic("add", 1)
                     with function.when(state.word(_EPOCH).load_atomic().equals(epoch)):

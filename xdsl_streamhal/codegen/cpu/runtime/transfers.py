@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from xdsl_streamhal.codegen.abi import ExitStatus
 from xdsl_streamhal.codegen.cpu.llvm.builder import Module, Value
 from xdsl_streamhal.codegen.cpu.llvm.types import I8, I32, I64, PTR
-from xdsl_streamhal.codegen.cpu.runtime.abi import ExitStatus
 from xdsl_streamhal.codegen.cpu.runtime.threads import run_job
 
 SMALL_BYTES = 1 << 16

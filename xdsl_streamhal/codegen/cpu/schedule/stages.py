@@ -19,7 +19,7 @@ from xdsl_streamhal.codegen.cpu.kernel.expressions import (
     walk,
 )
 from xdsl_streamhal.codegen.cpu.kernel.folds import Combiner, Fold, combine, folds_in
-from xdsl_streamhal.codegen.cpu.kernel.program import Array, LoopStage, Store, loads_in, row_major
+from xdsl_streamhal.codegen.cpu.kernel.program import Array, Kernel, LoopStage, Store, loads_in, row_major
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
 from xdsl_streamhal.codegen.cpu.schedule.contractions import Contraction, best_contraction, factors
 from xdsl_streamhal.codegen.cpu.schedule.costs import guess
@@ -35,6 +35,10 @@ _STREAMS = 16
 """How many rows a hardware prefetcher follows at once."""
 _MIN_PARTS = 4
 _MIN_SPLIT_LOOP = 8
+
+
+def schedule_kernel(kernel: Kernel, processor: Processor) -> list[Step]:
+    return [step for stage in kernel.stages for step in schedule(stage, processor)]
 
 
 def schedule(stage: LoopStage, processor: Processor, may_cut: bool = True) -> list[Step]:

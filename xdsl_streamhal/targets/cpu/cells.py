@@ -11,19 +11,17 @@ import weakref
 from dataclasses import dataclass
 from typing import Any
 
-from xdsl.ir import Attribute
-
-from xdsl_streamhal.codegen.cpu.host import marshal
-from xdsl_streamhal.codegen.cpu.host.kinds import kind_of
-from xdsl_streamhal.codegen.cpu.runtime.library import Runtime
+from xdsl_streamhal.codegen.abi import SlotType, null_slots
 from xdsl_streamhal.interpreter.state import buffers_in
+from xdsl_streamhal.targets.cpu import marshal
+from xdsl_streamhal.targets.cpu.runtime import Runtime
 
 _NOTHING = object()
 
 
 @dataclass
 class _Cell:
-    type: Attribute
+    type: SlotType
     words: Any
     value: Any = _NOTHING
     slots: list[int] | None = None
@@ -37,17 +35,17 @@ class Cells:
         self._are_current = False
         weakref.finalize(self, _release_all, runtime, self._cells).atexit = False
 
-    def address(self, name: str, type: Attribute) -> int:
+    def address(self, name: str, type: SlotType) -> int:
         if name not in self._cells:
             self.to_interpreter()
-            self._cells[name] = _Cell(type, (ctypes.c_int64 * kind_of(type).slots)())
+            self._cells[name] = _Cell(type, (ctypes.c_int64 * type.kind.slots)(*null_slots(type.kind)))
         return ctypes.addressof(self._cells[name].words)
 
     def to_native(self) -> None:
         if self._are_current:
             return
         for name, cell in self._cells.items():
-            if self._table[name] is not cell.value:
+            if self._table.get(name, _NOTHING) is not cell.value:
                 slots = marshal.to_owned_slots(self._runtime, self._table[name], cell.type)
                 _release(self._runtime, cell)
                 cell.words[:], cell.slots, cell.value = slots, slots, self._table[name]

@@ -3,56 +3,44 @@
 from __future__ import annotations
 
 import ctypes
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 
-import numpy as np
-
+from xdsl_streamhal.codegen.abi import ExitStatus
+from xdsl_streamhal.codegen.artifact import Code
 from xdsl_streamhal.codegen.cpu.llvm.builder import Function, Module, Operand, Value
 from xdsl_streamhal.codegen.cpu.llvm.types import I32, I64, PTR, VOID
-from xdsl_streamhal.codegen.cpu.runtime import memory
-from xdsl_streamhal.codegen.cpu.runtime.abi import ExitStatus
+from xdsl_streamhal.codegen.cpu.runtime import hooks, memory
+from xdsl_streamhal.codegen.cpu.runtime.threads import nanoseconds
 
 _POLL_NANOSECONDS = 50_000_000
 
-# Facts of numpy's C ABI: places in its table of functions, and flags of an array.
-_NUMPY_FUNCTIONS = {"PyArray_NewFromDescr": 94, "PyArray_EquivTypes": 182, "PyArray_SetBaseObject": 282}
+# Facts of numpy's C ABI: places in its table of symbols, and flags of an array.
+_NUMPY_SYMBOLS = {
+    "PyArray_Type": 2,
+    "PyArray_NewFromDescr": 94,
+    "PyArray_EquivTypes": 182,
+    "PyArray_SetBaseObject": 282,
+}
 C_CONTIGUOUS, ALIGNED, WRITEABLE = 0x1, 0x100, 0x400
 
 
-def imported_symbols(module: Module) -> dict[str, int]:
-    """Where the functions of Python and numpy that the module calls are in this process."""
+def imported_symbols(code: Code) -> dict[str, int]:
+    """Where the functions of Python and numpy that the code calls are in this process."""
     get_pointer = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_size_t), ctypes.py_object, ctypes.c_char_p)
     capsule = vars(import_module("numpy._core._multiarray_umath"))["_ARRAY_API"]
     table = get_pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
-    symbols = {name: table[place] for name, place in _NUMPY_FUNCTIONS.items()}
-    for name in module.imports:
+    symbols = {name: table[place] for name, place in _NUMPY_SYMBOLS.items()}
+    for name in code.imports:
         if name.startswith("Py") and name not in symbols:
             symbols[name] = ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value or 0
     return symbols
 
 
-def nanoseconds(function: Function) -> Value:
-    now = function.stack(I64, 2)
-    function.call("clock_gettime", I32, function.constant(time.CLOCK_MONOTONIC, I32), now)
-    return now.load() * 1_000_000_000 + now.word(1).load()
-
-
-def poll_signals(function: Function) -> Value:
-    """Lets Python handle Ctrl-C, a few times a second. Returns a status."""
-    return function.call("streamhal_poll_signals", I32)
-
-
 def call_object(callback: Value, site: Operand, slots: Value) -> Value:
     """With the interpreter lock held, the result of the Python call `callback(site, address of slots)`, or null."""
     return callback.function.call("streamhal_call_object", PTR, callback, site, slots)
-
-
-def call_back(callback: Value, site: Operand, slots: Value) -> Value:
-    """The same from code that runs without the lock. Returns a status."""
-    return callback.function.call("streamhal_call_back", I32, callback, site, slots)
 
 
 def invoke(entry: Value, slots: Value, environment: Value) -> Value:
@@ -66,19 +54,15 @@ def new_array(block: Value, data: Value, dtype: Value, rank: Value, dims: Value,
 
 
 class Bridge:
-    """Writes the functions above into the runtime's module."""
+    """Writes the functions above, and the runtime's hooks, into its module. The context of a site is a callback."""
 
     def __init__(self, module: Module) -> None:
         self._module = module
-        self._array_type = module.zeroed_words(1)
         self._define_invoke()
         self._define_poll_signals()
         self._define_call_back()
         self._define_hold()
         self._define_new_array()
-
-    def reset(self, function: Function, array_type: Value) -> None:
-        function.address_of(self._array_type).store(array_type)
 
     def _define_invoke(self) -> None:
         function = self._module.function("streamhal_invoke", I32, PTR, PTR, PTR, exported=True)
@@ -89,7 +73,8 @@ class Bridge:
         function.return_(status)
 
     def _define_poll_signals(self) -> None:
-        function = self._module.function("streamhal_poll_signals", I32, exported=True)
+        """Lets Python handle Ctrl-C, a few times a second."""
+        function = self._module.function(hooks.POLL, I32, exported=True)
         # Python handles signals on its main thread alone, so each thread counts its own time: in one of a few
         # places, chosen by its identity.
         places = 61
@@ -113,7 +98,7 @@ class Bridge:
         function.call("Py_DecRef", VOID, arguments)
         function.return_(result)
 
-        function = self._module.function("streamhal_call_back", I32, PTR, I64, PTR, exported=True)
+        function = self._module.function(hooks.SITE, I32, PTR, I64, PTR, exported=True)
         with _interpreter_lock(function):
             result = call_object(*function.parameters)
             function.call("Py_DecRef", VOID, result)
@@ -128,7 +113,7 @@ class Bridge:
             block.word(memory.KEEPER).store(owner)
         function.return_(block)
 
-        function = self._module.function("drop_object", VOID, PTR)
+        function = self._module.function(hooks.DROP, VOID, PTR)
         with _interpreter_lock(function):
             function.call("Py_DecRef", VOID, function.parameters[0])
 
@@ -140,7 +125,7 @@ class Bridge:
 
         function = self._module.function("streamhal_new_array", PTR, PTR, PTR, PTR, I64, PTR, I64, exported=True)
         block, data, dtype, rank, dims, flags = function.parameters
-        null, array_type = function.constant(0, PTR), function.address_of(self._array_type).load(PTR)
+        null, array_type = function.constant(0, PTR), array_type_in(function)
         function.call("Py_IncRef", VOID, dtype)
         array = function.call(
             "PyArray_NewFromDescr", PTR, array_type, dtype, rank.resize(I32), dims, null, data, flags.resize(I32), null
@@ -171,7 +156,9 @@ def type_of(value: Value) -> Value:
     return value.offset(object.__basicsize__ - 8).load(PTR)
 
 
-ARRAY_TYPE_ADDRESS = id(np.ndarray)
+def array_type_in(function: Function) -> Value:
+    function.module.declare("PyArray_Type", "@PyArray_Type = external global i8")
+    return function.address_of("@PyArray_Type")
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from xdsl.dialects import arith, tensor
 from xdsl.ir import Block, Operation, SSAValue
 
 from xdsl_streamhal.analysis.fusion.pointwise import pointwise_form
+from xdsl_streamhal.codegen.abi import ENTRY, ExitStatus
 from xdsl_streamhal.codegen.cpu import Unsupported
 from xdsl_streamhal.codegen.cpu.emit.launch import emit_kernel
 from xdsl_streamhal.codegen.cpu.frontend.kernels import Reader
@@ -22,9 +23,8 @@ from xdsl_streamhal.codegen.cpu.kernel.tensors import Bytes, StridedView, Tensor
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
 from xdsl_streamhal.codegen.cpu.regions.nests import Body, Piece, RegionSource, stages_of
 from xdsl_streamhal.codegen.cpu.regions.tables import FIRST_ARRAY_SLOT, Operand, Tables
-from xdsl_streamhal.codegen.cpu.runtime import memory, python
-from xdsl_streamhal.codegen.cpu.runtime.abi import ENTRY, ExitStatus
-from xdsl_streamhal.codegen.cpu.runtime.library import the_runtime
+from xdsl_streamhal.codegen.cpu.runtime import memory
+from xdsl_streamhal.codegen.cpu.schedule.stages import schedule_kernel
 from xdsl_streamhal.data.allocation import MAX_ALLOCATION_BYTES
 from xdsl_streamhal.data.constants import value_of_attribute
 from xdsl_streamhal.data.elements import Array, element_of
@@ -32,6 +32,8 @@ from xdsl_streamhal.dialects import fusion
 from xdsl_streamhal.dialects.fusion import BatchMember, Input
 from xdsl_streamhal.dialects.fusion.ops import is_scalar
 from xdsl_streamhal.dialects.fusion.steps import AS_IT_IS, Form, Read
+from xdsl_streamhal.targets.cpu import bridge
+from xdsl_streamhal.targets.cpu.runtime import the_runtime
 
 _MAX_BODY_OPS = 2000
 
@@ -56,10 +58,10 @@ class TensorKernel:
             (element_of(type).dtype, (ctypes.c_int64 * len(each.shape))(*each.shape), each.span * bytes_of(each.type))
             for type, each in zip(op.result_types, results, strict=True)
         ]
-        emitted = emit_kernel(kernel, runtime.processor)
+        emitted = emit_kernel(kernel, schedule_kernel(kernel, runtime.processor), runtime.processor)
         self._library = runtime.load(emitted.module)
         self._entry = self._library.address(ENTRY)
-        self._environment = (ctypes.c_int64 * (emitted.environment_words + 1))()
+        self._environment = (ctypes.c_int64 * (len(emitted.environment) + 1))()
         self._slots = ctypes.c_int64 * (FIRST_ARRAY_SLOT + len(operands) + len(results))
 
     def __call__(self, arrays: Sequence[Array]) -> tuple[Array, ...] | None:
@@ -79,7 +81,7 @@ class TensorKernel:
             raise MemoryError
         try:
             data = block + memory.HEADER_BYTES
-            return self._runtime.new_array(block, data, dtype, len(shape), ctypes.addressof(shape), python.WRITEABLE)
+            return self._runtime.new_array(block, data, dtype, len(shape), ctypes.addressof(shape), bridge.WRITEABLE)
         finally:
             self._runtime.release(block)
 

@@ -1,6 +1,6 @@
 """When a function is worth compiling. Loading LLVM and compiling take tenths of a second; most first calls do not.
 
-This module and `estimates` are all of `codegen` that a short run imports.
+A short run imports this module and `estimates`, but not the compiler.
 """
 
 from __future__ import annotations
@@ -15,10 +15,10 @@ from typing import Any
 from xdsl.interpreter import PythonValues
 from xdsl.ir import Operation
 
-from xdsl_streamhal.codegen.cpu.estimates import interpreted_seconds
 from xdsl_streamhal.diagnostics import CallError
 from xdsl_streamhal.interpreter.buffers import Buffer
 from xdsl_streamhal.interpreter.machine import is_kernel
+from xdsl_streamhal.targets.cpu.estimates import interpreted_seconds
 from xdsl_streamhal.upstream.constants import constant_integer
 
 _COMPILE_SECONDS = 0.25

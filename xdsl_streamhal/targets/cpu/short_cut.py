@@ -13,13 +13,9 @@ from functools import partial
 from itertools import compress
 from typing import Any
 
-import numpy as np
+from xdsl.ir import Operation
 
-from xdsl_streamhal.codegen.cpu.host.views import holds_shape
-from xdsl_streamhal.codegen.cpu.llvm.builder import Module, Value
-from xdsl_streamhal.codegen.cpu.llvm.types import I8, I32, I64, PTR, VOID
-from xdsl_streamhal.codegen.cpu.runtime import memory, python
-from xdsl_streamhal.codegen.cpu.runtime.abi import (
+from xdsl_streamhal.codegen.abi import (
     ENTRY,
     MAX_RANK,
     READ_ONLY,
@@ -28,13 +24,22 @@ from xdsl_streamhal.codegen.cpu.runtime.abi import (
     ExitStatus,
     ViewSlot,
 )
-from xdsl_streamhal.codegen.cpu.runtime.library import Runtime
+from xdsl_streamhal.codegen.artifact import SiteKind
+from xdsl_streamhal.codegen.cpu.host.views import holds_shape
+from xdsl_streamhal.codegen.cpu.llvm.builder import Module, Value
+from xdsl_streamhal.codegen.cpu.llvm.types import I8, I32, I64, PTR, VOID
+from xdsl_streamhal.codegen.cpu.runtime import memory
 from xdsl_streamhal.data.element_codes import DENSE_ROW_MAJOR, code_of
 from xdsl_streamhal.data.elements import Element, element_named
+from xdsl_streamhal.interpreter import calling
+from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.signatures import FunctionSignature, Kind, Port
+from xdsl_streamhal.targets.cpu import bridge, marshal
+from xdsl_streamhal.targets.cpu.loading import NativeFunction
+from xdsl_streamhal.targets.cpu.runtime import Runtime
 
 # The words of the environment. Then come the result types as (code, dtype, bits), and the inputs' dtypes.
-_FUNCTION, _FUNCTION_ENVIRONMENT, _FINISH, _ARRAY_TYPE, _DECLINED, _NONE, _RESULT_TYPES = range(7)
+_FUNCTION, _FUNCTION_ENVIRONMENT, _FINISH, _DECLINED, _NONE, _RESULT_TYPES = range(6)
 _RESULT_ELEMENTS = (
     "f32",
     "i32",
@@ -48,7 +53,31 @@ _RESULT_ELEMENTS = (
 )
 
 
-def has_short_cut(signature: FunctionSignature) -> bool:
+def short_cut_to(
+    native: NativeFunction, signature: FunctionSignature, machine: Machine, is_kept: Callable[[Operation, int], bool]
+) -> ShortCut | None:
+    ports = signature.arguments
+    if not _has_only_views(signature) or native.compiled.has_site(SiteKind.OP):
+        return None
+    if native.compiled.stores_memory and any(port.is_storage for port in ports):
+        return None  # A global may be left pointing into the caller's array.
+
+    def finish(_: int, address: int) -> Any:
+        if native.has_state:
+            native.cells.to_interpreter()
+        with machine.blaming(signature.function):
+            results = native.results_from(marshal.words_at(address, native.result_slots)[:])
+            outputs = calling.owned_outputs(signature, results)
+        return tuple(outputs) if len(outputs) > 1 else outputs[0]
+
+    copied = [
+        not port.is_storage and (port.is_written or is_kept(signature.function, place))
+        for place, port in enumerate(ports)
+    ]
+    return ShortCut(native.runtime, signature, copied, native, finish)
+
+
+def _has_only_views(signature: FunctionSignature) -> bool:
     return all(port.kind is Kind.VIEW for port in signature.results) and all(
         port.kind is Kind.VIEW
         and port.shape is not None
@@ -73,15 +102,16 @@ class ShortCut:
         runtime: Runtime,
         signature: FunctionSignature,
         copied: Sequence[bool],
-        addresses: tuple[int, int],
+        native: NativeFunction,
         finish: Callable[[int, int], Any],
     ) -> None:
         """`finish(0, address of slots)` turns results into arrays when they need a copy or an error.
 
         The function gets a copy of each argument that `copied` marks.
         """
-        self._objects: list[Any] = [finish, np.ndarray, NotImplemented, None]
-        self._words = [*addresses, *map(id, self._objects)]
+        self._objects: list[Any] = [finish, NotImplemented, None]
+        self._native = native
+        self._words = [native.entry, native.environment_address, *map(id, self._objects)]
         elements = [*map(element_named, _RESULT_ELEMENTS), *(port.element for port in signature.arguments)]
         self._result_elements = [element for element in dict.fromkeys(elements) if element is not None]
         for element in self._result_elements:
@@ -124,7 +154,7 @@ class ShortCut:
         self._return_object(_DECLINED)
         function.place(accepted)
 
-        status = python.invoke(self._object(_FUNCTION), slots, self._object(_FUNCTION_ENVIRONMENT))
+        status = bridge.invoke(self._object(_FUNCTION), slots, self._object(_FUNCTION_ENVIRONMENT))
         for block in copies:
             memory.release(block)
         function.return_if(status.differs(ExitStatus.DONE), 0)
@@ -157,9 +187,9 @@ class ShortCut:
         function, element, shape = self._function, port.element, port.shape
         is_written = port.is_storage and port.is_written
         assert element is not None and shape is not None
-        function.jump_if(python.type_of(value).differs(self._object(_ARRAY_TYPE)), declined)
-        array = python.ArrayObject(value)
-        needed = python.C_CONTIGUOUS | (python.WRITEABLE if is_written else 0)
+        function.jump_if(bridge.type_of(value).differs(bridge.array_type_in(function)), declined)
+        array = bridge.ArrayObject(value)
+        needed = bridge.C_CONTIGUOUS | (bridge.WRITEABLE if is_written else 0)
         function.jump_if((array.flags & needed).differs(needed) | array.rank.differs(len(shape)), declined)
         self._check_dtype(array.dtype, element, declined)
         size = function.constant(element.dtype.itemsize)
@@ -204,8 +234,8 @@ class ShortCut:
         with function.loop(0, count) as place:
             view, dtype = slots.word(place * VIEW_SLOTS), dtypes.word(place).load(PTR)
             block, data = view.word(BufferSlot.OWNER).load(PTR), view.word(BufferSlot.DATA).load(PTR)
-            array = python.new_array(
-                block, data, dtype, view.word(ViewSlot.RANK).load(), view.word(ViewSlot.DIMS), python.WRITEABLE
+            array = bridge.new_array(
+                block, data, dtype, view.word(ViewSlot.RANK).load(), view.word(ViewSlot.DIMS), bridge.WRITEABLE
             )
             if count == 1:
                 result.set(array)
@@ -217,7 +247,7 @@ class ShortCut:
                 function.call("PyTuple_SetItem", I32, result.get(), place, array)
         function.jump(done)
         function.place(odd)
-        result.set(python.call_object(self._object(_FINISH), 0, slots))
+        result.set(bridge.call_object(self._object(_FINISH), 0, slots))
         function.place(done)
         return result.get()
 
