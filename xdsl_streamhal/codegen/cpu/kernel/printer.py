@@ -28,7 +28,7 @@ class _Scope:
 def printed_kernel(kernel: Kernel) -> str:
     printer = KernelPrinter(kernel, kernel.stages)
     for requirement in kernel.requirements:
-        printer.line(f"require {printer.text(requirement)}")
+        printer.line(f"require {printer.text(requirement, may_be_long=True)}")
     for stage in kernel.stages:
         printer.stage(stage)
     return str(printer)
@@ -54,7 +54,7 @@ class KernelPrinter:
             for remark in remarks:
                 self.line(f"// {remark}")
             for array, position, value in stage.stores:
-                self.line(f"{self.array(array)}[{self.text(position)}] = {self.text(value)}")
+                self.line(f"{self.array(array)}[{self.text(position)}] = {self.text(value, may_be_long=True)}")
 
     def variables(self, loops: Iterable[Loop]) -> str:
         return ", ".join(self._symbol(loop.variable, "i") for loop in loops)
@@ -68,7 +68,7 @@ class KernelPrinter:
             self._scopes[0].lines.append(f"{self._names[array]}: {array.type}[{length}]{place}")
         return self._names[array]
 
-    def text(self, expr: Expr) -> str:
+    def text(self, expr: Expr, may_be_long: bool = False) -> str:
         depth = next((at for at, each in enumerate(self._scopes) if expr.free <= each.symbols), len(self._scopes) - 1)
         scope = self._scopes[depth]
         if expr in scope.names:
@@ -79,7 +79,7 @@ class KernelPrinter:
             self._scopes += inner
             return scope.names.setdefault(expr, "")
         text = self._spelled(expr)
-        if expr.op in _LEAVES or (self._uses[expr] < 2 and len(text) < _LONG):
+        if expr.op in _LEAVES or (self._uses[expr] < 2 and (may_be_long or len(text) < _LONG)):
             return text
         scope.names[expr] = self._fresh("v")
         scope.lines.append(f"{scope.names[expr]} = {text}")
@@ -121,7 +121,7 @@ class KernelPrinter:
         self.line(f"{totals} = {', '.join(map(self.text, fold.initial))}")
         order = "in any order" if fold.combiners else "in order"
         with self._block(f"reduce {self._ranges(fold.loops)} {order}:", fold.loops, fold.accumulators):
-            self.line(f"{totals} = {', '.join(map(self.text, fold.updates))}")
+            self.line(f"{totals} = {', '.join(self.text(each, may_be_long=True) for each in fold.updates)}")
 
     def _ranges(self, loops: Iterable[Loop]) -> str:
         return ", ".join(f"{self._symbol(variable, 'i')} < {self.text(extent)}" for variable, extent in loops)
