@@ -1,10 +1,8 @@
 """IREE's `check` dialect: the assertions of its end-to-end tests."""
 
-from typing import Any
-
 from xdsl.dialects.builtin import FloatAttr, IntegerType, TensorType, f32
-from xdsl.ir import Dialect
-from xdsl.irdl import operand_def, opt_operand_def, prop_def
+from xdsl.ir import Attribute, Dialect, SSAValue
+from xdsl.irdl import IRDLOperation, operand_def, opt_operand_def, prop_def, traits_def
 from xdsl.irdl.declarative_assembly_format import AttributeVariable, ParsingState
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -12,6 +10,7 @@ from xdsl.printer import Printer
 from xdsl_streamhal.dialects.common.attributes import type_of
 from xdsl_streamhal.dialects.common.constraints import TENSOR, instance_of, same
 from xdsl_streamhal.dialects.common.directives import Directive
+from xdsl_streamhal.dialects.common.effects import HasOutsideEffect, Reads
 from xdsl_streamhal.dialects.common.operation import IreeOp, op_definition, ops_of
 from xdsl_streamhal.dialects.hal.types import DEVICE, BufferViewType
 
@@ -23,6 +22,9 @@ class _ExpectScalar(IreeOp):
     operand = operand_def(IntegerType)
 
     assembly_format = "`(` $operand `)` attr-dict `:` type($operand)"
+
+    def __init__(self, operand: SSAValue) -> None:
+        super().__init__(operands=[operand])
 
 
 @op_definition
@@ -48,7 +50,11 @@ class ExpectAllTrueOp(IreeOp):
     device = opt_operand_def(DEVICE)
     operand = operand_def(_VALUES)
 
+    traits = traits_def(Reads("operand"), HasOutsideEffect())
     assembly_format = f"{_ON_DEVICE} `(` $operand `)` attr-dict `:` type($operand)"
+
+    def __init__(self, operand: SSAValue, device: SSAValue | None = None) -> None:
+        super().__init__(operands=[device, operand])
 
 
 @op_definition
@@ -61,7 +67,11 @@ class ExpectEqOp(IreeOp):
     lhs = operand_def(_VALUES)
     rhs = operand_def(_VALUES)
 
+    traits = traits_def(Reads("lhs", "rhs"), HasOutsideEffect())
     assembly_format = f"{_ON_DEVICE} `(` $lhs `,` $rhs `)` attr-dict `:` type($lhs)"
+
+    def __init__(self, lhs: SSAValue, rhs: SSAValue, device: SSAValue | None = None) -> None:
+        super().__init__(operands=[device, lhs, rhs])
 
 
 class _AgainstConstant(IreeOp):
@@ -81,9 +91,12 @@ class ExpectEqConstOp(_AgainstConstant):
 
     assembly_format = f"{_ON_DEVICE} `(` $lhs `,` $value `)` attr-dict `:` type($lhs)"
 
+    def __init__(self, lhs: SSAValue, value: Attribute, device: SSAValue | None = None) -> None:
+        super().__init__(operands=[device, lhs], properties={"value": value})
+
 
 class Tolerances(Directive):
-    """`, atol 1.0e-03, rtol 1.0e-02`, each unless it has its default."""
+    """`, atol 1.0e-03, rtol 1.0e-02`, without the defaults at its end: IREE reads no `rtol` without an `atol`."""
 
     atol: AttributeVariable
     rtol: AttributeVariable
@@ -95,9 +108,9 @@ class Tolerances(Directive):
                 parser.parse_keyword("rtol")
             tolerance.set(state, FloatAttr(parser.parse_number(), f32))
 
-    def write(self, printer: Printer, op: Any) -> None:
+    def write(self, printer: Printer, op: IRDLOperation) -> None:
         for tolerance in (self.atol, self.rtol):
-            if tolerance.is_present(op):
+            if tolerance.is_present(op) or self.rtol.is_present(op):
                 printer.print_string(f", {tolerance.name} ")
                 getattr(op, tolerance.name).print_without_type(printer)
 
@@ -119,7 +132,15 @@ class ExpectAlmostEqOp(_Approximate):
     lhs = operand_def(_VALUES)
     rhs = operand_def(_VALUES)
 
+    traits = traits_def(Reads("lhs", "rhs"), HasOutsideEffect())
     assembly_format = f"{_ON_DEVICE} `(` $lhs `,` $rhs `` custom<Tolerances>($atol, $rtol) `)` attr-dict `:` type($lhs)"
+
+    def __init__(
+        self, lhs: SSAValue, rhs: SSAValue, device: SSAValue | None = None, *, atol: float = 1e-4, rtol: float = 0.0
+    ) -> None:
+        super().__init__(
+            operands=[device, lhs, rhs], properties={"atol": FloatAttr(atol, f32), "rtol": FloatAttr(rtol, f32)}
+        )
 
 
 @op_definition
@@ -130,6 +151,14 @@ class ExpectAlmostEqConstOp(_Approximate, _AgainstConstant):
 
     assembly_format = f"""{_ON_DEVICE} `(` $lhs `,` $value `` custom<Tolerances>($atol, $rtol) `)`
         attr-dict `:` type($lhs)"""
+
+    def __init__(
+        self, lhs: SSAValue, value: Attribute, device: SSAValue | None = None, *, atol: float = 1e-4, rtol: float = 0.0
+    ) -> None:
+        super().__init__(
+            operands=[device, lhs],
+            properties={"value": value, "atol": FloatAttr(atol, f32), "rtol": FloatAttr(rtol, f32)},
+        )
 
 
 Check = Dialect("check", ops_of(globals()))

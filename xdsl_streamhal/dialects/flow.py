@@ -1,7 +1,9 @@
 """The part of IREE's `flow` dialect that stream dumps meet: leftover tensor ops, and parameters."""
 
+from collections.abc import Sequence
+
 from xdsl.dialects.builtin import DictionaryAttr, NoneAttr, StringAttr
-from xdsl.ir import Attribute, Dialect
+from xdsl.ir import Attribute, Dialect, SSAValue
 from xdsl.irdl import BaseAttr, irdl_attr_definition, operand_def, result_def, traits_def, var_operand_def
 from xdsl.traits import Pure
 
@@ -10,6 +12,7 @@ from xdsl_streamhal.dialects.common.attributes import NamedParameter
 from xdsl_streamhal.dialects.common.constraints import INDEX, TENSOR, same
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, shaped
 from xdsl_streamhal.dialects.common.operation import IreeOp, op_definition, ops_of
+from xdsl_streamhal.dialects.common.traits import Views
 
 
 @irdl_attr_definition
@@ -36,6 +39,9 @@ class TensorCloneOp(IreeOp):
 
     traits = traits_def(Pure())
     assembly_format = f"$operand `:` {shaped('result', 'operand_dims')} {ATTRIBUTES}"
+
+    def __init__(self, operand: SSAValue, dims: Sequence[SSAValue] = ()) -> None:
+        super().__init__(operands=[operand, dims], result_types=[operand.type])
 
     def verify_(self) -> None:
         self.require_dims(self.operand_dims, self.result.type)
@@ -65,8 +71,11 @@ class DispatchTieShapeOp(IreeOp):
     dynamic_dims = var_operand_def(INDEX)
     result = result_def(same(BaseAttr(tensor_ext.DispatchTensorType)))
 
-    traits = traits_def(Pure())
+    traits = traits_def(Pure(), Views("operand"))
     assembly_format = f"$operand attr-dict `:` {shaped('result', 'dynamic_dims')}"
+
+    def __init__(self, operand: SSAValue, dims: Sequence[SSAValue]) -> None:
+        super().__init__(operands=[operand, dims], result_types=[operand.type])
 
     def verify_(self) -> None:
         self.require_dims(self.dynamic_dims, self.result.type)

@@ -1,21 +1,20 @@
 """IREE's `hal_inline` dialect: buffers and buffer views in host memory, with no devices and no waiting."""
 
-from typing import Any
-
-from xdsl.ir import Dialect, SSAValue
-from xdsl.irdl import operand_def, result_def, traits_def
+from xdsl.dialects.builtin import StringAttr, i1
+from xdsl.ir import Attribute, Dialect, SSAValue
+from xdsl.irdl import IRDLOperation, operand_def, result_def, traits_def
 from xdsl.irdl.declarative_assembly_format import OperandVariable, ParsingState
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import MemoryReadEffect, Pure
+from xdsl.traits import Pure
 
 from xdsl_streamhal.dialects import hal, util
 from xdsl_streamhal.dialects.common.constraints import INDEX
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, Directive, receiver, same_operand, sized
-from xdsl_streamhal.dialects.common.effects import AllocatesResults
+from xdsl_streamhal.dialects.common.effects import AllocatesResults, Reads
 from xdsl_streamhal.dialects.common.operation import IreeOp, op_definition, ops_of
 from xdsl_streamhal.dialects.common.phrases import read, write
-from xdsl_streamhal.dialects.common.traits import FoldedBy, SizedBy
+from xdsl_streamhal.dialects.common.traits import Copies, FoldedBy, SizedBy, Views
 from xdsl_streamhal.dialects.hal import twins
 from xdsl_streamhal.dialects.hal.types import HAL_BUFFER
 from xdsl_streamhal.dialects.util.types import BUFFER
@@ -58,7 +57,7 @@ class RepeatedLength(Directive):
         if not any(same_operand(length, given) for given in state.operands[self.length.index] or ()):
             parser.raise_error("the size must be the length of the source range", length.span)
 
-    def write(self, printer: Printer, op: Any) -> None:
+    def write(self, printer: Printer, op: IRDLOperation) -> None:
         write(printer, "{%}", self.length.get(op))
 
 
@@ -75,7 +74,7 @@ class BufferAllocateInitializedOp(_InlineOp):
     result = result_def(HAL_BUFFER)
     storage = result_def(BUFFER)
 
-    traits = traits_def(AllocatesResults(), MemoryReadEffect(), SizedBy("length"))
+    traits = traits_def(AllocatesResults(), Reads("source"), Copies("source", "offset", "length"), SizedBy("length"))
     custom_directives = (RepeatedLength,)
     assembly_format = f"""{_SOURCE_RANGE} `alignment` `(` $minimum_alignment `)`
         `:` type($result) `` custom<RepeatedLength>(ref($length)) `in` type($storage) {ATTRIBUTES}"""
@@ -97,7 +96,7 @@ class BufferWrapOp(_InlineOp):
     length = operand_def(INDEX)
     result = result_def(HAL_BUFFER)
 
-    traits = traits_def(AllocatesResults(), SizedBy("length"))
+    traits = traits_def(AllocatesResults(), SizedBy("length"), Views("source", "offset", "length"))
     assembly_format = f"{_SOURCE_RANGE} `:` type($result) {ATTRIBUTES}"
 
     def __init__(self, source: SSAValue, offset: SSAValue, length: SSAValue) -> None:
@@ -113,7 +112,7 @@ class BufferStorageOp(_InlineOp):
     buffer = operand_def(HAL_BUFFER)
     storage = result_def(BUFFER)
 
-    traits = traits_def(Pure(), SizedBy("buffer"))
+    traits = traits_def(Pure(), SizedBy("buffer"), Views("buffer"))
     assembly_format = f"{receiver('buffer')} `:` type($storage) {ATTRIBUTES}"
 
     def __init__(self, buffer: SSAValue) -> None:
@@ -197,6 +196,12 @@ class DeviceQueryOp(twins.DeviceQuery, _InlineOp):
     name = "hal_inline.device.query"
 
     assembly_format = twins.QUERY
+
+    def __init__(self, category: str, key: str, type: Attribute, default: Attribute | None = None) -> None:
+        super().__init__(
+            result_types=[i1, type],
+            properties={"category": StringAttr(category), "key": StringAttr(key), "default_value": default},
+        )
 
 
 HalInline = Dialect("hal_inline", ops_of(globals()))

@@ -4,8 +4,10 @@ An encoding lets a back end choose a tensor's layout. Ours is always the dense r
 storage that IREE reserves for any other.
 """
 
+from collections.abc import Sequence
+
 from xdsl.dialects.builtin import TensorType
-from xdsl.ir import Dialect
+from xdsl.ir import Attribute, Dialect, SSAValue
 from xdsl.irdl import operand_def, result_def, traits_def, var_operand_def
 from xdsl.traits import Pure
 
@@ -35,6 +37,9 @@ class SetEncodingOp(IreeOp):
     traits = traits_def(Pure())
     assembly_format = _SYNTAX
 
+    def __init__(self, source: SSAValue, type: Attribute, encoding_dims: Sequence[SSAValue] = ()) -> None:
+        super().__init__(operands=[source, encoding_dims], result_types=[type])
+
     def verify_(self) -> None:
         _require_same_tensor(self)
 
@@ -53,6 +58,11 @@ class UnsetEncodingOp(IreeOp):
     irdl_options = SEGMENTS
     traits = traits_def(Pure())
     assembly_format = _SYNTAX + " (`` `{` $result_dims^ `}`)?"
+
+    def __init__(self, source: SSAValue, dims: Sequence[SSAValue] = (), encoding_dims: Sequence[SSAValue] = ()) -> None:
+        assert isinstance(source.type, TensorType)
+        plain = TensorType(source.type.element_type, source.type.shape)
+        super().__init__(operands=[source, dims, encoding_dims], result_types=[plain])
 
     def verify_(self) -> None:
         _require_same_tensor(self)

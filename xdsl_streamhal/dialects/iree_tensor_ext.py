@@ -1,20 +1,22 @@
 """IREE's `iree_tensor_ext` dialect: how a kernel reads and writes its bindings."""
 
 from collections.abc import Sequence
+from typing import NamedTuple, Self
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, StringAttr, TensorType
+from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, IndexType, StringAttr, TensorType, i64
 from xdsl.dialects.utils import DynamicIndexList
-from xdsl.ir import Attribute, Dialect, ParametrizedAttribute, TypeAttribute
+from xdsl.ir import Attribute, Dialect, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition, operand_def, prop_def, result_def, traits_def, var_operand_def
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
-from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, Pure
+from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.str_enum import StrEnum
 
 from xdsl_streamhal.dialects.common.constraints import I64_ARRAY, INDEX, INDEX_ATTR, TENSOR, same
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, OperandList, shaped
-from xdsl_streamhal.dialects.common.operation import SEGMENTS, IreeOp, op_definition, ops_of
+from xdsl_streamhal.dialects.common.effects import Reads, Writes
+from xdsl_streamhal.dialects.common.operation import SEGMENTS, IreeOp, index_attr, op_definition, ops_of
 from xdsl_streamhal.dialects.common.traits import TiedTo
 
 
@@ -64,6 +66,41 @@ _BOX = """`,` `offsets` `=` custom<DynamicIndexList>($offsets, $static_offsets)
     `,` `strides` `=` custom<DynamicIndexList>($strides, $static_strides) attr-dict"""
 
 
+class BindingBox(NamedTuple):
+    """The part of a binding that a load or a store covers. Each entry is a number or an index value."""
+
+    offsets: Sequence[int | SSAValue]
+    sizes: Sequence[int | SSAValue]
+    strides: Sequence[int | SSAValue]
+
+    @classmethod
+    def whole(cls, binding: SSAValue, dims: Sequence[SSAValue]) -> Self:
+        shape = _bound_tensor(binding).get_shape()
+        sizes = [dims[shape[:at].count(size)] if size == DYNAMIC_INDEX else size for at, size in enumerate(shape)]
+        return cls([0] * len(shape), sizes, [1] * len(shape))
+
+    def operands(self) -> list[list[SSAValue]]:
+        return [[each for each in entries if isinstance(each, SSAValue)] for entries in self]
+
+    def properties(self) -> dict[str, Attribute]:
+        names = ("static_offsets", "static_sizes", "static_strides")
+        return {name: DenseArrayBase.from_list(i64, _static(each)) for name, each in zip(names, self, strict=True)}
+
+    def tensor_type(self, binding: SSAValue) -> TensorType:
+        bound = _bound_tensor(binding)
+        return TensorType(bound.element_type, _static(self.sizes), bound.encoding)
+
+
+def _static(entries: Sequence[int | SSAValue]) -> list[int]:
+    return [each if isinstance(each, int) else DYNAMIC_INDEX for each in entries]
+
+
+def _bound_tensor(binding: SSAValue) -> TensorType:
+    assert isinstance(binding.type, DispatchTensorType)
+    bound = binding.type.bound_type
+    return bound if isinstance(bound, TensorType) else TensorType(bound, [])
+
+
 class _BoxAccess(IreeOp):
     static_offsets = prop_def(I64_ARRAY)
     static_sizes = prop_def(I64_ARRAY)
@@ -89,7 +126,7 @@ class _BoxAccess(IreeOp):
 
 @op_definition
 class DispatchTensorLoadOp(_BoxAccess):
-    """Reads a box of a binding. The result may drop dimensions of size one."""
+    """Reads a box of a binding, by default all of it. The result may drop dimensions of size one."""
 
     name = "iree_tensor_ext.dispatch.tensor.load"
 
@@ -100,8 +137,22 @@ class DispatchTensorLoadOp(_BoxAccess):
     strides = var_operand_def(INDEX)
     result = result_def(TENSOR)
 
-    traits = traits_def(MemoryReadEffect())
+    traits = traits_def(Reads("source"))
     assembly_format = f"$source {_BOX} `:` {shaped('source')} `->` type($result)"
+
+    def __init__(
+        self,
+        source: SSAValue,
+        dims: Sequence[SSAValue] = (),
+        box: BindingBox | None = None,
+        type: Attribute | None = None,
+    ) -> None:
+        box = box or BindingBox.whole(source, dims)
+        super().__init__(
+            operands=[source, dims, *box.operands()],
+            result_types=[type or box.tensor_type(source)],
+            properties={**box.properties()},
+        )
 
     def verify_(self) -> None:
         self.require_dims(self.source_dims, self.source.type)
@@ -110,7 +161,7 @@ class DispatchTensorLoadOp(_BoxAccess):
 
 @op_definition
 class DispatchTensorStoreOp(_BoxAccess):
-    """Writes a box of a binding."""
+    """Writes a box of a binding, by default all of it."""
 
     name = "iree_tensor_ext.dispatch.tensor.store"
 
@@ -121,8 +172,14 @@ class DispatchTensorStoreOp(_BoxAccess):
     sizes = var_operand_def(INDEX)
     strides = var_operand_def(INDEX)
 
-    traits = traits_def(MemoryWriteEffect())
+    traits = traits_def(Writes("target"))
     assembly_format = f"$value `,` $target {_BOX} `:` type($value) `->` {shaped('target')}"
+
+    def __init__(
+        self, value: SSAValue, target: SSAValue, dims: Sequence[SSAValue] = (), box: BindingBox | None = None
+    ) -> None:
+        box = box or BindingBox.whole(target, dims)
+        super().__init__(operands=[value, target, dims, *box.operands()], properties={**box.properties()})
 
     def verify_(self) -> None:
         assert isinstance(self.target.type, DispatchTensorType)
@@ -146,6 +203,9 @@ class DispatchWorkgroupCountFromSliceOp(IreeOp):
     custom_directives = (OperandList,)
     assembly_format = "attr-dict `` custom<OperandList>($operands_)"
 
+    def __init__(self, workload: Sequence[SSAValue] = ()) -> None:
+        super().__init__(operands=[workload], result_types=[IndexType(), IndexType(), IndexType()])
+
 
 @op_definition
 class DispatchWorkgroupCountSplitReductionModifierOp(IreeOp):
@@ -165,6 +225,9 @@ class DispatchWorkgroupCountSplitReductionModifierOp(IreeOp):
     assembly_format = """attr-dict `workgroups` `(` $workgroup_x `,` $workgroup_y `,` $workgroup_z `)`
         `workload` `(` $workload `)`"""
 
+    def __init__(self, x: SSAValue, y: SSAValue, z: SSAValue, workload: Sequence[SSAValue]) -> None:
+        super().__init__(operands=[x, y, z, workload], result_types=[IndexType(), IndexType(), IndexType()])
+
 
 @op_definition
 class DispatchWorkloadOrdinalOp(IreeOp):
@@ -179,6 +242,9 @@ class DispatchWorkloadOrdinalOp(IreeOp):
     traits = traits_def(Pure())
     assembly_format = "attr-dict $operand `,` $ordinal `:` type($operand)"
 
+    def __init__(self, operand: SSAValue, ordinal: int) -> None:
+        super().__init__(operands=[operand], result_types=[IndexType()], properties={"ordinal": index_attr(ordinal)})
+
 
 class Reinterpretation(IreeOp):
     """An op that gives the bytes of a tensor under another type."""
@@ -191,6 +257,15 @@ class Reinterpretation(IreeOp):
     irdl_options = SEGMENTS
     traits = traits_def(Pure(), TiedTo("source"))
     assembly_format = f"$source `:` {shaped('source')} `->` {shaped('result')} {ATTRIBUTES}"
+
+    def __init__(
+        self,
+        source: SSAValue,
+        type: Attribute,
+        source_dims: Sequence[SSAValue] = (),
+        result_dims: Sequence[SSAValue] = (),
+    ) -> None:
+        super().__init__(operands=[source, source_dims, result_dims], result_types=[type])
 
     def verify_(self) -> None:
         self.require_dims(self.source_dims, self.source.type)
@@ -211,6 +286,9 @@ class _ComputeBarrier(IreeOp):
 
     traits = traits_def(Pure())
     assembly_format = f"$value `:` {shaped('value')} `->` type($result) {ATTRIBUTES}"
+
+    def __init__(self, value: SSAValue, dims: Sequence[SSAValue] = ()) -> None:
+        super().__init__(operands=[value, dims], result_types=[value.type])
 
     def verify_(self) -> None:
         self.require_dims(self.value_dims, self.value.type)

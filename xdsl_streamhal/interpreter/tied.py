@@ -9,6 +9,7 @@ from xdsl.ir import Operation, SSAValue
 
 from xdsl_streamhal.analysis.resources.ownership import is_sole_owner
 from xdsl_streamhal.dialects import stream
+from xdsl_streamhal.dialects.common.operation import IreeOp
 from xdsl_streamhal.interpreter.buffers import Buffer
 from xdsl_streamhal.interpreter.machine import Machine
 
@@ -22,7 +23,7 @@ def writable(machine: Machine, op: Operation, operand: SSAValue) -> Buffer:
     return buffer if decisions[operand] and buffer.data.flags.writeable else machine.clone(buffer)
 
 
-def tied_positions(op: Any) -> list[int | None]:
+def tied_positions(op: IreeOp) -> list[int | None]:
     """For each result, the position of its tied operand among those that are not the workload."""
     tied = op.tie_indices()
     return [tied[index] if index < len(tied) and tied[index] >= 0 else None for index in range(len(op.results))]

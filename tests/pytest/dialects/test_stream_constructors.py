@@ -1,13 +1,21 @@
 """Stream ops built from Python are the ops that their text says."""
 
 import pytest
-from support.building import assert_builds
+from support.building import assert_builds, assert_same_module
 from xdsl.builder import ImplicitBuilder
-from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseIntOrFPElementsAttr, SymbolRefAttr, TensorType, f32
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    DenseIntOrFPElementsAttr,
+    IndexType,
+    ModuleOp,
+    SymbolRefAttr,
+    TensorType,
+    f32,
+)
 from xdsl.dialects.builtin import i32 as int32
-from xdsl.ir import Block
+from xdsl.ir import Block, Region
 
-from xdsl_streamhal.dialects import stream
+from xdsl_streamhal.dialects import hal, stream, util
 from xdsl_streamhal.dialects.stream import (
     Access,
     Binding,
@@ -19,6 +27,7 @@ from xdsl_streamhal.dialects.stream import (
     SizedValue,
     Tied,
 )
+from xdsl_streamhal.dialects.stream.types import Collective
 
 ANY = stream.ResourceType(Lifetime.UNKNOWN)
 KERNEL = SymbolRefAttr("kernels", ["run"])
@@ -227,3 +236,51 @@ def test_a_size_that_no_op_gives_is_asked_for():
     (argument,) = Block(arg_types=[ANY]).args
     with pytest.raises(ValueError, match="SizedValue"):
         stream.AsyncCloneOp(argument)
+
+
+def test_calls_channels_and_fences():
+    transient = stream.ResourceType(Lifetime.TRANSIENT)
+    index, gather = IndexType(), stream.CollectiveAttr(Collective("all_gather", None, "f32"))
+    main = util.FuncOp("main", ([index, index, hal.FenceType()], []), visibility="public")
+    with ImplicitBuilder(main.body) as (n, o, fence):
+        channel = stream.ChannelSplitOp(stream.ChannelCreateOp(group="all", count=n).result, n, o).result
+        count = stream.ChannelCountOp(channel).result
+        a = stream.AsyncAllocaOp(n, Lifetime.TRANSIENT).result
+        whole = ResourceRange(a, o, n, n)
+        stream.AsyncCallOp("update", [whole, o], [Tied(0)])
+        stream.AsyncCollectiveOp(gather, count, channel, whole, ResourceRange(a, n, o, o))
+        execute = stream.CmdExecuteOp([a], stream.TimepointImportOp([fence]).result_timepoint)
+        with ImplicitBuilder(execute.body) as (inner,):
+            read, written = Binding(Access.READ, inner, o, n), Binding(Access.WRITE, inner, n, o)
+            stream.CmdCallOp("command", [written, o])
+            stream.CmdCollectiveOp(gather, count, channel, [read, written])
+            stream.YieldOp()
+        stream.TimepointChainExternalOp(execute.result_timepoint, [fence])
+        stream.TimepointExportOp(execute.result_timepoint, [fence.type])
+        util.ReturnOp()
+    update = stream.AsyncFuncOp("update", ([transient, index], [transient]), Region(), "private", tied_operands=[0])
+    command = stream.CmdFuncOp("command", ([transient, index, index, index], []), Region(), "private")
+    assert_same_module(
+        ModuleOp([update, command, main]),
+        """stream.async.func private @update(%r: RES, %i: index) -> %r
+        stream.cmd.func private @command(%r[%o for %n]: RES, %i: index)
+        util.func public @main(%n: index, %o: index, %f: !hal.fence) {
+          %0 = stream.channel.create group("all") count(%n) : !stream.channel
+          %c = stream.channel.split %0, %n, %o : !stream.channel -> !stream.channel
+          %k = stream.channel.count %c : index
+          %a = stream.async.alloca : RES{%n}
+          %1 = stream.async.call @update(%a[%o to %n for %n], %o) : (RES{%n}, index) -> %a{%n}
+          %2 = stream.async.collective<all_gather : f32>[%k] channel(%c) %a[%o to %n for %n], %a[%n to %o for %o]
+              : RES{%n} -> %a as RES{%n}
+          %t = stream.timepoint.import %f : (!hal.fence) => !stream.timepoint
+          %d = stream.cmd.execute await(%t) => with(%a as %b: RES{%n}) {
+            stream.cmd.call @command(wo %b[%n for %o], %o) : (RES{%n}, index) -> ()
+            stream.cmd.collective<all_gather : f32>[%k] channel(%c) {
+              ro %b[%o for %n] : RES{%n}, wo %b[%n for %o] : RES{%n}
+            }
+          } => !stream.timepoint
+          stream.timepoint.chain_external %d => (%f : !hal.fence)
+          %3 = stream.timepoint.export %d => (!hal.fence)
+          util.return
+        }""".replace("RES", "!stream.resource<transient>"),
+    )

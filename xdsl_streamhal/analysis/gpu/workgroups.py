@@ -12,7 +12,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.traits import IsTerminator
 
 from xdsl_streamhal.analysis.other_phases import THREAD_OPS
-from xdsl_streamhal.analysis.resources.memory_roots import may_be_private
+from xdsl_streamhal.analysis.resources.aliases import may_be_private
 from xdsl_streamhal.diagnostics import CallError
 from xdsl_streamhal.dialects.iree_codegen import TranslationInfoAttr
 from xdsl_streamhal.dialects.vector_ext import Layout, ToLayoutOp

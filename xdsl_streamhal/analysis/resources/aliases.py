@@ -1,30 +1,30 @@
-"""Which values may be the same memory, and which part of it a slice is."""
+"""Which values may be the same memory."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from xdsl.dialects import arith, func, scf
-from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
+from xdsl.dialects import memref
+from xdsl.dialects.builtin import MemRefType, SymbolRefAttr, UnrankedMemRefType
+from xdsl.ir import Attribute, BlockArgument, Operation, OpResult, SSAValue
 
+from xdsl_streamhal.analysis.resources.calls import callee_of
+from xdsl_streamhal.analysis.resources.uses import sources_of
 from xdsl_streamhal.analysis.symbols import symbol_name
-from xdsl_streamhal.upstream.constants import constant_integer
-
-_FRESH = ("stencil.alloc", "memref.alloc", "tensor.empty", "arith.constant")
-_RENAMING = ("stencil.cast", "stencil.external_load")
+from xdsl_streamhal.upstream.gpu import is_workgroup_memory
 
 
-class FieldAliases:
-    """Follows fields through loops and calls. The arguments that a program is given from outside are distinct.
+class Aliases:
+    """Follows values through loops and calls. The arguments that a program is given from outside are distinct.
 
-    Both fields are followed together, so those that a time loop rotates are known never to meet.
+    Both values are followed together, so those that a time loop rotates are known never to meet.
     """
 
     def __init__(self, root: Operation) -> None:
         self._order: dict[SSAValue, int] = {}
         self._number(root)
-        self._calls = [op for op in root.walk() if isinstance(op, func.CallOp)]
+        self._calls = [(callee.string_value(), op) for op in root.walk() if (callee := callee_of(op))]
         self._known: dict[tuple[SSAValue, SSAValue], bool] = {}
 
     def _number(self, op: Operation) -> None:
@@ -49,109 +49,63 @@ class FieldAliases:
             seen.add((earlier, later))
             if earlier is later or (sources := self._sources(later)) is None:
                 return True
-            if earlier.owner is later.owner:
-                pending += zip(self._sources(earlier) or (), sources, strict=False)
-            else:
+            if earlier.owner is not later.owner:
                 pending += [(earlier, source) for source in sources]
+            elif isinstance(later.owner, Operation) and not later.owner.regions:
+                # One op may give two names for what it makes or views.
+                return True
+            else:
+                pending += zip(self._sources(earlier) or (), sources, strict=False)
         return False
 
-    def _sources(self, value: SSAValue) -> list[SSAValue] | None:
-        """The values that `value` may be a new name for; None if they are unknown."""
+    def _sources(self, value: SSAValue) -> Sequence[SSAValue] | None:
         if isinstance(value, BlockArgument):
-            owner = value.block.parent_op()
-            if isinstance(owner, scf.ForOp):
-                return list(_carried(owner, value.index - 1))
-            if isinstance(owner, func.FuncOp) and value.block is owner.body.first_block:
-                calls = (call for call in self._calls if call.callee.string_value() == symbol_name(owner))
-                return [call.arguments[value.index] for call in calls]
-        elif isinstance(value, OpResult):
-            if isinstance(value.op, scf.ForOp):
-                return list(_carried(value.op, value.index))
-            if isinstance(value.op, scf.IfOp):
-                return [last.operands[value.index] for region in value.op.regions if (last := region.block.last_op)]
-            if value.op.name in (*_RENAMING, *_FRESH):
-                return list(value.op.operands[: value.op.name in _RENAMING])
-        return None
+            if (function := _function_of(value)) is not None:
+                return [call.operands[value.index] for name, call in self._calls if name == symbol_name(function)]
+            if value.block.prev_block is not None:
+                # Among branches, the order of the text is not that of the run.
+                return None
+        return sources_of(value)
 
 
-def _carried(loop: scf.ForOp, index: int) -> Iterator[SSAValue]:
-    yield loop.iter_args[index]
-    if terminator := loop.body.block.last_op:
-        yield terminator.operands[index]
+def _function_of(value: SSAValue) -> Operation | None:
+    """The function whose argument this is."""
+    op = value.block.parent_op() if isinstance(value, BlockArgument) and value.block.prev_block is None else None
+    return op if op is not None and op.get_attr_or_prop("function_type") is not None else None
 
 
-@dataclass(frozen=True)
-class Extent:
-    """The indices `base + start + i * step` for `i` below `size`. `base` is known only when the program runs."""
+class Root(NamedTuple):
+    """Memory that shares no element with that of another root."""
 
-    start: int
-    size: int
-    step: int = 1
-    base: tuple[SSAValue, ...] = ()
+    source: SSAValue | SymbolRefAttr | None
+    """An allocation or an argument, the name of a global, or None for memory that may be any other root's."""
+    space: str
 
     @staticmethod
-    def at(offset: int | SSAValue, size: int, step: int) -> Extent:
-        start, terms, base = 0, [offset], list[SSAValue]()
-        while terms:
-            term = terms.pop()
-            if (number := term if isinstance(term, int) else constant_integer(term)) is not None:
-                start += number
-            elif isinstance(term, OpResult) and isinstance(term.op, arith.AddiOp) and len(terms) + len(base) < 8:
-                terms += term.op.operands
-            elif isinstance(term, SSAValue):
-                base.append(term)
-        return Extent(start, size, step, tuple(base))
-
-    @property
-    def span(self) -> range:
-        last = self.start + (self.size - 1) * self.step
-        return range(min(self.start, last), max(self.start, last) + 1)
-
-    def overlaps(self, other: Extent) -> bool:
-        return self.base != other.base or (self.span.start < other.span.stop and other.span.start < self.span.stop)
-
-    def covers(self, other: Extent) -> bool:
-        is_within = self.span.start <= other.span.start and other.span.stop <= self.span.stop
-        return self == other or (self.base == other.base and self.step == 1 and is_within)
+    def of(source: SSAValue | SymbolRefAttr | None, type_: Attribute) -> Root:
+        is_allocated = isinstance(source, OpResult)
+        return Root(source, "workgroup" if is_workgroup_memory(type_) else "private" if is_allocated else "global")
 
 
-@dataclass(frozen=True)
-class MemoryPart:
-    """A part of the memory of `root`."""
+def is_memref(value: SSAValue) -> bool:
+    return isinstance(value.type, MemRefType | UnrankedMemRefType)
 
-    root: SSAValue
-    extents: tuple[Extent, ...] | None
-    """One per dimension of the root; None for a part that is not known."""
-    kept: tuple[int, ...] = ()
-    """The root's dimensions that a value in this place has."""
-    is_whole: bool = False
 
-    @staticmethod
-    def whole(root: SSAValue, shape: Sequence[int]) -> MemoryPart:
-        return MemoryPart(root, tuple(Extent(0, size) for size in shape), tuple(range(len(shape))), is_whole=True)
+def roots_of(memory: SSAValue) -> set[Root]:
+    """Follows views, selects and control flow, up to the arguments of the function."""
+    roots, seen, pending = set[Root](), {memory}, [memory]
+    while pending:
+        value = pending.pop()
+        if isinstance(value.owner, memref.GetGlobalOp):
+            roots.add(Root.of(value.owner.name_, value.type))
+        elif sources := sources_of(value):
+            pending += set(sources) - seen
+            seen.update(sources)
+        else:
+            roots.add(Root.of(value if sources is not None or _function_of(value) else None, value.type))
+    return roots
 
-    def slice(self, parts: Sequence[Extent], kept: Sequence[int]) -> MemoryPart:
-        if self.extents is None:
-            return self
-        extents = list(self.extents)
-        for dimension, part in zip(self.kept, parts, strict=True):
-            outer = extents[dimension]
-            if part.base and outer.step != 1:
-                return MemoryPart(self.root, None)
-            start, step = outer.start + part.start * outer.step, outer.step * part.step
-            extents[dimension] = Extent(start, part.size, step, outer.base + part.base)
-        is_whole = self.is_whole and tuple(extents) == self.extents
-        return replace(self, extents=tuple(extents), kept=tuple(self.kept[each] for each in kept), is_whole=is_whole)
 
-    def lines_up_with(self, other: MemoryPart) -> bool:
-        """If the two roots are the same memory, whether the two places are too, element for element."""
-        return self.extents is not None and (self.extents, self.kept) == (other.extents, other.kept)
-
-    def may_meet(self, other: MemoryPart) -> bool:
-        """If the two roots are the same memory, whether the two places may share an element."""
-        return self.extents is None or other.extents is None or all(map(Extent.overlaps, self.extents, other.extents))
-
-    def covers(self, other: MemoryPart) -> bool:
-        if self.root is not other.root or self.extents is None or other.extents is None:
-            return self.root is other.root and self.is_whole
-        return self.is_whole or all(map(Extent.covers, self.extents, other.extents))
+def may_be_private(memory: SSAValue) -> bool:
+    """Whether each thread that runs the kernel may have its own copy of the memory."""
+    return is_memref(memory) and any(root.space == "private" for root in roots_of(memory))

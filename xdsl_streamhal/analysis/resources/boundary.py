@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from xdsl.dialects.builtin import DictionaryAttr, StringAttr
-from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
+from xdsl.ir import Attribute, BlockArgument, Operation, OpResult, SSAValue
 
-from xdsl_streamhal.analysis.resources.memory_flow import MemoryFlow, entry_arguments
+from xdsl_streamhal.analysis.resources.calls import callee_of, entry_arguments
+from xdsl_streamhal.analysis.resources.memory_flow import MemoryFlow
+from xdsl_streamhal.analysis.resources.uses import views_of
 from xdsl_streamhal.dialects import hal, hal_inline, stream, util
 
 OUTPUT_ATTRIBUTE = "iree.abi.output"
@@ -20,8 +22,6 @@ STORAGE_ATTRIBUTE = "hal_inline.storage"
 CONSTANT_ATTRIBUTE = "hal_inline.constant"
 """On a global that was a constant resource before it was lowered."""
 
-_SAME_BUFFER = ("hal.buffer_view.buffer", "hal.buffer.subspan", "util.optimization_barrier")
-
 
 def attributes_of(argument: BlockArgument) -> Mapping[str, Attribute]:
     function = argument.block.parent_op() if argument.block.prev_block is None else None
@@ -29,14 +29,14 @@ def attributes_of(argument: BlockArgument) -> Mapping[str, Attribute]:
     return dictionaries[argument.index].data if argument.index < len(dictionaries) else {}
 
 
-def users_through_calls(value: SSAValue, through: tuple[str, ...] = ()) -> Iterator[Operation]:
-    """The ops that use a value, also in the functions that it is passed to, and as a result of the ops named."""
+def users_through_calls(value: SSAValue, through: Callable[[OpResult], bool] | None = None) -> Iterator[Operation]:
+    """The ops that use a value, also in the functions that it is passed to, and under the views that are picked."""
     values = [value]
     for each in values:
         for use in each.uses:
             yield (op := use.operation)
-            arguments = entry_arguments(op) if op.name in ("util.call", "func.call") else None
-            onward = [arguments[use.index]] if arguments else op.results if op.name in through else ()
+            arguments = entry_arguments(op) if callee_of(op) else None
+            onward = [arguments[use.index]] if arguments else filter(through, views_of(use)) if through else ()
             values += [new for new in onward if new not in values]
 
 
@@ -44,7 +44,7 @@ def is_output_storage(argument: BlockArgument) -> bool:
     """IREE turns `iree.abi.output`, `hal.tensor.alias` and PyTorch's mutated inputs into imports that consume."""
     if not {OUTPUT_ATTRIBUTE, STORAGE_ATTRIBUTE}.isdisjoint(attributes_of(argument)):
         return True
-    users = users_through_calls(argument, _SAME_BUFFER)
+    users = users_through_calls(argument, lambda view: isinstance(view.type, hal.BufferType | hal.BufferViewType))
     return any(isinstance(op, stream.TensorImportOp) and op.consume for op in users) or _is_reflected_output(argument)
 
 

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from xdsl.dialects.builtin import FixedBitwidthType, IndexType, SymbolRefAttr, TensorType, VectorType
 from xdsl.ir import Operation, SSAValue, Use
+from xdsl.traits import IsTerminator, ReturnLike
 
-from xdsl_streamhal.analysis.kernels import TARGET_ATTRIBUTE
+from xdsl_streamhal.analysis.resources.calls import Dispatch, bound_ranges, callee_of, entry_arguments, host_ops
+from xdsl_streamhal.analysis.resources.stock_ops import trait_of
+from xdsl_streamhal.analysis.resources.uses import has_memory, may_write, sources_of, successors_of, views_of
 from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.dialects import stream, util
-from xdsl_streamhal.upstream.core.symbols import find_symbol
+from xdsl_streamhal.dialects.common.effects import Reads
+from xdsl_streamhal.dialects.common.traits import Copies, SharesConstant, Views, values_in
 
 
 class Step(NamedTuple):
@@ -34,91 +36,6 @@ class Fate(NamedTuple):
     is_written: bool
     is_kept: bool
     """A global may refer to the memory afterwards."""
-
-
-def _twins(*names: str) -> list[str]:
-    return [f"{dialect}.{name}" for dialect in ("hal", "hal_inline") for name in names]
-
-
-def _ops(prefix: str, names: str) -> list[str]:
-    return [f"{prefix}.{name}" for name in names.split()]
-
-
-_READERS = {
-    *("iree_tensor_ext.dispatch.tensor.load", "bufferization.to_tensor", "memref.dim", "memref.load"),
-    *("hal.buffer.load", "hal.buffer.assert", *_twins("buffer.length")),
-    *_twins(*_ops("buffer_view", "assert dim rank element_type encoding_type trace")),
-    *_ops("vector", "load gather maskedload transfer_read"),
-    *_ops("util", "cmp.eq cmp.ne list.size string.format"),
-    *_ops("util.buffer", "load size compare hash dealloc"),
-    *_ops("stream.resource", "load size dealloca retain release is_terminal"),
-    *_ops("stream.cmd", "flush invalidate discard"),
-    *_ops("stream", "tensor.load tensor.trace async.load"),
-    *_ops("check", "expect_all_true expect_eq expect_eq_const expect_almost_eq expect_almost_eq_const"),
-}
-_RENAMINGS = {
-    *("arith.select", "builtin.unrealized_conversion_cast", "flow.dispatch.tie_shape", "hal_inline.buffer.storage"),
-    *_twins("buffer_view.buffer"),
-    *_ops("util", "buffer.storage cast list.get switch"),
-    *_ops("memref", "assume_alignment cast collapse_shape expand_shape reinterpret_cast subview"),
-    *_ops("stream", "tensor.import tensor.export timepoint.barrier async.barrier async.cast async.transfer"),
-}
-_PARTS: dict[str, tuple[str, str | None]] = {
-    **dict.fromkeys(_ops("stream.resource", "subview try_map"), ("source_offset", "result_size")),
-    **dict.fromkeys(_twins("buffer.subspan"), ("source_offset", "length")),
-    **dict.fromkeys(_twins("buffer_view.create"), ("source_offset", "source_length")),
-    "stream.file.constant": ("source_offset", "source_length"),
-    "stream.binding.subspan": ("byte_offset", None),
-    "util.buffer.subspan": ("source_offset", "result_size"),
-    "hal_inline.buffer.wrap": ("offset", "length"),
-    "memref.view": ("byte_shift", None),
-}
-_COPIED_PARTS = {
-    **dict.fromkeys(("util.buffer.slice", "stream.async.slice"), ("source_offset", "result_size")),
-    "hal_inline.buffer.allocate.initialized": ("offset", "length"),
-}
-_COPIES = {"util.buffer.copy", "stream.cmd.copy", "stream.file.read", "stream.file.write"}
-_VALUE_OPS = {
-    *_ops("stream.async", "clone copy fill store update"),
-    *_ops("stream.tensor", "clone fill slice store update"),
-}
-"""Resources are values to these: they leave their operands as they are."""
-_REGIONS = {"stream.cmd.execute", "stream.async.execute", "stream.async.concurrent"}
-_CONSTANTS = ("util.buffer.constant", "io_parameters.load")
-_CALLS = ("util.call", "func.call")
-_DISPATCHES = (stream.CmdDispatchOp, stream.AsyncDispatchOp, stream.TensorDispatchOp)
-
-
-def has_memory(value: SSAValue) -> bool:
-    is_plain = isinstance(value.type, FixedBitwidthType | IndexType | TensorType | VectorType)
-    return not is_plain and value.type.name not in ("complex", "stream.timepoint", "hal.fence", "hal.device")
-
-
-def entry_arguments(call: Any) -> Sequence[SSAValue] | None:
-    """The arguments of the function that a call or a dispatch runs, if it has a body."""
-    is_dispatch = isinstance(call, _DISPATCHES)
-    symbol = call.attributes.get(TARGET_ATTRIBUTE, call.entry_points.data[0]) if is_dispatch else call.callee
-    callee = find_symbol(call, symbol) if isinstance(symbol, SymbolRefAttr) else None
-    if isinstance(callee, stream.ExecutableExportOp):
-        callee = callee.function()
-    entry = callee.regions[0].first_block if callee and callee.regions else None
-    return entry.args if entry else None
-
-
-def passed_values(call: Any) -> dict[SSAValue, SSAValue]:
-    """The operand of a call or a dispatch that each argument of its function gets."""
-    arguments = entry_arguments(call) or ()
-    if not isinstance(call, _DISPATCHES):
-        return dict(zip(arguments, call.operands, strict=False))
-    operands = call.operands[len(call.workload) :]
-    if isinstance(call, stream.CmdDispatchOp):
-        operands = (*call.uniform_operands, *call.resources)
-    elif isinstance(call, stream.AsyncDispatchOp | stream.TensorDispatchOp):
-        operands = call.resource_operands if isinstance(call, stream.AsyncDispatchOp) else call.mixed_operands
-    scalars = [each for each in operands if not has_memory(each)]
-    scalars = [*call.workload, *scalars] if TARGET_ATTRIBUTE in call.attributes else scalars
-    passed = dict(zip((each for each in arguments if not has_memory(each)), scalars, strict=False))
-    return passed | dict(zip(filter(has_memory, arguments), filter(has_memory, operands), strict=False))
 
 
 class MemoryFlow:
@@ -146,7 +63,7 @@ class MemoryFlow:
             for use in value.uses:
                 if (steps := self.steps(use, call)) is None:
                     return Fate(True, True)
-                is_kept |= use.operation.name == "util.global.store"
+                is_kept |= isinstance(use.operation, util.GlobalStoreOp)
                 for step in steps:
                     onward = step.value, step.call or (call if stays_in_call(use) else None)
                     if not step.is_copy and onward not in seen:
@@ -157,7 +74,10 @@ class MemoryFlow:
     @cached_property
     def globals_of_constants(self) -> set[str]:
         """The globals that are given the very memory of a literal or of a loaded parameter."""
-        values = [each for op in host_ops(self._module) if op.name in _CONSTANTS for each in op.results]
+        # The type of a resource already says whether it is a constant.
+        makers = (op for op in self._host_ops if op.has_trait(SharesConstant))
+        results = (each for op in makers for each in op.results)
+        values = list[SSAValue](each for each in results if not isinstance(each.type, stream.ResourceType))
         seen, names = set(values), set[str]()
         for use in (use for value in values for use in value.uses):
             if isinstance(use.operation, util.GlobalStoreOp):
@@ -169,107 +89,95 @@ class MemoryFlow:
 
     def steps(self, use: Use, call: Operation | None) -> list[Step] | None:
         """Where a use leads, within `call` if that is known. None if it may write, or nothing is known of the op."""
-        steps = self._steps(use.operation, use.index, call)
+        steps = self._steps(use, call)
         return steps and [each for each in steps if has_memory(each.value)]
 
-    def _steps(self, op: Any, index: int, call: Operation | None) -> list[Step] | None:
-        name = op.name
-        if name in _READERS:
-            return []
-        if name in _RENAMINGS:
-            return None if getattr(op, "consume", None) else [*map(Step, op.results)]
-        if part := _PARTS.get(name) or _COPIED_PARTS.get(name):
-            offset, length = (None if field is None else getattr(op, field) for field in part)
-            return [Step(each, offset, length, is_copy=name in _COPIED_PARTS) for each in op.results]
-        if name in _COPIES:
-            return [Step(op.target, op.source_offset, op.length, op.target_offset, True)] if index == 0 else None
-        if name in _VALUE_OPS:
-            return [Step(op.results[0], 0 if name.endswith("clone") else None, is_copy=True)]
-        if name == "stream.tensor.encode":
-            return []
-        if name in ("stream.timepoint.await", "util.optimization_barrier"):
-            return [Step(op.results[index])]
-        if name in _REGIONS:
-            return [Step(op.body.block.args[index])]
-        if name in _CALLS:
+    def _steps(self, use: Use, call: Operation | None) -> list[Step] | None:
+        op = use.operation
+        if (successors := successors_of(use)) is not None:
+            return [*map(Step, successors)]
+        if isinstance(op, Dispatch):
+            return _into_kernel(op, op.operands[use.index])
+        if callee_of(op):
             arguments = entry_arguments(op)
-            return None if arguments is None else [Step(arguments[index], call=op)]
-        if isinstance(op, _DISPATCHES):
-            return _into_kernel(op, op.operands[index])
-        if name in ("util.return", "func.return"):
-            callers = [call] if call else self._users[symbol_name(op.parent_op())]
-            return [Step(each.results[index]) for each in callers if each.name in _CALLS and index < len(each.results)]
-        if name == "util.global.store":
-            users = self._users[op.global_.string_value()]
-            is_addressed = any(each.name == "util.global.address" for each in users)
-            return None if is_addressed else [Step(each.results[0]) for each in users if each.name not in _CALLS]
-        if "parameter" in name:
-            return _parameter_steps(op, op.operands[index])
-        successors = _successors(op, index)
-        return None if successors is None else [*map(Step, successors)]
+            return None if arguments is None else [Step(arguments[use.index], call=op)]
+        if (function := _function_left_by(op)) is not None:
+            callers = [call] if call else self._callers[symbol_name(function)]
+            return [Step(each.results[use.index]) for each in callers if callee_of(each)]
+        if isinstance(op, util.GlobalStoreOp):
+            name = op.global_.string_value()
+            return None if name in self.addressed_globals else [*map(Step, self._loads[name])]
+        return _within_op(use)
 
     @cached_property
-    def _users(self) -> dict[str, list[Operation]]:
-        """The calls of each function, and the ops that load each global or take its address."""
-        users: dict[str, list[Operation]] = defaultdict(list)
-        for op in host_ops(self._module):
-            if op.name in _CALLS:
-                users[op.callee.string_value()].append(op)
-            elif op.name in ("util.global.load", "util.global.address"):
-                users[op.global_.string_value()].append(op)
-        return users
+    def _callers(self) -> dict[str, list[Operation]]:
+        callers: dict[str, list[Operation]] = defaultdict(list)
+        for op in self._host_ops:
+            if callee := callee_of(op):
+                callers[callee.string_value()].append(op)
+        return callers
+
+    @cached_property
+    def _loads(self) -> dict[str, list[SSAValue]]:
+        loads: dict[str, list[SSAValue]] = defaultdict(list)
+        for op in self._host_ops:
+            if isinstance(op, util.GlobalLoadOp):
+                loads[op.global_.string_value()].append(op.result)
+        return loads
+
+    @cached_property
+    def addressed_globals(self) -> set[str]:
+        """The globals whose address is taken, so that anything may happen to them."""
+        return {op.global_.string_value() for op in self._host_ops if isinstance(op, util.GlobalAddressOp)}
+
+    @cached_property
+    def _host_ops(self) -> list[Operation]:
+        return list(host_ops(self._module))
 
 
 def stays_in_call(use: Use) -> bool:
-    return use.operation.name not in ("util.return", "func.return", "util.global.store")
+    return not isinstance(use.operation, util.GlobalStoreOp) and _function_left_by(use.operation) is None
 
 
-def host_ops(module: Operation) -> Iterator[Any]:
-    for top in module.regions[0].ops:
-        if not isinstance(top, stream.ExecutableOp):
-            yield from top.walk()
+def _function_left_by(op: Operation) -> Operation | None:
+    parent = op.parent_op() if trait_of(op, ReturnLike) else None
+    return parent if parent is not None and parent.get_attr_or_prop("function_type") is not None else None
 
 
-def _into_kernel(op: Any, operand: SSAValue) -> list[Step] | None:
-    is_command = isinstance(op, stream.CmdDispatchOp)
-    operands = op.resources if is_command else getattr(op, "mixed_operands", None) or op.resource_operands
-    resources, bindings = [*filter(has_memory, operands)], [*filter(has_memory, entry_arguments(op) or ())]
-    if len(bindings) < len(resources):
+def _within_op(use: Use) -> list[Step] | None:
+    op, operand = use.operation, use.operation.operands[use.index]
+
+    def field(name: str | None) -> SSAValue | None:
+        return next(iter(values_in(op, name)), None)
+
+    # A copy within one buffer has a second use of it, as the target.
+    if (copies := op.get_trait(Copies)) and field(copies.field) is operand and operand not in op.operands[: use.index]:
+        offset, length, target_offset = field(copies.offset), field(copies.length), field(copies.target_offset)
+        return [Step(each, offset or 0, length, target_offset or 0, True) for each in values_in(op, copies.target)]
+    if isinstance(op, stream.TensorImportOp) and op.consume:
         return None
-    prefix = "resource" if is_command else "resource_operand"
-    offsets, lengths = (getattr(op, f"{prefix}_{field}", None) for field in ("offsets", "lengths"))
+    if (views := trait_of(op, Views)) and operand in values_in(op, views.field):
+        return [Step(each, field(views.offset) or 0, field(views.length)) for each in views_of(use)]
+    if may_write(op, operand) or op.has_trait(IsTerminator):
+        return None
+    if (reads := trait_of(op, Reads)) and any(operand in values_in(op, name) for name in reads.fields):
+        return []
+    results = [*filter(has_memory, op.results)]
+    if op.has_trait(stream.ProducesOrUpdates):
+        return [Step(each, None, is_copy=True) for each in results]
+    # An op that views or makes memory may keep this operand in it.
+    is_kept = views or any(sources_of(each) == () for each in results)
+    return None if is_kept else [*map(Step, results)]
+
+
+def _into_kernel(op: Dispatch, operand: SSAValue) -> list[Step] | None:
+    ranges, bindings = bound_ranges(op), [*filter(has_memory, entry_arguments(op) or ())]
+    if len(bindings) < len(ranges):
+        return None
     # Where resources are values, a kernel that writes to a tied operand gets a copy of it.
-    tied = [] if is_command else [(operands[at], op.results[n]) for n, at in enumerate(op.tie_indices()) if at >= 0]
-    results = [Step(result, is_copy=True) for source, result in tied if source is operand]
+    results = [Step(result, is_copy=True) for result in op.results if op.tied_operand(result.index) is operand]
     return results + [
-        Step(bindings[n], offsets[n] if offsets else 0, lengths[n] if lengths else None, 0, bool(results), op)
-        for n, resource in enumerate(resources)
-        if resource is operand
+        Step(binding, each.offset, each.length, 0, bool(results), op)
+        for binding, each in zip(bindings, ranges, strict=False)
+        if each.resource is operand
     ]
-
-
-def _parameter_steps(op: Any, operand: SSAValue) -> list[Step] | None:
-    """Scopes, keys and what goes into a parameter are read."""
-    if any(getattr(op, field, None) is operand for field in ("target", "target_buffer")):
-        return None
-    return [*map(Step, op.results)] if getattr(op, "source", None) is operand else []
-
-
-def _successors(op: Any, index: int) -> list[SSAValue] | None:
-    """The values that an operand of a branch, a loop or a terminator becomes."""
-    parent = op.parent_op()
-    if op.name == "cf.br":
-        return [op.successor.args[index]]
-    if op.name == "cf.cond_br":
-        return [(*op.then_block.args, *op.else_block.args)[index - 1]]
-    if op.name == "scf.for":
-        return [op.body.block.args[index - 2], op.results[index - 3]]
-    if op.name == "scf.while":
-        return [op.before_region.block.args[index]]
-    if op.name == "scf.condition":
-        return [parent.after_region.block.args[index - 1], parent.results[index - 1]]
-    if op.name == "scf.yield" and parent.name == "scf.while":
-        return [parent.before_region.block.args[index]]
-    if op.name == "scf.yield" and parent.name == "scf.for":
-        return [parent.body.block.args[index + 1], parent.results[index]]
-    return [parent.results[index]] if op.name in ("scf.yield", "stream.yield") else None

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import IntegerType, MemRefType, NoneAttr, TensorType
 from xdsl.ir import Attribute, BlockArgument, Operation, OpResult, SSAValue
 
 from xdsl_streamhal.analysis.resources.boundary import users_through_calls
-from xdsl_streamhal.analysis.resources.memory_flow import MemoryFlow, Step, passed_values, stays_in_call
+from xdsl_streamhal.analysis.resources.calls import passed_values
+from xdsl_streamhal.analysis.resources.memory_flow import MemoryFlow, Step, stays_in_call
+from xdsl_streamhal.analysis.resources.stock_ops import trait_of
+from xdsl_streamhal.dialects import hal, hal_inline, stream, util
 from xdsl_streamhal.dialects.common.element_codes import name_of
+from xdsl_streamhal.dialects.common.traits import Views
 from xdsl_streamhal.dialects.iree_tensor_ext import DispatchTensorType
 from xdsl_streamhal.upstream.constants import constant_integer
 
@@ -22,8 +26,6 @@ _ARITHMETIC = {
     "arith.shli": lambda value, count: value << count % 64,
 }
 _CASTS = ("arith.extui", "arith.index_castui", "arith.extsi", "arith.index_cast", "util.assume.int")
-_LOADS = ("stream.async.load", "stream.resource.load", "util.buffer.load")
-_VIEWS = ("stream.binding.subspan", "memref.view")
 _MAX_DEPTH = 16
 
 
@@ -93,17 +95,20 @@ def _places_after(flow: MemoryFlow, place: _Place) -> Iterator[_Place]:
 
 def _names_of(buffer: SSAValue) -> Sequence[SSAValue]:
     """The first names of the memory that is written as `buffer`. Lowered code has two: for the HAL, and as storage."""
-    owner: Any = buffer.block.parent_op() if isinstance(buffer, BlockArgument) else buffer.owner
-    if isinstance(buffer, BlockArgument) and owner.name == "stream.cmd.execute":
+    owner = buffer.block.parent_op() if isinstance(buffer, BlockArgument) else buffer.owner
+    if isinstance(buffer, BlockArgument) and isinstance(owner, stream.CmdExecuteOp):
         return _names_of(owner.operands[buffer.index])
-    is_wrapped = owner.name == "hal_inline.buffer.wrap" and constant_integer(owner.operands[1]) == 0
-    if is_wrapped or owner.name == "hal_inline.buffer.storage":
-        return _names_of(owner.operands[0])
-    return owner.results if owner.name == "hal_inline.buffer.allocate" else [buffer]
+    if isinstance(owner, hal_inline.BufferWrapOp) and constant_integer(owner.offset) == 0:
+        return _names_of(owner.source)
+    if isinstance(owner, hal_inline.BufferStorageOp):
+        return _names_of(owner.buffer)
+    return owner.results if isinstance(owner, hal_inline.BufferAllocateOp) else [buffer]
 
 
 def _is_typed(value: SSAValue) -> bool:
-    return isinstance(value, OpResult) and value.op.name in _VIEWS and value.type.name != "util.buffer"
+    """Whether the value lays a shaped type over bytes."""
+    views = trait_of(value.op, Views) if isinstance(value, OpResult) else None
+    return bool(views and views.offset) and isinstance(value.type, DispatchTensorType | MemRefType | TensorType)
 
 
 def _views_at(place: _Place) -> Iterator[TypedView]:
@@ -114,12 +119,14 @@ def _views_at(place: _Place) -> Iterator[TypedView]:
             is_certain = place.is_alone or start == 0 or (start is not None and size is not None)
             is_encoded = view.is_encoded and is_certain and not place.is_reused
             yield view._replace(is_encoded=is_encoded, is_certain=is_certain)
-    users: list[Any] = [use.operation for use in place.value.uses]
-    for op in users:
-        if op.name.endswith("buffer_view.create") and (code := constant_integer(op.element_type)) is not None:
+    for op in (use.operation for use in place.value.uses):
+        if (
+            isinstance(op, hal.BufferViewCreateOp | hal_inline.BufferViewCreateOp)
+            and (code := constant_integer(op.element_type)) is not None
+        ):
             offset = _integer(op.source_offset, place.call)
             yield TypedView(name_of(code), False, op, place.is_alone or (start is not None and start == offset))
-        elif op.name in _LOADS:
+        elif isinstance(op, stream.AsyncLoadOp | stream.ResourceLoadOp | util.BufferLoadOp):
             offset = _integer(op.source_offset, place.call)
             if place.part is None or offset is None or offset in place.part:
                 is_certain = place.is_alone or None not in (start, offset)
@@ -131,7 +138,7 @@ def _types_at(place: _Place) -> Iterator[tuple[Attribute, Operation]]:
     value = place.value
     if isinstance(value, OpResult) and _is_typed(value):
         yield value.type, value.op
-        for user in users_through_calls(value, ("memref.subview",)):
+        for user in users_through_calls(value, lambda view: view.op.name == "memref.subview"):
             if user.name == "bufferization.to_tensor":
                 yield user.results[0].type, value.op
     for use in value.uses:
@@ -169,4 +176,4 @@ def _integer(value: SSAValue | int | None, call: Operation | None, depth: int = 
     if depth < _MAX_DEPTH and op.name in _ARITHMETIC:
         left, right = (_integer(each, call, depth + 1) for each in op.operands)
         return None if left is None or right is None else _ARITHMETIC[op.name](left, right)
-    return 0 if op.name == "util.buffer.storage" else constant_integer(value)
+    return 0 if isinstance(op, util.BufferStorageOp) else constant_integer(value)

@@ -12,7 +12,7 @@ from xdsl.ir import Operation, Region, SSAValue
 from xdsl.traits import SymbolTable
 
 from xdsl_streamhal.analysis.gpu.workgroups import control_values, thread_dependent_values
-from xdsl_streamhal.analysis.resources.memory_roots import may_be_private
+from xdsl_streamhal.analysis.resources.aliases import may_be_private
 from xdsl_streamhal.codegen.cuda.numbers import number_of
 from xdsl_streamhal.codegen.cuda.source import WORD, Refusal, operand
 from xdsl_streamhal.codegen.cuda.values import Registers, registers, variable_of

@@ -18,7 +18,7 @@ from xdsl_streamhal.analysis.gpu.workgroups import (
     thread_dependent_values,
     workgroup_of,
 )
-from xdsl_streamhal.analysis.resources.memory_roots import is_only_read
+from xdsl_streamhal.analysis.resources.uses import is_only_read
 from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.codegen.cuda import control_ops, memory_ops, memref_ops  # noqa: F401 (they register their rules)
 from xdsl_streamhal.codegen.cuda.gpu_ops import WARP_SIZE, thread_number

@@ -28,6 +28,13 @@ def print_trailing_type(printer: Printer, type: Attribute) -> None:
 class NamedParameter(ParametrizedAttribute):
     """`<"scope"::"key", {config}> : type`: a value that a parameter archive supplies at run time."""
 
+    def __init__(
+        self, type: Attribute, key: str, scope: str | None = None, config: DictionaryAttr | None = None
+    ) -> None:
+        super().__init__(
+            type, NoneAttr() if scope is None else StringAttr(scope), StringAttr(key), config or NoneAttr()
+        )
+
     @classmethod
     def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
         scope: Attribute = NoneAttr()

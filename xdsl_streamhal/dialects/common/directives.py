@@ -88,7 +88,7 @@ class Directive(CustomDirective):
             self.write(printer, op)
 
     @abstractmethod
-    def write(self, printer: Printer, op: Any) -> None:
+    def write(self, printer: Printer, op: IRDLOperation) -> None:
         """Prints the directive, after the space before it."""
 
 
@@ -108,8 +108,10 @@ class Visibility(Directive):
     def is_present(self, op: IRDLOperation) -> bool:
         return self.visibility.is_present(op)
 
-    def write(self, printer: Printer, op: Any) -> None:
-        printer.print_string(op.sym_visibility.data)
+    def write(self, printer: Printer, op: IRDLOperation) -> None:
+        visibility = self.visibility.get(op)
+        assert isinstance(visibility, StringAttr)
+        printer.print_string(visibility.data)
 
 
 class OptionalString(Directive):
@@ -124,7 +126,7 @@ class OptionalString(Directive):
     def is_present(self, op: IRDLOperation) -> bool:
         return self.text.is_present(op)
 
-    def write(self, printer: Printer, op: Any) -> None:
+    def write(self, printer: Printer, op: IRDLOperation) -> None:
         write(printer, "A", self.text.get(op))
 
 
@@ -156,7 +158,7 @@ class Body(Directive):
     def parse(self, parser: Parser, state: ParsingState) -> None:
         self.region.set(state, parse_body(parser, state))
 
-    def write(self, printer: Printer, op: Any) -> None:
+    def write(self, printer: Printer, op: IRDLOperation) -> None:
         print_body(printer, self.region.get(op))
 
 
@@ -202,7 +204,7 @@ class Rows(Directive):
         for column in self._columns():
             column.set_empty(state)
 
-    def write(self, printer: Printer, op: Any) -> None:
+    def write(self, printer: Printer, op: IRDLOperation) -> None:
         table: list[Any] = []
         for kind, column in zip(placeholders(self.ROW), self._columns(), strict=True):
             values = column.get(op)
@@ -232,7 +234,7 @@ class ParameterReference(Directive):
         self.scope.set(state, scope)
         self.key.set(state, key)
 
-    def write(self, printer: Printer, op: Any) -> None:
+    def write(self, printer: Printer, op: IRDLOperation) -> None:
         write(printer, "P", self.scope.get(op), self.key.get(op))
 
 
@@ -252,6 +254,6 @@ class OperandList(Directive):
         else:
             self.values.set(state, values)
 
-    def write(self, printer: Printer, op: Any) -> None:
+    def write(self, printer: Printer, op: IRDLOperation) -> None:
         with printer.in_parens():
             printer.print_list(self.values.get(op), printer.print_ssa_value)

@@ -2,6 +2,7 @@
 
 from collections.abc import Set
 from dataclasses import dataclass
+from typing import ClassVar
 
 from xdsl.ir import Operation
 from xdsl.traits import EffectInstance, MemoryEffect, MemoryEffectKind, Resource
@@ -20,40 +21,39 @@ OUTSIDE = Outside()
 
 
 @dataclass(frozen=True, init=False)
-class _FieldEffect(MemoryEffect):
+class FieldEffect(MemoryEffect):
+    """An effect on the operands in the named fields."""
+
+    KIND: ClassVar[MemoryEffectKind]
     fields: tuple[str, ...]
 
     def __init__(self, *fields: str) -> None:
         object.__setattr__(self, "fields", fields)
 
+    def effects_on(self, op: Operation) -> Set[EffectInstance]:
+        return {EffectInstance(self.KIND, value) for field in self.fields for value in values_in(op, field)}
+
     @classmethod
-    def effects_of_kind(cls, op: Operation, kind: MemoryEffectKind) -> Set[EffectInstance]:
-        fields = (field for trait in op.get_traits_of_type(cls) for field in trait.fields)
-        return {EffectInstance(kind, value) for field in fields for value in values_in(op, field)}
+    def get_effects(cls, op: Operation) -> Set[EffectInstance]:
+        return {effect for trait in op.get_traits_of_type(cls) for effect in trait.effects_on(op)}
 
 
-class Reads(_FieldEffect):
+class Reads(FieldEffect):
     """The op reads the memory of the operands in the named fields."""
 
-    @classmethod
-    def get_effects(cls, op: Operation) -> Set[EffectInstance]:
-        return cls.effects_of_kind(op, MemoryEffectKind.READ)
+    KIND = MemoryEffectKind.READ
 
 
-class Writes(_FieldEffect):
+class Writes(FieldEffect):
     """The op writes the memory of the operands in the named fields, and each view of it sees that."""
 
-    @classmethod
-    def get_effects(cls, op: Operation) -> Set[EffectInstance]:
-        return cls.effects_of_kind(op, MemoryEffectKind.WRITE)
+    KIND = MemoryEffectKind.WRITE
 
 
-class Frees(_FieldEffect):
+class Frees(FieldEffect):
     """The op ends the life of the operands in the named fields."""
 
-    @classmethod
-    def get_effects(cls, op: Operation) -> Set[EffectInstance]:
-        return cls.effects_of_kind(op, MemoryEffectKind.FREE)
+    KIND = MemoryEffectKind.FREE
 
 
 class AllocatesResults(MemoryEffect):

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from xdsl.dialects.builtin import FunctionType
 from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import IRDLOperation
 from xdsl.irdl.declarative_assembly_format import (
     AttributeVariable,
     OperandVariable,
@@ -105,7 +106,7 @@ class TiedTarget(Directive):
         self.type.set(state, [type])
         self.size.set(state, size)
 
-    def write(self, printer: Printer, op: Any) -> None:
+    def write(self, printer: Printer, op: IRDLOperation) -> None:
         target = self.target.get(op)
         write(printer, "% as T{%}", target, target.type, self.size.get(op))
 
@@ -132,11 +133,12 @@ class SizedFunctionType(Directive):
         if ties:
             self.ties.set(state, index_array(ties))
 
-    def write(self, printer: Printer, op: Any) -> None:
+    def write(self, printer: Printer, op: IRDLOperation) -> None:
         sizes = iter(self.operand_sizes.get(op))
         with printer.in_parens():
             printer.print_list(self.operand_types.get(op), lambda t: write(printer, "TS", t, take_sizes(sizes, t)))
         printer.print_string(" -> ")
+        assert isinstance(op, IreeOp)
         print_sized_results(printer, op, self.result_types.get(op), self.result_sizes.get(op))
 
 
@@ -158,9 +160,10 @@ class TiedFunctionType(Directive):
         if any(tie != UNTIED for _, tie in results):
             self.ties.set(state, index_array(tie for _, tie in results))
 
-    def write(self, printer: Printer, op: Any) -> None:
+    def write(self, printer: Printer, op: IRDLOperation) -> None:
         with printer.in_parens():
             printer.print_list(self.operand_types.get(op), printer.print_attribute)
         printer.print_string(" -> ")
+        assert isinstance(op, IreeOp)
         types = self.result_types.get(op)
         print_one_or_list(printer, types, lambda i: print_tied_type(printer, types[i], op.tied_operand(i)))

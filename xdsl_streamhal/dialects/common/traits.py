@@ -46,12 +46,12 @@ class Views(OpTrait):
 
 @dataclass(frozen=True)
 class Copies(OpTrait):
-    """Bytes of the operand `field` arrive unchanged in `target`, an operand or a result. All are names of fields."""
+    """Bytes of the operand `field` arrive unchanged in `target`, an operand or the results. All name fields."""
 
     field: str
     offset: str | None = None
     length: str | None = None
-    target: str = "result"
+    target: str = "results"
     target_offset: str | None = None
 
 
@@ -61,6 +61,10 @@ class CapturesOperands(OpTrait):
 
     field: str
     sizes: str
+
+
+class CallsFunction(OpTrait):
+    """The operands become the arguments of the function that `callee` names, which gives the results."""
 
 
 class SharesConstant(OpTrait):

@@ -148,13 +148,14 @@ class RegionOp(IreeOp):
     def members(self) -> list[BatchMember]:
         return [BatchMember(self.shape, self.read_inputs)]
 
-    @classmethod
-    def _of(
-        cls, inputs: Sequence[tuple[SSAValue, Read]], types: Sequence[Attribute], *bodies: Region, **more: Attribute
+    def _set_up(
+        self, inputs: Sequence[tuple[SSAValue, Read]], types: Sequence[Attribute], *bodies: Region, **more: Attribute
     ) -> Self:
-        reads = ArrayAttr(ReadAttr(read) for _, read in inputs)
+        """Takes any number of results, so that the verifier can word what is wrong with a text."""
+        properties = {"reads": ArrayAttr(ReadAttr(read) for _, read in inputs), **more}
         operands = [value for value, _ in inputs]
-        return cls.create(operands=operands, result_types=types, properties={"reads": reads, **more}, regions=bodies)
+        Operation.__init__(self, operands=operands, result_types=types, properties=properties, regions=bodies)
+        return self
 
     def _verify_types(self) -> None:
         self.require_count("reads", self.reads, len(self.operands))
@@ -204,7 +205,7 @@ class RegionOp(IreeOp):
     def parse(cls, parser: Parser) -> Self:
         inputs = parse_inputs(parser)
         bodies = [Region() for _ in cls.get_irdl_definition().regions]
-        return cls._of(inputs, _parse_result_types(parser), *bodies)._finish_parsing(parser)
+        return cls.__new__(cls)._set_up(inputs, _parse_result_types(parser), *bodies)._finish_parsing(parser)
 
     def print(self, printer: Printer) -> None:
         print_inputs(printer, self.read_inputs)
@@ -227,9 +228,8 @@ class ElementwiseOp(RegionOp):
 
     traits = traits_def(NoMemoryEffect(), IsolatedFromAbove())
 
-    @classmethod
-    def of(cls, inputs: Sequence[Input], body: Region, types: Sequence[Attribute]) -> Self:
-        return cls._of(inputs, types, body)
+    def __init__(self, inputs: Sequence[Input], body: Region, types: Sequence[Attribute]) -> None:
+        self._set_up(inputs, types, body)
 
     def verify_(self) -> None:
         self._verify_types()
@@ -247,10 +247,9 @@ class TransformOp(RegionOp):
 
     traits = traits_def(Pure())
 
-    @classmethod
-    def of(cls, source: SSAValue, steps: Sequence[Step]) -> Self:
+    def __init__(self, source: SSAValue, steps: Sequence[Step]) -> None:
         read = Read(tuple(steps))
-        return cls._of([(source, read)], [read.after(Form.of(source.type)).type])
+        self._set_up([(source, read)], [read.after(Form.of(source.type)).type])
 
     def verify_(self) -> None:
         self.require_count("inputs", self.operands, 1)
@@ -273,10 +272,9 @@ class BatchOp(RegionOp):
 
     traits = traits_def(NoMemoryEffect(), IsolatedFromAbove())
 
-    @classmethod
-    def of(cls, members: Sequence[BatchMember], body: Region, type: Attribute) -> Self:
+    def __init__(self, members: Sequence[BatchMember], body: Region, type: Attribute) -> None:
         lengths = DenseArrayBase.from_list(i64, [member.shape[0] for member in members])
-        return cls._of([each for member in members for each in member.inputs], [type], body, lengths=lengths)
+        self._set_up([each for member in members for each in member.inputs], [type], body, lengths=lengths)
 
     @property
     def members(self) -> list[BatchMember]:
@@ -305,7 +303,7 @@ class BatchOp(RegionOp):
                 problem = "too many rows" if rows >= -DYNAMIC_INDEX else "another number of inputs than the first"
                 parser.raise_error(f"this member has {problem}", start)
         parser.parse_punctuation("->")
-        return cls.of(members, Region(), parser.parse_type())._finish_parsing(parser)
+        return cls(members, Region(), parser.parse_type())._finish_parsing(parser)
 
     def print(self, printer: Printer) -> None:
         for member in self.members:

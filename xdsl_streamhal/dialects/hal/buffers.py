@@ -1,13 +1,14 @@
 """Buffers, buffer views, and the codes that describe them."""
 
-from xdsl.dialects.builtin import i32
-from xdsl.ir import Attribute
+from xdsl.dialects.builtin import IntegerAttr, StringAttr, i32
+from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import operand_def, opt_prop_def, prop_def, result_def, traits_def
-from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, Pure
+from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from xdsl_streamhal.dialects.common.constraints import ANY_TYPE, I32, I32_ATTR, INDEX, LOADABLE, STRING
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, receiver
+from xdsl_streamhal.dialects.common.effects import HasOutsideEffect, Reads, Writes
 from xdsl_streamhal.dialects.common.operation import IreeOp, op_definition
 from xdsl_streamhal.dialects.hal import twins
 from xdsl_streamhal.dialects.hal.flags import BufferUsages, MemoryTypes
@@ -97,16 +98,35 @@ class BufferAssertOp(IreeOp):
     memory_types = prop_def(I32_ATTR)
     buffer_usage = prop_def(I32_ATTR)
 
+    traits = traits_def(Reads("buffer"), HasOutsideEffect())
     custom_directives = (MemoryTypes, BufferUsages)
     assembly_format = f"""{receiver("buffer")} `message` `(` $message `)`
         `allocator` `(` $allocator `:` type($allocator) `)` `minimum_length` `(` $minimum_length `)`
         `type` `(` custom<MemoryTypes>($memory_types) `)` `usage` `(` custom<BufferUsages>($buffer_usage) `)`
         {ATTRIBUTES}"""
 
+    def __init__(
+        self,
+        buffer: SSAValue,
+        message: str,
+        allocator: SSAValue,
+        minimum_length: SSAValue,
+        memory_types: int,
+        buffer_usage: int,
+    ) -> None:
+        super().__init__(
+            operands=[buffer, allocator, minimum_length],
+            properties={
+                "message": StringAttr(message),
+                "memory_types": IntegerAttr(memory_types, i32),
+                "buffer_usage": IntegerAttr(buffer_usage, i32),
+            },
+        )
+
 
 @op_definition
 class BufferLoadOp(IreeOp):
-    """Reads a value."""
+    """Reads a value. It waits for no fence."""
 
     name = "hal.buffer.load"
 
@@ -114,13 +134,16 @@ class BufferLoadOp(IreeOp):
     source_offset = operand_def(INDEX)
     result = result_def(LOADABLE)
 
-    traits = traits_def(MemoryReadEffect())
+    traits = traits_def(Reads("source_buffer"))
     assembly_format = f"{receiver('source_buffer')} `` `[` $source_offset `]` `:` type($result) {ATTRIBUTES}"
+
+    def __init__(self, buffer: SSAValue, offset: SSAValue, type: Attribute) -> None:
+        super().__init__(operands=[buffer, offset], result_types=[type])
 
 
 @op_definition
 class BufferStoreOp(IreeOp):
-    """Writes a value."""
+    """Writes a value. It waits for no fence."""
 
     name = "hal.buffer.store"
 
@@ -128,9 +151,12 @@ class BufferStoreOp(IreeOp):
     target_buffer = operand_def(HAL_BUFFER)
     target_offset = operand_def(INDEX)
 
-    traits = traits_def(MemoryWriteEffect())
+    traits = traits_def(Writes("target_buffer"))
     assembly_format = f"""{receiver("target_buffer")} `` `[` $target_offset `]`
         `value` `(` $value `:` type($value) `)` {ATTRIBUTES}"""
+
+    def __init__(self, value: SSAValue, buffer: SSAValue, offset: SSAValue) -> None:
+        super().__init__(operands=[value, buffer, offset])
 
 
 class _Code(IreeOp):
@@ -184,6 +210,9 @@ class MemoryTypeOp(_Code):
     custom_directives = (MemoryTypes,)
     assembly_format = "`<` custom<MemoryTypes>($type) `>` attr-dict `:` type($result)"
 
+    def __init__(self, bits: int) -> None:
+        super().__init__(result_types=[i32], properties={"type": IntegerAttr(bits, i32)})
+
 
 @op_definition
 class BufferUsageOp(_Code):
@@ -195,3 +224,6 @@ class BufferUsageOp(_Code):
 
     custom_directives = (BufferUsages,)
     assembly_format = "`<` custom<BufferUsages>($usage) `>` attr-dict `:` type($result)"
+
+    def __init__(self, bits: int) -> None:
+        super().__init__(result_types=[i32], properties={"usage": IntegerAttr(bits, i32)})

@@ -1,11 +1,19 @@
 """Devices, their allocators, and fences."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from xdsl.dialects.builtin import IntegerAttr, i32, i64
-from xdsl.ir import SSAValue
-from xdsl.irdl import operand_def, opt_prop_def, prop_def, result_def, traits_def, var_operand_def, var_result_def
+from xdsl.dialects.builtin import IndexType, IntegerAttr, StringAttr, i1, i32, i64
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
 from xdsl.irdl.declarative_assembly_format import ParsingState
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -15,9 +23,19 @@ from xdsl_streamhal.dialects.common.constraints import I32, I64, INDEX
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, ON, receiver, sized
 from xdsl_streamhal.dialects.common.effects import AllocatesResults
 from xdsl_streamhal.dialects.common.operation import IreeOp, op_definition
+from xdsl_streamhal.dialects.common.traits import SizedBy
 from xdsl_streamhal.dialects.hal import twins
 from xdsl_streamhal.dialects.hal.flags import FenceFlags
-from xdsl_streamhal.dialects.hal.types import ALLOCATOR, DEVICE, FENCE, HAL_BUFFER, DeviceType, FenceType
+from xdsl_streamhal.dialects.hal.types import (
+    ALLOCATOR,
+    DEVICE,
+    FENCE,
+    HAL_BUFFER,
+    AllocatorType,
+    BufferType,
+    DeviceType,
+    FenceType,
+)
 
 _FLAGS = "custom<OptionalFenceFlags>($flags)"
 
@@ -32,6 +50,9 @@ class DevicesCountOp(IreeOp):
 
     traits = traits_def(Pure())
     assembly_format = "attr-dict `:` type($result)"
+
+    def __init__(self) -> None:
+        super().__init__(result_types=[IndexType()])
 
 
 @op_definition
@@ -62,6 +83,9 @@ class DeviceResolveOp(IreeOp):
     traits = traits_def(Pure())
     assembly_format = f"{ON} attr-dict `:` type($results_)"
 
+    def __init__(self, types: Sequence[Attribute], *, affinity: Attribute | None = None) -> None:
+        super().__init__(result_types=[types], properties={"affinity": affinity})
+
 
 @op_definition
 class DeviceAllocatorOp(IreeOp):
@@ -75,6 +99,9 @@ class DeviceAllocatorOp(IreeOp):
     traits = traits_def(Pure())
     assembly_format = f"{receiver('device')} `:` type($result) {ATTRIBUTES}"
 
+    def __init__(self, device: SSAValue) -> None:
+        super().__init__(operands=[device], result_types=[AllocatorType()])
+
 
 @op_definition
 class DeviceQueryOp(twins.DeviceQuery):
@@ -85,6 +112,15 @@ class DeviceQueryOp(twins.DeviceQuery):
     device = operand_def(DEVICE)
 
     assembly_format = f"{receiver('device')} {twins.QUERY}"
+
+    def __init__(
+        self, device: SSAValue, category: str, key: str, type: Attribute, default: Attribute | None = None
+    ) -> None:
+        super().__init__(
+            operands=[device],
+            result_types=[i1, type],
+            properties={"category": StringAttr(category), "key": StringAttr(key), "default_value": default},
+        )
 
 
 @op_definition
@@ -100,9 +136,21 @@ class AllocatorAllocateOp(IreeOp):
     result_size = operand_def(INDEX)
     result = result_def(HAL_BUFFER)
 
-    traits = traits_def(AllocatesResults())
+    traits = traits_def(AllocatesResults(), SizedBy("result_size"))
     assembly_format = f"""{receiver("allocator")} `affinity` `(` $queue_affinity `)` `type` `(` $memory_types `)`
         `usage` `(` $buffer_usage `)` `:` {sized("result")} {ATTRIBUTES}"""
+
+    def __init__(
+        self,
+        allocator: SSAValue,
+        queue_affinity: SSAValue,
+        memory_types: SSAValue,
+        buffer_usage: SSAValue,
+        size: SSAValue,
+    ) -> None:
+        super().__init__(
+            operands=[allocator, queue_affinity, memory_types, buffer_usage, size], result_types=[BufferType()]
+        )
 
 
 class OptionalFenceFlags(FenceFlags):
@@ -113,7 +161,7 @@ class OptionalFenceFlags(FenceFlags):
             with parser.in_parens():
                 super().parse(parser, state)
 
-    def write(self, printer: Printer, op: Any) -> None:
+    def write(self, printer: Printer, op: IRDLOperation) -> None:
         printer.print_string("flags")
         with printer.in_parens():
             super().write(printer, op)
@@ -143,7 +191,7 @@ class FenceCreateOp(_FlaggedOp):
 
 @op_definition
 class FenceJoinOp(_FlaggedOp):
-    """A fence that is signalled when all of these are."""
+    """A fence that is signalled when all of these are. The host does not wait for them."""
 
     name = "hal.fence.join"
 
@@ -152,6 +200,9 @@ class FenceJoinOp(_FlaggedOp):
 
     traits = traits_def(AllocatesResults())
     assembly_format = f"`at` `(` `[` $fences `]` `)` {_FLAGS} `->` type($result) {ATTRIBUTES}"
+
+    def __init__(self, fences: Sequence[SSAValue]) -> None:
+        super().__init__(operands=[fences], result_types=[FenceType()])
 
 
 @op_definition
@@ -182,6 +233,9 @@ class FenceQueryOp(IreeOp):
 
     assembly_format = f"{receiver('fence')} `:` type($status) {ATTRIBUTES}"
 
+    def __init__(self, fence: SSAValue) -> None:
+        super().__init__(operands=[fence], result_types=[i32])
+
 
 @op_definition
 class FenceSignalOp(IreeOp):
@@ -207,3 +261,6 @@ class FenceFailOp(IreeOp):
     status = operand_def(I32)
 
     assembly_format = f"{receiver('fence')} `status` `(` $status `)` {ATTRIBUTES}"
+
+    def __init__(self, fence: SSAValue, status: SSAValue) -> None:
+        super().__init__(operands=[fence, status])

@@ -1,8 +1,9 @@
 """Bit sets, which are integers in the IR and names joined by `|` in its custom syntax."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from xdsl.dialects.builtin import IntegerAttr, IntegerType, i32, i64
+from xdsl.irdl import IRDLOperation
 from xdsl.irdl.declarative_assembly_format import AttributeVariable, ParsingState
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -27,7 +28,7 @@ class Flags(Directive):
             bits |= self.NAMES.get(name.strip(), 0)
         self.flags.set(state, IntegerAttr(bits, self.TYPE))
 
-    def write(self, printer: Printer, op: Any) -> None:
+    def write(self, printer: Printer, op: IRDLOperation) -> None:
         flags = self.flags.get(op)
         assert isinstance(flags, IntegerAttr)
         names = [name for name, bits in self.NAMES.items() if flags.value.data & bits == bits]

@@ -10,8 +10,9 @@ from xdsl.traits import Pure
 from xdsl_streamhal.dialects.common.attributes import type_of
 from xdsl_streamhal.dialects.common.constraints import I1, I32, INDEX, INDEX_ATTR, STRING
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, receiver
+from xdsl_streamhal.dialects.common.effects import HasOutsideEffect, Reads
 from xdsl_streamhal.dialects.common.operation import IreeOp, index_attr
-from xdsl_streamhal.dialects.common.traits import SizedBy
+from xdsl_streamhal.dialects.common.traits import SizedBy, Views
 from xdsl_streamhal.dialects.hal.types import BUFFER_VIEW, HAL_BUFFER, BufferType, BufferViewType
 
 _VIEW_METADATA = "`shape` `(` `[` $shape `]` `)` `type` `(` $element_type `)` `encoding` `(` $encoding_type `)`"
@@ -24,7 +25,7 @@ class BufferSubspan(IreeOp):
     length = operand_def(INDEX)
     result = result_def(HAL_BUFFER)
 
-    traits = traits_def(Pure(), SizedBy("length"))
+    traits = traits_def(Pure(), SizedBy("length"), Views("source_buffer", "source_offset", "length"))
     assembly_format = (
         f"{receiver('source_buffer')} `` `[` $source_offset `,` $length `]` `:` type($result) {ATTRIBUTES}"
     )
@@ -53,7 +54,7 @@ class BufferViewCreate(IreeOp):
     shape = var_operand_def(INDEX)
     result = result_def(BUFFER_VIEW)
 
-    traits = traits_def(Pure())
+    traits = traits_def(Pure(), Views("source_buffer", "source_offset", "source_length"))
     assembly_format = f"""`buffer` `(` $source_buffer `:` type($source_buffer) `)`
         `` `[` $source_offset `,` $source_length `]` {_VIEW_METADATA} `:` type($result) {ATTRIBUTES}"""
 
@@ -77,6 +78,7 @@ class BufferViewAssert(IreeOp):
     encoding_type = operand_def(I32)
     shape = var_operand_def(INDEX)
 
+    traits = traits_def(Reads("buffer_view"), HasOutsideEffect())
     assembly_format = f"{receiver('buffer_view')} `message` `(` $message `)` {_VIEW_METADATA} {ATTRIBUTES}"
 
     def __init__(
@@ -104,6 +106,8 @@ class _ViewQuery(IreeOp):
 
 class BufferViewBuffer(_ViewQuery):
     result = result_def(HAL_BUFFER)
+
+    traits = traits_def(Views("buffer_view"))
 
 
 class BufferViewCode(_ViewQuery):
@@ -133,6 +137,7 @@ class BufferViewTrace(IreeOp):
     key = prop_def(STRING)
     operands_ = var_operand_def(BUFFER_VIEW)
 
+    traits = traits_def(Reads("operands_"), HasOutsideEffect())
     assembly_format = f"$key `=` $operands_ `:` type($operands_) {ATTRIBUTES}"
 
     def __init__(self, key: str | StringAttr, views: Sequence[SSAValue]) -> None:

@@ -1,14 +1,23 @@
 """Scaled dot-product attention. The body changes each score before the softmax."""
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, AffineMapAttr, AnyFloat, DictionaryAttr
-from xdsl.ir import SSAValue
-from xdsl.ir.affine import AffineExpr
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import DYNAMIC_INDEX, AffineMapAttr, AnyFloat, ArrayAttr, DictionaryAttr, f32
+from xdsl.ir import Attribute, SSAValue
+from xdsl.ir.affine import AffineExpr, AffineMap
 from xdsl.irdl import operand_def, opt_operand_def, opt_prop_def, prop_def, region_def
 from xdsl.utils.exceptions import VerifyException
 
 from xdsl_streamhal.dialects.common.constraints import SHAPED, array_of, instance_of
 from xdsl_streamhal.dialects.common.operation import op_definition
-from xdsl_streamhal.dialects.iree_linalg_ext.base import RESULTS, DestinationOp, operand_group, shape_of
+from xdsl_streamhal.dialects.iree_linalg_ext.base import (
+    RESULTS,
+    DestinationOp,
+    body_of,
+    operand_group,
+    shape_of,
+    tensor_types,
+)
 
 _INPUTS = f"attr-dict {operand_group('ins', 'query', 'key', 'value', 'scale', 'mask?')}"
 _FLOAT = instance_of("a float", AnyFloat)
@@ -49,6 +58,24 @@ class AttentionOp(_Attention):
 
     assembly_format = f"{_INPUTS} {operand_group('outs', 'output')} $region {RESULTS}"
 
+    def __init__(
+        self,
+        query: SSAValue,
+        key: SSAValue,
+        value: SSAValue,
+        scale: SSAValue,
+        output: SSAValue,
+        indexing_maps: Sequence[AffineMap],
+        mask: SSAValue | None = None,
+        score_type: Attribute = f32,
+    ) -> None:
+        super().__init__(
+            operands=[query, key, value, scale, mask, output],
+            result_types=[tensor_types(output)],
+            properties={"indexing_maps": ArrayAttr(map(AffineMapAttr, indexing_maps))},
+            regions=[body_of(score_type)],
+        )
+
     def verify_(self) -> None:
         self.require_attention(self.output)
 
@@ -69,6 +96,26 @@ class OnlineAttentionOp(_Attention):
     sum = operand_def(SHAPED)
 
     assembly_format = f"{_INPUTS} {operand_group('outs', 'output', 'max', 'sum')} $region {RESULTS}"
+
+    def __init__(
+        self,
+        query: SSAValue,
+        key: SSAValue,
+        value: SSAValue,
+        scale: SSAValue,
+        output: SSAValue,
+        max: SSAValue,
+        sum: SSAValue,
+        indexing_maps: Sequence[AffineMap],
+        mask: SSAValue | None = None,
+        score_type: Attribute = f32,
+    ) -> None:
+        super().__init__(
+            operands=[query, key, value, scale, mask, output, max, sum],
+            result_types=[tensor_types(output, max, sum)],
+            properties={"indexing_maps": ArrayAttr(map(AffineMapAttr, indexing_maps))},
+            regions=[body_of(score_type)],
+        )
 
     def verify_(self) -> None:
         self.require_attention(self.output, self.max, self.sum)

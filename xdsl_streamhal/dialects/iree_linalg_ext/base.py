@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence, Set
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerAttr, MemRefType, TensorType, VectorType
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.dialects.builtin import DYNAMIC_INDEX, IndexType, IntegerAttr, MemRefType, TensorType, VectorType, i64
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import prop_def, result_def, traits_def, var_operand_def, var_result_def
 from xdsl.traits import (
     EffectInstance,
@@ -50,6 +50,20 @@ def without(shape: Sequence[int], dimension: int) -> list[int]:
     return [*shape[:dimension], *shape[dimension + 1 :]]
 
 
+def tensor_types(*outputs: SSAValue | None) -> list[Attribute]:
+    return [output.type for output in outputs if output is not None and isinstance(output.type, TensorType)]
+
+
+def body_of(*types: Attribute) -> Region:
+    """An empty block, for the caller to fill and to end with a `YieldOp`."""
+    return Region(Block(arg_types=types))
+
+
+def pairwise_body(*values: SSAValue) -> Region:
+    """A body that gets two elements of each value."""
+    return body_of(*(element_of(value) for value in values for _ in range(2)))
+
+
 class _PureOnTensors(MemoryEffect):
     @classmethod
     def get_effects(cls, op: Operation) -> Set[EffectInstance]:
@@ -66,8 +80,7 @@ class DestinationOp(IreeOp):
     traits = traits_def(_PureOnTensors(), RecursiveMemoryEffect())
 
     def require_results(self, *outputs: SSAValue | None) -> None:
-        tensors = [output.type for output in outputs if output is not None and isinstance(output.type, TensorType)]
-        self.require_types("results", self.result_types, tensors)
+        self.require_types("results", self.result_types, tensor_types(*outputs))
 
     def require_shape(self, what: str, actual: Sequence[int], expected: Sequence[int]) -> None:
         if not shapes_agree(actual, expected):
@@ -100,6 +113,9 @@ class YieldOp(IreeOp):
     traits = traits_def(IsTerminator(), ReturnLike(), Pure())
     assembly_format = "attr-dict ($operands_^ `:` type($operands_))?"
 
+    def __init__(self, *values: SSAValue) -> None:
+        super().__init__(operands=[values])
+
 
 @op_definition
 class IndexOp(IreeOp):
@@ -112,6 +128,9 @@ class IndexOp(IreeOp):
 
     traits = traits_def(NoMemoryEffect())
     assembly_format = "$dim attr-dict `:` type($result)"
+
+    def __init__(self, dim: int) -> None:
+        super().__init__(result_types=[IndexType()], properties={"dim": IntegerAttr(dim, i64)})
 
     def verify_(self) -> None:
         self.require(self.dim.value.data >= 0, "needs a dimension that is not negative")

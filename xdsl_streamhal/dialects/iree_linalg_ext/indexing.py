@@ -1,12 +1,34 @@
 """Ops that move elements to or from computed positions."""
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, IndexType, IntegerType, MemRefType, TensorType, VectorType, i1
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    BoolAttr,
+    DenseArrayBase,
+    IndexType,
+    IntegerType,
+    MemRefType,
+    TensorType,
+    VectorType,
+    i1,
+    i64,
+)
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import operand_def, opt_operand_def, prop_def, region_def
 
 from xdsl_streamhal.dialects.common.constraints import BOOL_ATTR, I64_ARRAY, SHAPED, instance_of
 from xdsl_streamhal.dialects.common.operation import op_definition
-from xdsl_streamhal.dialects.iree_linalg_ext.base import RESULTS, DestinationOp, element_of, operand_group, shape_of
+from xdsl_streamhal.dialects.iree_linalg_ext.base import (
+    RESULTS,
+    DestinationOp,
+    body_of,
+    element_of,
+    operand_group,
+    pairwise_body,
+    shape_of,
+    tensor_types,
+)
 
 
 class _Indexed(DestinationOp):
@@ -47,6 +69,26 @@ class ScatterOp(_Indexed):
     assembly_format = f"""attr-dict `dimension_map` `=` $dimension_map `unique_indices` `(` $unique_indices `)`
         {operand_group("ins", "updates", "indices", "mask?")} {operand_group("outs", "original")} $region {RESULTS}"""
 
+    def __init__(
+        self,
+        updates: SSAValue,
+        indices: SSAValue,
+        original: SSAValue,
+        dimension_map: Sequence[int],
+        mask: SSAValue | None = None,
+        *,
+        unique_indices: bool = False,
+    ) -> None:
+        super().__init__(
+            operands=[updates, indices, mask, original],
+            result_types=[tensor_types(original)],
+            properties={
+                "dimension_map": DenseArrayBase.from_list(i64, dimension_map),
+                "unique_indices": BoolAttr.from_bool(unique_indices),
+            },
+            regions=[pairwise_body(original)],
+        )
+
     def verify_(self) -> None:
         self.require_slices(self.updates, self.indices, self.mask, self.original)
         element = element_of(self.original)
@@ -67,6 +109,20 @@ class GatherOp(_Indexed):
 
     assembly_format = f"""attr-dict `dimension_map` `=` $dimension_map
         {operand_group("ins", "source", "indices", "mask?")} {operand_group("outs", "output")} {RESULTS}"""
+
+    def __init__(
+        self,
+        source: SSAValue,
+        indices: SSAValue,
+        output: SSAValue,
+        dimension_map: Sequence[int],
+        mask: SSAValue | None = None,
+    ) -> None:
+        super().__init__(
+            operands=[source, indices, mask, output],
+            result_types=[tensor_types(output)],
+            properties={"dimension_map": DenseArrayBase.from_list(i64, dimension_map)},
+        )
 
     def verify_(self) -> None:
         self.require_slices(self.output, self.indices, self.mask, self.source)
@@ -90,6 +146,11 @@ class MapStoreOp(DestinationOp):
     assembly_format = f"""attr-dict $input `into` $output $transformation_region
         `:` type($input) `into` type($output) {RESULTS}"""
 
+    def __init__(self, input: SSAValue, output: SSAValue) -> None:
+        super().__init__(
+            operands=[input, output], result_types=[tensor_types(output)], regions=[body_of(*_indices(input))]
+        )
+
     def verify_(self) -> None:
         self.require_types("elements", [element_of(self.input)], [element_of(self.output)])
         self.require_body(_indices(self.input), [*_indices(self.output), i1])
@@ -108,6 +169,11 @@ class MapLoadOp(DestinationOp):
 
     assembly_format = f"""attr-dict $source `into` $output $transformation_region
         `:` type($source) `into` type($output) {RESULTS}"""
+
+    def __init__(self, source: SSAValue, output: SSAValue) -> None:
+        super().__init__(
+            operands=[source, output], result_types=[tensor_types(output)], regions=[body_of(*_indices(output))]
+        )
 
     def verify_(self) -> None:
         self.require_types("elements", [element_of(self.source)], [element_of(self.output)])

@@ -1,9 +1,12 @@
 """Ops that work along one dimension: sorting, selecting, scanning, and the Fourier transform."""
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, IntegerAttr, UnitAttr, i1, i32
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import DYNAMIC_INDEX, BoolAttr, DenseArrayBase, IntegerAttr, UnitAttr, i1, i32, i64
 from xdsl.ir import SSAValue
 from xdsl.irdl import operand_def, opt_operand_def, opt_prop_def, prop_def, region_def, var_operand_def
 
+from xdsl_streamhal.dialects.common.arguments import flag
 from xdsl_streamhal.dialects.common.constraints import BOOL_ATTR, I64_ATTR, INDEX, INTEGER, SHAPED
 from xdsl_streamhal.dialects.common.operation import SEGMENTS, op_definition
 from xdsl_streamhal.dialects.iree_linalg_ext.base import (
@@ -12,7 +15,9 @@ from xdsl_streamhal.dialects.iree_linalg_ext.base import (
     DestinationOp,
     element_of,
     operand_group,
+    pairwise_body,
     shape_of,
+    tensor_types,
     without,
 )
 
@@ -35,6 +40,16 @@ class SortOp(_AlongDimension):
     irdl_options = SEGMENTS
     assembly_format = f"""attr-dict {DIMENSION} (`ins` `(` $inputs^ `:` type($inputs) `)`)?
         {operand_group("outs", "outputs")} $region {RESULTS}"""
+
+    def __init__(
+        self, inputs: Sequence[SSAValue], outputs: Sequence[SSAValue], dimension: int, *, is_stable: bool = False
+    ) -> None:
+        super().__init__(
+            operands=[inputs, outputs],
+            result_types=[tensor_types(*outputs)],
+            properties={"dimension": IntegerAttr(dimension, i64), "is_stable": BoolAttr.from_bool(is_stable)},
+            regions=[pairwise_body(*inputs)],
+        )
 
     def __post_init__(self) -> None:
         # Older releases have no `ins`, and sort the `outs` in place.
@@ -68,6 +83,16 @@ class ScanOp(_AlongDimension):
 
     assembly_format = f"""attr-dict {DIMENSION} `inclusive` `(` $inclusive `)`
         {operand_group("ins", "input")} {operand_group("outs", "output", "accumulator")} $region {RESULTS}"""
+
+    def __init__(
+        self, input: SSAValue, output: SSAValue, accumulator: SSAValue, dimension: int, *, inclusive: bool = True
+    ) -> None:
+        super().__init__(
+            operands=[input, output, accumulator],
+            result_types=[tensor_types(output, accumulator)],
+            properties={"dimension": IntegerAttr(dimension, i64), "inclusive": BoolAttr.from_bool(inclusive)},
+            regions=[pairwise_body(input)],
+        )
 
     def verify_(self) -> None:
         shape, element = shape_of(self.input), element_of(self.input)
@@ -107,6 +132,21 @@ class TopkOp(_AlongDimension):
     assembly_format = f"""attr-dict {DIMENSION} {operand_group("ins", "values", "indices?")}
         {operand_group("outs", "output_values", "output_indices")} $region {RESULTS}"""
 
+    def __init__(
+        self,
+        values: SSAValue,
+        output_values: SSAValue,
+        output_indices: SSAValue,
+        dimension: int,
+        indices: SSAValue | None = None,
+    ) -> None:
+        super().__init__(
+            operands=[values, indices, output_values, output_indices],
+            result_types=[tensor_types(output_values, output_indices)],
+            properties={"dimension": IntegerAttr(dimension, i64)},
+            regions=[pairwise_body(values)],
+        )
+
     def verify_(self) -> None:
         _require_selection(self, self.indices)
 
@@ -128,6 +168,23 @@ class TopkV2Op(_AlongDimension):
         {operand_group("ins", "values", "input_indices?")} {operand_group("outs", "output_values", "output_indices?")}
         $region {RESULTS}"""
 
+    def __init__(
+        self,
+        values: SSAValue,
+        output_values: SSAValue,
+        output_indices: SSAValue | None,
+        dimension: int,
+        indices: SSAValue | None = None,
+        *,
+        is_sorted: bool = False,
+    ) -> None:
+        super().__init__(
+            operands=[values, indices, output_values, output_indices],
+            result_types=[tensor_types(output_values, output_indices)],
+            properties={"dimension": IntegerAttr(dimension, i64), "is_sorted": flag(is_sorted)},
+            regions=[pairwise_body(values)],
+        )
+
     def verify_(self) -> None:
         _require_selection(self, self.input_indices)
 
@@ -148,6 +205,22 @@ class ArgCompareOp(_AlongDimension):
     assembly_format = f"""attr-dict {DIMENSION} {operand_group("ins", "input_value", "input_index?")}
         {operand_group("outs", "output_value", "output_index")}
         (`index_base` `(` $index_base^ `:` type($index_base) `)`)? $region {RESULTS}"""
+
+    def __init__(
+        self,
+        values: SSAValue,
+        output_value: SSAValue,
+        output_index: SSAValue,
+        dimension: int,
+        indices: SSAValue | None = None,
+        index_base: SSAValue | None = None,
+    ) -> None:
+        super().__init__(
+            operands=[values, indices, output_value, output_index, index_base],
+            result_types=[tensor_types(output_value, output_index)],
+            properties={"dimension": IntegerAttr(dimension, i64)},
+            regions=[pairwise_body(values)],
+        )
 
     def verify_(self) -> None:
         shape, element = shape_of(self.input_value), element_of(self.input_value)
@@ -176,6 +249,16 @@ class FftOp(DestinationOp):
     irdl_options = SEGMENTS
     assembly_format = f"""attr-dict {operand_group("ins", "stage", "real_coeff?", "imag_coeff?")}
         {operand_group("outs", "real", "imag")} (`:` type($results_)^)?"""
+
+    def __init__(
+        self,
+        stage: SSAValue,
+        real: SSAValue,
+        imag: SSAValue,
+        real_coeff: SSAValue | None = None,
+        imag_coeff: SSAValue | None = None,
+    ) -> None:
+        super().__init__(operands=[stage, real_coeff, imag_coeff, real, imag], result_types=[tensor_types(real, imag)])
 
     def verify_(self) -> None:
         shape = shape_of(self.real)

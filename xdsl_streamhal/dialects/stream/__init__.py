@@ -35,7 +35,7 @@ from xdsl_streamhal.dialects.stream.async_transfers import (
     AsyncTransferOp,
     AsyncUpdateOp,
 )
-from xdsl_streamhal.dialects.stream.base import StreamOp
+from xdsl_streamhal.dialects.stream.base import ProducesOrUpdates, StreamOp
 from xdsl_streamhal.dialects.stream.channels import (
     ChannelCountOp,
     ChannelCreateOp,
@@ -201,6 +201,7 @@ __all__ = [
     "NamedParameterAttr",
     "NewResource",
     "NewTensor",
+    "ProducesOrUpdates",
     "ResourceAllocOp",
     "ResourceAllocaOp",
     "ResourceConstantsOp",

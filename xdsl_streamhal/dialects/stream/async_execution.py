@@ -1,11 +1,11 @@
 """`stream.async.*` ops that run kernels and functions, and the regions that schedule them."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from xdsl.dialects.builtin import FlatSymbolRefAttrConstr, SymbolRefAttr
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
+    IRDLOperation,
     lazy_traits_def,
     opt_operand_def,
     opt_prop_def,
@@ -87,7 +87,7 @@ class OperandRanges(Directive):
         for position, column in enumerate((self.offsets, self.ends, self.lengths)):
             column.set(state, [row[position] for row in ranges])
 
-    def write(self, printer: Printer, op: Any) -> None:
+    def write(self, printer: Printer, op: IRDLOperation) -> None:
         ranges = zip(self.offsets.get(op), self.ends.get(op), self.lengths.get(op), strict=True)
 
         def print_one(operand: SSAValue) -> None:

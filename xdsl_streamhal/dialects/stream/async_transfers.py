@@ -1,6 +1,6 @@
 """`stream.async.*` ops that make, move and change resources as values that are byte ranges."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from xdsl.dialects.builtin import IntegerAttr, i8, i16, i32, i64
 from xdsl.ir import Attribute, SSAValue
@@ -185,7 +185,8 @@ class TransferStorage(Directive):
     def is_present(self, op: IRDLOperation) -> bool:
         return self.storage.is_present(op)
 
-    def write(self, printer: Printer, op: Any) -> None:
+    def write(self, printer: Printer, op: IRDLOperation) -> None:
+        assert isinstance(op, AsyncTransferOp) and op.storage is not None
         printer.print_string(f"storage = {self.POLICIES[op.storage.value.data]}")
 
 
@@ -262,12 +263,17 @@ class AsyncSliceOp(AsyncWork):
         ]
 
 
-def source_read(op: Any, length: SSAValue) -> AccessRange:
-    return AccessRange(Access.READ, op.source, op.source_size, op.source_offset, op.source_end, length)
+def source_read(op: StreamOp, length: SSAValue) -> AccessRange:
+    return _range_of(op, "source", Access.READ, length)
 
 
-def target_write(op: Any, length: SSAValue) -> AccessRange:
-    return AccessRange(Access.WRITE, op.target, op.target_size, op.target_offset, op.target_end, length)
+def target_write(op: StreamOp, length: SSAValue) -> AccessRange:
+    return _range_of(op, "target", Access.WRITE, length)
+
+
+def _range_of(op: StreamOp, field: str, access: Access, length: SSAValue) -> AccessRange:
+    resource, size, start, end = (getattr(op, field + suffix) for suffix in ("", "_size", "_offset", "_end"))
+    return AccessRange(access, resource, size, start, end, length)
 
 
 class _InPlace(AsyncWork):
@@ -398,7 +404,8 @@ class CollectiveParameter(Directive):
     def is_present(self, op: IRDLOperation) -> bool:
         return self.param.is_present(op)
 
-    def write(self, printer: Printer, op: Any) -> None:
+    def write(self, printer: Printer, op: IRDLOperation) -> None:
+        assert isinstance(op, AsyncCollectiveOp)
         write(printer, f"{COLLECTIVE_PARAMETERS[op.op.data.kind]}(%)", op.param)
 
 

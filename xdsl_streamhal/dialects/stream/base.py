@@ -1,7 +1,6 @@
 """The base classes of `stream` ops, and the pieces of syntax that they share."""
 
 from collections.abc import Iterable, Set
-from typing import Any
 
 from xdsl.ir import Operation, SSAValue
 from xdsl.irdl import IRDLOperation, opt_prop_def, traits_def
@@ -80,7 +79,7 @@ class OlderAffinity(Directive):
     def is_present(self, op: IRDLOperation) -> bool:
         return False
 
-    def write(self, printer: Printer, op: Any) -> None:
+    def write(self, printer: Printer, op: IRDLOperation) -> None:
         """Today's syntax has nothing here."""
 
 

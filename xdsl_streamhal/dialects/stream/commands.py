@@ -16,6 +16,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import (
+    IRDLOperation,
     lazy_traits_def,
     operand_def,
     opt_operand_def,
@@ -378,7 +379,8 @@ class CallRanges(Directive):
         self.offsets.set(state, [offset for _, offset, _ in ranges])
         self.lengths.set(state, [length for _, _, length in ranges])
 
-    def write(self, printer: Printer, op: Any) -> None:
+    def write(self, printer: Printer, op: IRDLOperation) -> None:
+        assert isinstance(op, CmdCallOp)
         ranges = zip(op.resource_operand_accesses, self.offsets.get(op), self.lengths.get(op), strict=True)
 
         def print_one(operand: SSAValue) -> None:

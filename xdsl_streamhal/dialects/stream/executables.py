@@ -1,7 +1,6 @@
 """Executables, their exports, and the ops inside kernels."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
@@ -119,7 +118,8 @@ class ExportedName(Directive):
         self.function.set(state, SymbolRefAttr(function))
         self.name.set(state, read(parser, "(A)")[0] if parser.parse_optional_keyword("as") else function)
 
-    def write(self, printer: Printer, op: Any) -> None:
+    def write(self, printer: Printer, op: IRDLOperation) -> None:
+        assert isinstance(op, ExecutableExportOp)
         is_renamed = op.function_ref.root_reference != op.sym_name
         write(printer, "A as(A)" if is_renamed else "A", op.function_ref, op.sym_name)
 
@@ -149,7 +149,7 @@ class WorkgroupCount(Directive):
     def is_present(self, op: IRDLOperation) -> bool:
         return self.region.is_present(op)
 
-    def write(self, printer: Printer, op: Any) -> None:
+    def write(self, printer: Printer, op: IRDLOperation) -> None:
         region = self.region.get(op)
         printer.print_string("workgroups")
         with printer.in_parens():
@@ -291,7 +291,8 @@ class EntryPoints(Directive):
         several = parser.parse_optional_comma_separated_list(parser.Delimiter.BRACES, parser.parse_attribute)
         self.entry_points.set(state, ArrayAttr([parser.parse_attribute()] if several is None else several))
 
-    def write(self, printer: Printer, op: Any) -> None:
+    def write(self, printer: Printer, op: IRDLOperation) -> None:
+        assert isinstance(op, DispatchOp)
         is_single = len(op.entry_points) == 1
         printer.print_string("" if is_single else "{")
         printer.print_list(op.entry_points, printer.print_attribute)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from xdsl.ir import Region, SSAValue
-from xdsl.irdl import SameVariadicOperandSize, lazy_traits_def, region_def, traits_def, var_operand_def
+from xdsl.irdl import IRDLOperation, SameVariadicOperandSize, lazy_traits_def, region_def, traits_def, var_operand_def
 from xdsl.irdl.declarative_assembly_format import (
     AttributeVariable,
     ParsingState,
@@ -95,7 +95,7 @@ class Captures(Directive):
         arguments = [Parser.Argument(inner.span, type, location) for _, inner, type, _, location in captures]
         self.body.set(state, parse_body(parser, state, arguments))
 
-    def write(self, printer: Printer, op: Any) -> None:
+    def write(self, printer: Printer, op: IRDLOperation) -> None:
         body = self.body.get(op)
         captures = zip(self.resources.get(op), body.block.args, self.types.get(op), self.sizes.get(op), strict=True)
         with printer.in_parens():
@@ -110,7 +110,7 @@ class Captures(Directive):
     def parse_results(self, parser: Parser, state: ParsingState) -> None:
         """Reads what stands between the captures and the body."""
 
-    def write_results(self, printer: Printer, op: Any) -> None:
+    def write_results(self, printer: Printer, op: IRDLOperation) -> None:
         """Prints what stands between the captures and the body."""
 
 
@@ -135,7 +135,8 @@ class CapturesAndResults(Captures):
         # IREE needs the terminator of these regions even when it yields nothing.
         printer.print_region(body, print_entry_block_args=False)
 
-    def write_results(self, printer: Printer, op: Any) -> None:
+    def write_results(self, printer: Printer, op: IRDLOperation) -> None:
         if types := self.result_types.get(op):
             printer.print_string(" -> ")
+            assert isinstance(op, RegionOp)
             print_sized_results(printer, op, types, self.result_sizes.get(op))

@@ -6,6 +6,7 @@ from typing import Any
 from xdsl.dialects.builtin import ArrayAttr, IndexType, UnitAttr, i1
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
+    IRDLOperation,
     operand_def,
     opt_operand_def,
     opt_prop_def,
@@ -283,7 +284,8 @@ class PackedSlices(Directive):
         self.sizes.set(state, [size for _, _, size in rows])
         self.offset_types.set(state, [IndexType()] * len(rows))
 
-    def write(self, printer: Printer, op: Any) -> None:
+    def write(self, printer: Printer, op: IRDLOperation) -> None:
+        assert isinstance(op, ResourcePackOp)
         with printer.in_braces():
             print_lines(printer, op.slices(), lambda row: write(printer, "[I, I] = %", *row))
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from xdsl.dialects.builtin import ArrayAttr, SymbolRefAttr
 from xdsl.ir import Attribute, SSAValue
-from xdsl.irdl import opt_prop_def, prop_def, traits_def, var_operand_def, var_result_def
+from xdsl.irdl import IRDLOperation, opt_prop_def, prop_def, traits_def, var_operand_def, var_result_def
 from xdsl.irdl.declarative_assembly_format import (
     AttributeVariable,
     ParsingState,
@@ -77,7 +77,8 @@ class EncodedSignature(Directive):
         if outputs:
             self.ties.set(state, index_array(row[4] for row in outputs))
 
-    def write(self, printer: Printer, op: Any) -> None:
+    def write(self, printer: Printer, op: IRDLOperation) -> None:
+        assert isinstance(op, TensorDispatchOp)
         dimensions = iter([*op.operand_encoding_dims, *op.result_encoding_dims])
         sizes = iter([*op.operand_sizes, *op.result_sizes])
 

@@ -280,6 +280,8 @@ class TensorEncodeOp(_TensorCopy):
 
     name = "stream.tensor.encode"
 
+    traits = traits_def(Reads("source"))
+
 
 @op_definition
 class TensorSliceOp(TensorWork):

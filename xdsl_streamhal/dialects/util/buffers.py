@@ -9,17 +9,18 @@ from xdsl.dialects.builtin import (
     MemRefType,
     SymbolRefAttr,
     UnitAttr,
+    i1,
     i8,
 )
 from xdsl.ir import Attribute, SSAValue, TypeAttribute
 from xdsl.irdl import operand_def, opt_prop_def, prop_def, result_def, traits_def
-from xdsl.traits import MemoryFreeEffect, MemoryReadEffect, MemoryWriteEffect, Pure
+from xdsl.traits import Pure
 
 from xdsl_streamhal.dialects.common.constraints import I1, I64, INDEX, INDEX_ATTR, PRIMITIVE, STRING
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, OptionalString, sized
-from xdsl_streamhal.dialects.common.effects import AllocatesResults
+from xdsl_streamhal.dialects.common.effects import AllocatesResults, Frees, Reads, Writes
 from xdsl_streamhal.dialects.common.operation import index_attr, op_definition
-from xdsl_streamhal.dialects.common.traits import SizedBy, TiedTo
+from xdsl_streamhal.dialects.common.traits import Copies, SharesConstant, SizedBy, TiedTo, Views
 from xdsl_streamhal.dialects.util.base import UtilOp
 from xdsl_streamhal.dialects.util.types import BUFFER, BufferType
 
@@ -36,7 +37,7 @@ class BufferConstantOp(UtilOp):
     mime_type = opt_prop_def(STRING)
     result = result_def(BUFFER)
 
-    traits = traits_def(Pure())
+    traits = traits_def(Pure(), SharesConstant())
     custom_directives = (OptionalString,)
     assembly_format = "custom<OptionalString>($name) attr-dict `:` type($result) `=` $value"
 
@@ -85,7 +86,7 @@ class BufferDeallocOp(UtilOp):
     operand = operand_def(BUFFER)
     operand_size = operand_def(INDEX)
 
-    traits = traits_def(MemoryFreeEffect())
+    traits = traits_def(Frees("operand"))
     assembly_format = f"$operand `:` {sized('operand')} {ATTRIBUTES}"
 
     def __init__(self, operand: SSAValue, operand_size: SSAValue) -> None:
@@ -111,7 +112,9 @@ class BufferSliceOp(_Subrange):
 
     alignment = opt_prop_def(INDEX_ATTR)
 
-    traits = traits_def(AllocatesResults(), MemoryReadEffect(), SizedBy("result_size"))
+    traits = traits_def(
+        AllocatesResults(), Reads("source"), Copies("source", "source_offset", "result_size"), SizedBy("result_size")
+    )
     assembly_format = f"$source `[` $source_offset `]` attr-dict `:` {sized('source')} `->` {sized('result')}"
 
     def verify_(self) -> None:
@@ -124,7 +127,9 @@ class BufferSubspanOp(_Subrange):
 
     name = "util.buffer.subspan"
 
-    traits = traits_def(Pure(), TiedTo("source"), SizedBy("result_size"))
+    traits = traits_def(
+        Pure(), TiedTo("source"), SizedBy("result_size"), Views("source", "source_offset", "result_size")
+    )
     assembly_format = f"$source `[` $source_offset `]` `:` {sized('source')} `->` {sized('result')} {ATTRIBUTES}"
 
 
@@ -155,7 +160,7 @@ class BufferStorageOp(UtilOp):
     result = result_def(MemRefType)
     offset = result_def(INDEX)
 
-    traits = traits_def(Pure())
+    traits = traits_def(Pure(), Views("operand"))
     assembly_format = f"$operand `:` {sized('operand')} `->` `(` type($result) `,` type($offset) `)` {ATTRIBUTES}"
 
     def __init__(self, operand: SSAValue, operand_size: SSAValue, result_type: Attribute | None = None) -> None:
@@ -165,7 +170,7 @@ class BufferStorageOp(UtilOp):
 
 @op_definition
 class BufferCopyOp(UtilOp):
-    """Copies a range."""
+    """Copies a range. The host does it at once."""
 
     name = "util.buffer.copy"
 
@@ -177,7 +182,9 @@ class BufferCopyOp(UtilOp):
     target_offset = operand_def(INDEX)
     length = operand_def(INDEX)
 
-    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
+    traits = traits_def(
+        Reads("source"), Writes("target"), Copies("source", "source_offset", "length", "target", "target_offset")
+    )
     assembly_format = f"""$source `[` $source_offset `]` `,` $target `[` $target_offset `]` `,` $length
         `:` {sized("source")} `->` {sized("target")} {ATTRIBUTES}"""
 
@@ -209,14 +216,26 @@ class BufferCompareOp(UtilOp):
     length = operand_def(INDEX)
     result = result_def(I1)
 
-    traits = traits_def(MemoryReadEffect())
+    traits = traits_def(Reads("lhs", "rhs"))
     assembly_format = f"""$lhs `[` $lhs_offset `]` `,` $rhs `[` $rhs_offset `]` `,` $length
         `:` {sized("lhs")} `,` {sized("rhs")} {ATTRIBUTES}"""
+
+    def __init__(
+        self,
+        lhs: SSAValue,
+        lhs_size: SSAValue,
+        lhs_offset: SSAValue,
+        rhs: SSAValue,
+        rhs_size: SSAValue,
+        rhs_offset: SSAValue,
+        length: SSAValue,
+    ) -> None:
+        super().__init__(operands=[lhs, lhs_size, lhs_offset, rhs, rhs_size, rhs_offset, length], result_types=[i1])
 
 
 @op_definition
 class BufferFillOp(UtilOp):
-    """Repeats the bytes of a scalar over a range."""
+    """Repeats the bytes of a scalar over a range. The host does it at once."""
 
     name = "util.buffer.fill"
 
@@ -226,7 +245,7 @@ class BufferFillOp(UtilOp):
     target_offset = operand_def(INDEX)
     length = operand_def(INDEX)
 
-    traits = traits_def(MemoryWriteEffect())
+    traits = traits_def(Writes("target"))
     assembly_format = f"""$pattern `,` $target `[` $target_offset `for` $length `]`
         `:` type($pattern) `->` {sized("target")} {ATTRIBUTES}"""
 
@@ -242,7 +261,7 @@ class _ReadsRange(UtilOp):
     source_offset = operand_def(INDEX)
     length = operand_def(INDEX)
 
-    traits = traits_def(MemoryReadEffect())
+    traits = traits_def(Reads("source"))
     assembly_format = f"""$source `[` $source_offset `for` $length `]`
         `:` {sized("source")} `->` type($result) {ATTRIBUTES}"""
 
@@ -254,7 +273,7 @@ class _ReadsRange(UtilOp):
 
 @op_definition
 class BufferLoadOp(_ReadsRange):
-    """Reads a scalar."""
+    """Reads a scalar. The host does it at once."""
 
     name = "util.buffer.load"
 
@@ -272,7 +291,7 @@ class BufferHashOp(_ReadsRange):
 
 @op_definition
 class BufferStoreOp(UtilOp):
-    """Writes a scalar."""
+    """Writes a scalar. The host does it at once."""
 
     name = "util.buffer.store"
 
@@ -282,7 +301,7 @@ class BufferStoreOp(UtilOp):
     target_offset = operand_def(INDEX)
     length = operand_def(INDEX)
 
-    traits = traits_def(MemoryWriteEffect())
+    traits = traits_def(Writes("target"))
     assembly_format = f"""$source `,` $target `[` $target_offset `for` $length `]`
         `:` type($source) `->` {sized("target")} {ATTRIBUTES}"""
 

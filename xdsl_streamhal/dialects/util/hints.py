@@ -1,10 +1,12 @@
 """Ops that return their operands or a constant, and only inform or restrain the compiler."""
 
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Self
 
 from xdsl.dialects.builtin import ArrayAttr, IntegerAttr
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
+    IRDLOperation,
     RangeOf,
     RangeVarConstraint,
     operand_def,
@@ -25,8 +27,9 @@ from xdsl_streamhal.dialects.common.constraints import ANY_TYPE, INTEGER, array_
 from xdsl_streamhal.dialects.common.directives import Directive
 from xdsl_streamhal.dialects.common.operation import op_definition
 from xdsl_streamhal.dialects.common.phrases import write
+from xdsl_streamhal.dialects.common.traits import Views
 from xdsl_streamhal.dialects.util.base import UtilOp
-from xdsl_streamhal.dialects.util.types import IntAssumptionAttr
+from xdsl_streamhal.dialects.util.types import IntAssumption, IntAssumptionAttr
 
 _SAME_TYPE = same(ANY_TYPE)
 _SAME_TYPES = RangeVarConstraint("T", RangeOf(ANY_TYPE))
@@ -52,7 +55,7 @@ class Assumptions(Directive):
         self.operands.set(state, [operand for operand, _ in rows])
         self.assumptions.set(state, ArrayAttr([row for _, row in rows]))
 
-    def write(self, printer: Printer, op: Any) -> None:
+    def write(self, printer: Printer, op: IRDLOperation) -> None:
         def print_row(entry: tuple[SSAValue, ArrayAttr[IntAssumptionAttr]]) -> None:
             operand, row = entry
             printer.print_ssa_value(operand)
@@ -60,6 +63,7 @@ class Assumptions(Directive):
             printer.print_list(row, lambda assumption: assumption.print_parameter(printer))
             printer.print_string("" if len(row) == 1 else "]")
 
+        assert isinstance(op, AssumeIntOp)
         printer.print_list(zip(op.operands, op.assumptions, strict=True), print_row)
 
 
@@ -76,6 +80,15 @@ class AssumeIntOp(UtilOp):
     traits = traits_def(Pure())
     custom_directives = (Assumptions,)
     assembly_format = "custom<Assumptions>($operands_, $assumptions) `:` type($operands_) attr-dict"
+
+    def __init__(self, *assumed: tuple[SSAValue, Sequence[IntAssumption]]) -> None:
+        values = [value for value, _ in assumed]
+        rows = [ArrayAttr([IntAssumptionAttr(each) for each in row]) for _, row in assumed]
+        super().__init__(
+            operands=[values],
+            result_types=[[value.type for value in values]],
+            properties={"assumptions": ArrayAttr(rows)},
+        )
 
     def verify_(self) -> None:
         self.require(self.operands, "needs at least one operand")
@@ -97,6 +110,7 @@ class OptimizationBarrierOp(UtilOp):
     operands_ = var_operand_def(_SAME_TYPES)
     results_ = var_result_def(_SAME_TYPES)
 
+    traits = traits_def(Views("operands_"))
     assembly_format = "attr-dict ($operands_^ `:` type($operands_))?"
 
     def __init__(self, *operands: SSAValue) -> None:
@@ -111,6 +125,9 @@ class UnfoldableConstantOp(UtilOp):
 
     value = prop_def()
     result = result_def()
+
+    def __init__(self, value: Attribute, type: Attribute | None = None) -> None:
+        super().__init__(result_types=[type or type_of(value)], properties={"value": value})
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -141,3 +158,16 @@ class NumericOptionalNarrowOp(UtilOp):
 
     traits = traits_def(Pure())
     assembly_format = "$operand `:` type($operand) `as` $semantic_type attr-dict"
+
+    def __init__(
+        self,
+        operand: SSAValue,
+        semantic_type: Attribute,
+        min_value: IntegerAttr | None = None,
+        max_value: IntegerAttr | None = None,
+    ) -> None:
+        super().__init__(
+            operands=[operand],
+            result_types=[operand.type],
+            properties={"semantic_type": semantic_type, "min_value": min_value, "max_value": max_value},
+        )

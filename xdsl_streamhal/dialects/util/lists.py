@@ -1,10 +1,10 @@
 """Resizable lists."""
 
-from typing import Any
+from collections.abc import Sequence
 
-from xdsl.dialects.builtin import TensorType, UnrankedTensorType
-from xdsl.ir import Attribute
-from xdsl.irdl import operand_def, opt_operand_def, result_def, traits_def, var_operand_def
+from xdsl.dialects.builtin import IndexType, TensorType, UnrankedTensorType
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import IRDLOperation, operand_def, opt_operand_def, result_def, traits_def, var_operand_def
 from xdsl.irdl.declarative_assembly_format import ParsingState, TypeDirective
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -12,7 +12,7 @@ from xdsl.traits import MemoryReadEffect, MemoryWriteEffect
 
 from xdsl_streamhal.dialects.common.constraints import INDEX
 from xdsl_streamhal.dialects.common.directives import Directive, Rows
-from xdsl_streamhal.dialects.common.effects import AllocatesResults
+from xdsl_streamhal.dialects.common.effects import AllocatesResults, Reads, Writes
 from xdsl_streamhal.dialects.common.operation import op_definition
 from xdsl_streamhal.dialects.common.phrases import write
 from xdsl_streamhal.dialects.util.base import UtilOp
@@ -48,7 +48,7 @@ class ListThenElement(Directive):
             state, [parser.parse_type() if parser.parse_optional_punctuation("->") else _element_type(type)]
         )
 
-    def write(self, printer: Printer, op: Any) -> None:
+    def write(self, printer: Printer, op: IRDLOperation) -> None:
         (type,), (element,) = self.list.get(op), self.element.get(op)
         write(printer, "T" if element == _element_type(type) else "T -> T", type, element)
 
@@ -62,7 +62,7 @@ class ElementThenList(ListThenElement):
         self.list.set(state, [parser.parse_type() if is_explicit else first])
         self.element.set(state, [first if is_explicit else _element_type(first)])
 
-    def write(self, printer: Printer, op: Any) -> None:
+    def write(self, printer: Printer, op: IRDLOperation) -> None:
         (type,), (element,) = self.list.get(op), self.element.get(op)
         if element != _element_type(type):
             write(printer, "T -> ", element)
@@ -87,6 +87,9 @@ class ListCreateOp(UtilOp):
     traits = traits_def(AllocatesResults())
     assembly_format = "($initial_capacity^)? attr-dict `:` type($result)"
 
+    def __init__(self, element_type: Attribute, initial_capacity: SSAValue | None = None) -> None:
+        super().__init__(operands=[initial_capacity], result_types=[ListType(element_type)])
+
 
 @op_definition
 class ListConstructOp(UtilOp):
@@ -100,6 +103,9 @@ class ListConstructOp(UtilOp):
     traits = traits_def(AllocatesResults())
     custom_directives = (TypedValues,)
     assembly_format = "custom<TypedValues>($values, type($values)) attr-dict `:` type($result)"
+
+    def __init__(self, element_type: Attribute, values: Sequence[SSAValue]) -> None:
+        super().__init__(operands=[values], result_types=[ListType(element_type)])
 
     def verify_(self) -> None:
         for value in self.values:
@@ -115,8 +121,11 @@ class ListSizeOp(UtilOp):
     list = operand_def(ListType)
     result = result_def(INDEX)
 
-    traits = traits_def(MemoryReadEffect())
+    traits = traits_def(Reads("list"))
     assembly_format = "$list attr-dict `:` type($list)"
+
+    def __init__(self, list: SSAValue) -> None:
+        super().__init__(operands=[list], result_types=[IndexType()])
 
 
 @op_definition
@@ -128,8 +137,11 @@ class ListResizeOp(UtilOp):
     list = operand_def(ListType)
     new_size = operand_def(INDEX)
 
-    traits = traits_def(MemoryWriteEffect())
+    traits = traits_def(Writes("list"))
     assembly_format = "$list `,` $new_size attr-dict `:` type($list)"
+
+    def __init__(self, list: SSAValue, new_size: SSAValue) -> None:
+        super().__init__(operands=[list, new_size])
 
 
 @op_definition
@@ -145,6 +157,9 @@ class ListGetOp(UtilOp):
     traits = traits_def(MemoryReadEffect())
     custom_directives = (ListThenElement,)
     assembly_format = "$list `[` $index `]` attr-dict `:` custom<ListThenElement>(type($list), type($result))"
+
+    def __init__(self, list: SSAValue, index: SSAValue, type: Attribute | None = None) -> None:
+        super().__init__(operands=[list, index], result_types=[type or _element_type(list.type)])
 
     def verify_(self) -> None:
         _require_element(self, self.list.type, self.result.type)
@@ -163,6 +178,9 @@ class ListSetOp(UtilOp):
     traits = traits_def(MemoryWriteEffect())
     custom_directives = (ElementThenList,)
     assembly_format = "$list `[` $index `]` `,` $value attr-dict `:` custom<ElementThenList>(type($list), type($value))"
+
+    def __init__(self, list: SSAValue, index: SSAValue, value: SSAValue) -> None:
+        super().__init__(operands=[list, index, value])
 
     def verify_(self) -> None:
         _require_element(self, self.list.type, self.value.type)

@@ -1,6 +1,8 @@
 """References, comparisons and arithmetic on sizes."""
 
-from xdsl.dialects.builtin import IndexType, StringAttr
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import IndexType, StringAttr, i1
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     SameVariadicOperandSize,
@@ -16,7 +18,7 @@ from xdsl.traits import Commutative, Pure
 from xdsl_streamhal.dialects.common.constraints import ANY_TYPE, I1, I32, INDEX, INTEGER, PRIMITIVE, STRING, same
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, Rows
 from xdsl_streamhal.dialects.common.operation import op_definition
-from xdsl_streamhal.dialects.common.traits import TiedTo
+from xdsl_streamhal.dialects.common.traits import TiedTo, Views
 from xdsl_streamhal.dialects.util.base import UtilOp
 
 _SAME_TYPE = same(ANY_TYPE)
@@ -48,8 +50,11 @@ class CastOp(UtilOp):
     operand = operand_def()
     result = result_def()
 
-    traits = traits_def(Pure(), TiedTo("operand"))
+    traits = traits_def(Pure(), TiedTo("operand"), Views("operand"))
     assembly_format = "$operand attr-dict `:` type($operand) `to` type($result)"
+
+    def __init__(self, operand: SSAValue, type: Attribute) -> None:
+        super().__init__(operands=[operand], result_types=[type])
 
 
 class _Comparison(UtilOp):
@@ -59,6 +64,9 @@ class _Comparison(UtilOp):
 
     traits = traits_def(Pure(), Commutative())
     assembly_format = "$lhs `,` $rhs attr-dict `:` type($lhs)"
+
+    def __init__(self, lhs: SSAValue, rhs: SSAValue) -> None:
+        super().__init__(operands=[lhs, rhs], result_types=[i1])
 
 
 @op_definition
@@ -81,6 +89,9 @@ class _RangeReduction(UtilOp):
 
     traits = traits_def(Pure())
     assembly_format = "$operands_ attr-dict `:` type($result)"
+
+    def __init__(self, first: SSAValue, *others: SSAValue) -> None:
+        super().__init__(operands=[[first, *others]], result_types=[first.type])
 
     def verify_(self) -> None:
         self.require(self.operands, "needs at least one operand")
@@ -121,6 +132,9 @@ class RangeExtentsOp(UtilOp):
     traits = traits_def(Pure())
     custom_directives = (Ranges,)
     assembly_format = "custom<Ranges>($offsets, $lengths) attr-dict `:` type($min)"
+
+    def __init__(self, offsets: Sequence[SSAValue], lengths: Sequence[SSAValue]) -> None:
+        super().__init__(operands=[offsets, lengths], result_types=[offsets[0].type, offsets[0].type])
 
     def verify_(self) -> None:
         self.require(self.operands, "needs at least one range")
@@ -173,6 +187,9 @@ class SwitchOp(UtilOp):
     traits = traits_def(Pure())
     assembly_format = """type($default_value) `from` ` ` `[` $values `]` `at` $index `else` $default_value
         attr-dict `:` type($result)"""
+
+    def __init__(self, index: SSAValue, values: Sequence[SSAValue], default: SSAValue) -> None:
+        super().__init__(operands=[index, default, values], result_types=[default.type])
 
 
 @op_definition

@@ -2,12 +2,13 @@
 
 import re
 
-from xdsl.dialects.builtin import IndexType, IntegerType
+from xdsl.dialects.builtin import IndexType, IntegerType, StringAttr
+from xdsl.ir import SSAValue
 from xdsl.irdl import operand_def, prop_def, result_def, traits_def, var_operand_def
-from xdsl.traits import MemoryReadEffect, Pure
+from xdsl.traits import Pure
 
 from xdsl_streamhal.dialects.common.constraints import INTEGER, STRING, instance_of
-from xdsl_streamhal.dialects.common.effects import AllocatesResults
+from xdsl_streamhal.dialects.common.effects import AllocatesResults, Reads
 from xdsl_streamhal.dialects.common.operation import op_definition
 from xdsl_streamhal.dialects.util.base import UtilOp
 from xdsl_streamhal.dialects.util.types import BUFFER, BufferType
@@ -25,8 +26,11 @@ class StringFormatOp(UtilOp):
     args = var_operand_def(instance_of("an integer, index or buffer", IntegerType | IndexType | BufferType))
     result = result_def(BUFFER)
 
-    traits = traits_def(AllocatesResults(), MemoryReadEffect())
+    traits = traits_def(AllocatesResults(), Reads("args"))
     assembly_format = "$format `(` $args `)` attr-dict `:` functional-type($args, $result)"
+
+    def __init__(self, format: str, *args: SSAValue) -> None:
+        super().__init__(operands=[args], result_types=[BufferType()], properties={"format": StringAttr(format)})
 
     def pieces(self) -> list[str | int]:
         """The template as literal text and positions in `args`."""
@@ -61,3 +65,6 @@ class StringItoaOp(UtilOp):
 
     traits = traits_def(Pure())
     assembly_format = "$value attr-dict `:` type($value) `->` type($result)"
+
+    def __init__(self, value: SSAValue) -> None:
+        super().__init__(operands=[value], result_types=[BufferType()])

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Self
 
-from xdsl.dialects.builtin import FlatSymbolRefAttrConstr, FunctionType, SymbolRefAttr
-from xdsl.ir import Attribute, Operation, Region, SSAValue
+from xdsl.dialects.builtin import FlatSymbolRefAttrConstr, FunctionType, StringAttr, SymbolRefAttr
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import opt_prop_def, prop_def, region_def, traits_def, var_operand_def, var_result_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -18,13 +18,14 @@ from xdsl.traits import (
     ReturnLike,
 )
 
+from xdsl_streamhal.dialects.common.arguments import string_attr
 from xdsl_streamhal.dialects.common.constraints import DICTIONARIES, INTEGERS, STRING, VISIBILITY
 from xdsl_streamhal.dialects.common.directives import OptionalString
 from xdsl_streamhal.dialects.common.functions import FunctionOp, parse_keyword_attributes
 from xdsl_streamhal.dialects.common.operation import op_definition
 from xdsl_streamhal.dialects.common.phrases import read, write
 from xdsl_streamhal.dialects.common.ties import TiedFunctionType
-from xdsl_streamhal.dialects.common.traits import TiedTo
+from xdsl_streamhal.dialects.common.traits import CallsFunction, TiedTo
 from xdsl_streamhal.dialects.util.base import UtilOp
 from xdsl_streamhal.upstream.core.symbols import find_symbol
 
@@ -88,7 +89,7 @@ class CallOp(UtilOp):
     res_attrs = opt_prop_def(DICTIONARIES)
     results_ = var_result_def()
 
-    traits = traits_def(TiedTo("operands_"))
+    traits = traits_def(TiedTo("operands_"), CallsFunction())
     custom_directives = (TiedFunctionType,)
     assembly_format = """$callee `(` $operands_ `)` attr-dict `:`
         custom<TiedFunctionType>(ref($operands_), type($operands_), type($results_), $tied_operands)"""
@@ -122,6 +123,16 @@ class HoistableConversionOp(UtilOp):
     body = region_def("single_block")
 
     traits = traits_def(RecursiveMemoryEffect())
+
+    def __init__(
+        self, tag: str, inverse_tag: str, inputs: Sequence[SSAValue], result_types: Sequence[Attribute]
+    ) -> None:
+        super().__init__(
+            operands=[inputs],
+            result_types=[result_types],
+            properties={"tag": StringAttr(tag), "inverseTag": StringAttr(inverse_tag)},
+            regions=[Region(Block(arg_types=[each.type for each in inputs]))],
+        )
 
     def verify_(self) -> None:
         self.require_types("block arguments", self.body.block.arg_types, self.operand_types)
@@ -179,6 +190,9 @@ class _Unreachable(UtilOp):
 
     custom_directives = (OptionalString,)
     assembly_format = "custom<OptionalString>($message) attr-dict"
+
+    def __init__(self, message: str | None = None) -> None:
+        super().__init__(properties={"message": string_attr(message)})
 
 
 @op_definition

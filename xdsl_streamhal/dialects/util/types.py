@@ -1,6 +1,6 @@
 """The types and attributes of `util`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ArrayAttr, IntAttr
@@ -52,6 +52,9 @@ class ListType(ParametrizedAttribute, TypeAttribute):
 
     element_type: Attribute
 
+    def __init__(self, element_type: Attribute) -> None:
+        super().__init__(element_type)
+
     @classmethod
     def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
         with parser.in_angle_brackets():
@@ -73,6 +76,9 @@ class PtrType(ParametrizedAttribute, TypeAttribute):
 
     target_type: Attribute
 
+    def __init__(self, target_type: Attribute) -> None:
+        super().__init__(target_type)
+
 
 class _OnlyTyped(ParametrizedAttribute):
     @classmethod
@@ -91,6 +97,9 @@ class UninitializedAttr(_OnlyTyped):
 
     type: Attribute
 
+    def __init__(self, type: Attribute) -> None:
+        super().__init__(type)
+
 
 @irdl_attr_definition
 class NullAttr(_OnlyTyped):
@@ -99,6 +108,9 @@ class NullAttr(_OnlyTyped):
     name = "util.null"
 
     type: Attribute
+
+    def __init__(self, type: Attribute) -> None:
+        super().__init__(type)
 
 
 @irdl_attr_definition
@@ -109,6 +121,9 @@ class BytePatternAttr(ParametrizedAttribute):
 
     type: Attribute
     pattern: IntAttr
+
+    def __init__(self, type: Attribute, pattern: int | IntAttr) -> None:
+        super().__init__(type, IntAttr.get(pattern))
 
     @classmethod
     def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
@@ -129,6 +144,9 @@ class CompositeAttr(ParametrizedAttribute):
 
     total_length: IntAttr
     values: ArrayAttr[Attribute]
+
+    def __init__(self, total_length: int | IntAttr, values: Iterable[Attribute]) -> None:
+        super().__init__(IntAttr.get(total_length), ArrayAttr(values))
 
     @classmethod
     def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:

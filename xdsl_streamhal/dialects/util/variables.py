@@ -1,7 +1,6 @@
 """Globals and their uses."""
 
 from collections.abc import Set
-from typing import Any
 
 from xdsl.dialects.builtin import (
     FlatSymbolRefAttrConstr,
@@ -12,13 +11,14 @@ from xdsl.dialects.builtin import (
     UnrankedTensorType,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.irdl import operand_def, opt_prop_def, prop_def, result_def, traits_def
+from xdsl.irdl import IRDLOperation, operand_def, opt_prop_def, prop_def, result_def, traits_def
 from xdsl.irdl.declarative_assembly_format import AttributeVariable, ParsingState
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import EffectInstance, MemoryEffect, MemoryReadEffect, MemoryWriteEffect, Pure, SymbolOpInterface
 from xdsl.utils.exceptions import VerifyException
 
+from xdsl_streamhal.dialects.common.arguments import flag
 from xdsl_streamhal.dialects.common.attributes import type_of
 from xdsl_streamhal.dialects.common.constraints import ANY_TYPE, SYMBOL_NAME, VISIBILITY
 from xdsl_streamhal.dialects.common.directives import Directive, Visibility
@@ -53,7 +53,7 @@ class TypeOrValue(Directive):
             parser.raise_error("expected the global's type, or an initial value that has a type")
         self.type.set(state, type)
 
-    def write(self, printer: Printer, op: Any) -> None:
+    def write(self, printer: Printer, op: IRDLOperation) -> None:
         type, value = self.type.get(op), self.value.get(op)
         if value is None:
             write(printer, ": T", type)
@@ -172,6 +172,11 @@ class GlobalAddressOp(_GlobalUse):
     traits = traits_def(Pure())
     assembly_format = "(`immutable` $is_immutable^)? $global attr-dict `:` type($result)"
 
+    def __init__(self, name: str, type: Attribute, *, is_immutable: bool = False) -> None:
+        super().__init__(
+            result_types=[PtrType(type)], properties={"global": SymbolRefAttr(name), "is_immutable": flag(is_immutable)}
+        )
+
     def verify_(self) -> None:
         self.require_global(self.result.type.target_type)
 
@@ -194,6 +199,12 @@ class GlobalLoadIndirectOp(UtilOp):
     traits = traits_def(_ReadsUnlessImmutable())
     assembly_format = "(`immutable` $is_immutable^)? $global_ attr-dict `:` type($global_) `->` type($result)"
 
+    def __init__(self, pointer: SSAValue, *, is_immutable: bool = False) -> None:
+        assert isinstance(pointer.type, PtrType)
+        super().__init__(
+            operands=[pointer], result_types=[pointer.type.target_type], properties={"is_immutable": flag(is_immutable)}
+        )
+
     def verify_(self) -> None:
         _require_pointee(self, self.global_, self.result.type)
 
@@ -209,6 +220,9 @@ class GlobalStoreIndirectOp(UtilOp):
 
     traits = traits_def(MemoryWriteEffect())
     assembly_format = "$value `,` $global_ attr-dict `:` type($value) `->` type($global_)"
+
+    def __init__(self, value: SSAValue, pointer: SSAValue) -> None:
+        super().__init__(operands=[value, pointer])
 
     def verify_(self) -> None:
         _require_pointee(self, self.global_, self.value.type)

@@ -31,10 +31,8 @@ class NestedLayoutAttr(ParametrizedAttribute):
     subgroup_strides: DenseArrayBase[I64]
     thread_strides: DenseArrayBase[I64]
 
-    @staticmethod
-    @cache
-    def of(layout: Layout) -> NestedLayoutAttr:
-        return NestedLayoutAttr.new([_array(values) for values in layout.tiles().values()])
+    def __init__(self, layout: Layout) -> None:
+        super().__init__(*_parameters(layout))
 
     @property
     def layout(self) -> Layout:
@@ -68,6 +66,11 @@ class NestedLayoutAttr(ParametrizedAttribute):
         for field, values in zip(_FIELDS, lists, strict=True):
             if problem := _problem(field, values, len(lists[0])):
                 raise VerifyException(problem)
+
+
+@cache
+def _parameters(layout: Layout) -> tuple[DenseArrayBase[I64], ...]:
+    return tuple(_array(values) for values in layout.tiles().values())
 
 
 def _array(values: Sequence[int]) -> DenseArrayBase[I64]:

@@ -6,7 +6,7 @@ from typing import Self
 
 from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType, VectorType, i1, i64
 from xdsl.dialects.utils import AbstractYieldOperation
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
@@ -45,7 +45,7 @@ class ToLayoutOp(IRDLOperation):
     traits = traits_def(Pure())
 
     def __init__(self, value: SSAValue, layout: Layout) -> None:
-        properties = {"layout": NestedLayoutAttr.of(layout)}
+        properties = {"layout": NestedLayoutAttr(layout)}
         super().__init__(operands=[value], properties=properties, result_types=[value.type])
 
     @classmethod
@@ -146,6 +146,22 @@ class ArgCompareOp(IRDLOperation):
     traits = traits_def(RecursiveMemoryEffect())
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
 
+    def __init__(
+        self,
+        values: SSAValue,
+        init_value: SSAValue,
+        init_index: SSAValue,
+        dimension: int,
+        indices: SSAValue | None = None,
+        index_base: SSAValue | None = None,
+    ) -> None:
+        super().__init__(
+            operands=[values, indices, init_value, init_index, index_base],
+            result_types=[init_value.type, init_index.type],
+            properties={"dimension": IntegerAttr(dimension, i64)},
+            regions=[Region(Block(arg_types=[element_type_of(values.type)] * 2))],
+        )
+
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         def parse_operands() -> list[SSAValue]:
@@ -166,7 +182,7 @@ class ArgCompareOp(IRDLOperation):
         base = parse_operands() if parser.parse_optional_keyword("index_base") else []
         comparator = parser.parse_region()
         parser.parse_punctuation("->")
-        return cls(
+        return cls.build(
             operands=[value, index, *inits, base],
             properties={"dimension": dimension},
             attributes=attributes,

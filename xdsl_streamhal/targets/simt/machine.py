@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import ModuleOp, TensorType, VectorType
 from xdsl.interpreter import OpImplResult, PythonValues
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_streamhal.analysis.resources.memory_roots import is_only_read
+from xdsl_streamhal.analysis.resources.uses import is_only_read
 from xdsl_streamhal.interpreter.buffers import Window
 from xdsl_streamhal.interpreter.vectors import rank_of
 from xdsl_streamhal.targets.simt.lockstep import LockstepMachine, value_name

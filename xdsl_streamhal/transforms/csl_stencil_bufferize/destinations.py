@@ -9,8 +9,9 @@ from xdsl.dialects.builtin import ModuleOp, TensorType, UnitAttr
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from xdsl_streamhal.analysis.resources.aliases import Extent, FieldAliases, MemoryPart
+from xdsl_streamhal.analysis.resources.aliases import Aliases
 from xdsl_streamhal.analysis.resources.liveness import Liveness
+from xdsl_streamhal.analysis.resources.parts import Extent, MemoryPart
 from xdsl_streamhal.analysis.slices import static_shape
 from xdsl_streamhal.analysis.structured import structured_form
 from xdsl_streamhal.dialects import csl_stencil
@@ -49,7 +50,7 @@ class Buffers:
 
 
 class _RegionPlacement(Placement):
-    def __init__(self, apply: csl_stencil.ApplyOp, block: Block, buffers: Buffers, aliases: FieldAliases) -> None:
+    def __init__(self, apply: csl_stencil.ApplyOp, block: Block, buffers: Buffers, aliases: Aliases) -> None:
         def new_buffer(type_: TensorType[Attribute]) -> SSAValue:
             busy = [applies.operand_of(apply, argument) for argument in block.args]
             return applies.pass_into(apply, block, buffers.shared(type_, "scratch", apply, list(filter(None, busy))))
@@ -177,7 +178,7 @@ def _other_blocks(op: Operation) -> Iterator[Block]:
 
 
 def assign_destinations(module: ModuleOp) -> None:
-    aliases = FieldAliases(module)
+    aliases = Aliases(module)
     for function in [op for op in module.walk() if isinstance(op, func.FuncOp) and not op.is_declaration]:
         buffers = Buffers(function)
         for block in list(_other_blocks(function)):

@@ -21,7 +21,7 @@ from xdsl.rewriter import InsertPoint
 from xdsl.traits import is_side_effect_free
 from xdsl.transforms.convert_stencil_to_csl_stencil import TransformPrefetch
 
-from xdsl_streamhal.analysis.resources.aliases import FieldAliases
+from xdsl_streamhal.analysis.resources.aliases import Aliases
 from xdsl_streamhal.analysis.resources.updates import needs_initial_value
 from xdsl_streamhal.analysis.slices import static_shape
 from xdsl_streamhal.analysis.stencil.domains import enclosing_function, topologies
@@ -202,7 +202,7 @@ def normalize(module: ModuleOp) -> None:
     for pattern in (FoldCast(), TransformPrefetch(), AdoptPointwiseApply()):
         run(pattern)
     for field_pattern in (StoreResultsInFields, ReadFieldsDirectly):
-        run(field_pattern(FieldAliases(module)))
+        run(field_pattern(Aliases(module)))
     for pattern in (SplitVariadicArithmetic(), FillSplat(), LiftElementwise(), DropHints(), ReadInitialValueInPlace()):
         run(pattern)
     run(EraseUnusedTensors(), backwards=True)

@@ -14,8 +14,8 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 from xdsl.rewriter import Rewriter
 
-from xdsl_streamhal.analysis.resources.aliases import Extent, MemoryPart
 from xdsl_streamhal.analysis.resources.liveness import Liveness
+from xdsl_streamhal.analysis.resources.parts import Extent, MemoryPart
 from xdsl_streamhal.analysis.resources.updates import may_update_in_place, needs_initial_value
 from xdsl_streamhal.analysis.slices import kept_dimensions, static_shape
 from xdsl_streamhal.analysis.structured import Structured, structured_form

@@ -9,7 +9,7 @@ from xdsl.dialects import stencil
 from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
-from xdsl_streamhal.analysis.resources.aliases import FieldAliases
+from xdsl_streamhal.analysis.resources.aliases import Aliases
 from xdsl_streamhal.analysis.resources.liveness import Liveness
 from xdsl_streamhal.dialects import csl_stencil
 from xdsl_streamhal.transforms.csl_stencil_bufferize.applies import (
@@ -48,7 +48,7 @@ def _replace_by_field(temporary: SSAValue, field: SSAValue) -> None:
 
 @dataclass
 class _FieldPattern(RewritePattern):
-    aliases: FieldAliases
+    aliases: Aliases
 
     def touches(self, ops: Sequence[Operation], field: SSAValue, only_writes: bool) -> Operation | None:
         for op in (nested for each in ops for nested in each.walk()):

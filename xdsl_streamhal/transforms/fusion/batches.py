@@ -133,7 +133,7 @@ class JoinMembers(RewritePattern):
             if recipes[part].key != recipes[first].key:
                 return
         members = [BatchMember(recipes[part].shape, tuple(recipes[part].inputs)) for part in op.inputs]
-        batch = fusion.BatchOp.of(members, recipes[first].body(), op.result.type)
+        batch = fusion.BatchOp(members, recipes[first].body(), op.result.type)
         self.stretches.add(batch, op)
         rewriter.replace(op, batch)
         regions = [each for each in dict.fromkeys(part.owner for part in recipes) if isinstance(each, Operation)]

@@ -49,7 +49,7 @@ def chain_into(user: Operation, value: SSAValue, stretches: Stretches) -> Chain:
 
 def make_transform(op: Operation, own: Input, chain: Chain, stretches: Stretches, rewriter: PatternRewriter) -> None:
     """Replaces the step `op` and the chain that leads to it."""
-    transform = fusion.TransformOp.of(chain.source, (*chain.steps, *own.read.steps))
+    transform = fusion.TransformOp(chain.source, (*chain.steps, *own.read.steps))
     transform.location = op.location
     rewriter.insert(transform, InsertPoint.before(op))
     stretches.add(transform, op)
@@ -136,9 +136,9 @@ class TakeTranspose(RewritePattern):
         members = [_transposed(member, turn) for member in region.members]
         body, type = rewriter.move_region_contents_to_new_regions(region.body), op.results[0].type
         if isinstance(region, fusion.BatchOp):
-            turned = fusion.BatchOp.of(members, body, type)
+            turned = fusion.BatchOp(members, body, type)
         else:
-            turned = fusion.ElementwiseOp.of(members[0].inputs, body, [type])
+            turned = fusion.ElementwiseOp(members[0].inputs, body, [type])
         turned.location = region.location
         rewriter.insert(turned, InsertPoint.before(region))
         self.stretches.add(turned, region)

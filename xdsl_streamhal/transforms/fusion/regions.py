@@ -128,7 +128,7 @@ def join(
     body = _Body(last, len(form.shape), stretches)
     for op, form in ops:
         body.add(op, form)
-    region = fusion.ElementwiseOp.of(list(body.inputs), body.finish(results), [each.type for each in results])
+    region = fusion.ElementwiseOp(list(body.inputs), body.finish(results), [each.type for each in results])
     region.location = last.location
     rewriter.insert(region, InsertPoint.before(last))
     stretches.add(region, last)

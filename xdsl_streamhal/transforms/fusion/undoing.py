@@ -67,8 +67,7 @@ class SplitBatch(RewritePattern):
     def match_and_rewrite(self, op: fusion.BatchOp, rewriter: PatternRewriter) -> None:
         element = op.result.type.element_type
         parts = [
-            fusion.ElementwiseOp.of(inputs, op.body.clone(), [TensorType(element, shape)])
-            for shape, inputs in op.members
+            fusion.ElementwiseOp(inputs, op.body.clone(), [TensorType(element, shape)]) for shape, inputs in op.members
         ]
         rewriter.replace(op, [*parts, tensor.ConcatOp(parts, 0, op.result.type)])
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from xdsl.dialects import arith, bufferization, memref, tensor
-from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, StridedLayoutAttr, TensorType, UnitAttr, i8
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, StridedLayoutAttr, TensorType, UnitAttr
 from xdsl.ir import Attribute, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 
@@ -11,10 +11,9 @@ from xdsl_streamhal.analysis.legality import Legality, Phase
 from xdsl_streamhal.analysis.slices import kept_dimensions, static_shape
 from xdsl_streamhal.dialects import iree_tensor_ext as ext
 from xdsl_streamhal.dialects import stream, util
-from xdsl_streamhal.transforms.building import INDEX, constant
+from xdsl_streamhal.transforms.building import constant
 from xdsl_streamhal.transforms.conversion import Conversion, ConversionPattern
 
-_BYTES = MemRefType(i8, [DYNAMIC_INDEX])
 _Access = ext.DispatchTensorLoadOp | ext.DispatchTensorStoreOp
 
 
@@ -83,7 +82,7 @@ class LowerSubspan(ConversionPattern):
             rest = rewriter.insert(arith.SubiOp(size, op.byte_offset)).result
             rewriter.replace(op, util.BufferSubspanOp(op.binding, size, op.byte_offset, rest))
             return
-        storage = rewriter.insert(util.BufferStorageOp.build(operands=[op.binding, size], result_types=[_BYTES, INDEX]))
+        storage = rewriter.insert(util.BufferStorageOp(op.binding, size))
         shift = rewriter.insert(arith.AddiOp(storage.offset, op.byte_offset)).result
         view = memref.ViewOp.build(operands=[storage.result, shift, op.dims], result_types=[op.result.type])
         rewriter.replace(op, view)

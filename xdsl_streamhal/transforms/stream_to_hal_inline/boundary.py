@@ -68,7 +68,7 @@ class LowerTrace(ConversionPattern):
             zip(op.resources, op.resource_sizes, op.resource_encodings, strict=True),
         )
         views = [_view(resource, size, encoding, sizes, rewriter) for resource, size, encoding in traced]
-        rewriter.replace(op, hal_inline.BufferViewTraceOp.create(operands=views, properties={"key": op.key}))
+        rewriter.replace(op, hal_inline.BufferViewTraceOp(op.key, views))
 
 
 class LowerTypeCode(ConversionPattern):

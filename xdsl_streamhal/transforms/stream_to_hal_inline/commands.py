@@ -60,8 +60,10 @@ class LowerFunction(ConversionPattern):
         inputs, outputs = op.function_type.inputs, op.function_type.outputs
         type_ = FunctionType.from_lists([*map(argument_type, inputs)], [*map(self.conversion.converted, outputs)])
         body = rewriter.move_region_contents_to_new_regions(op.body)
-        properties = op.properties | {"function_type": type_}
-        rewriter.replace(op, util.FuncOp.create(properties=properties, attributes=op.attributes, regions=[body]))
+        function = util.FuncOp(op.sym_name.data, type_, body)
+        function.properties = op.properties | function.properties
+        function.attributes |= op.attributes
+        rewriter.replace(op, function)
 
 
 class LowerCall(ConversionPattern):

@@ -8,7 +8,6 @@ from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     ArrayAttr,
     DictionaryAttr,
-    IntegerAttr,
     ModuleOp,
     StringAttr,
     TensorType,
@@ -19,9 +18,10 @@ from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from xdsl_streamhal.analysis.resources import boundary
-from xdsl_streamhal.analysis.resources.memory_flow import MemoryFlow, host_ops
+from xdsl_streamhal.analysis.resources.calls import host_ops
+from xdsl_streamhal.analysis.resources.memory_flow import MemoryFlow
 from xdsl_streamhal.dialects import hal, hal_inline, stream, util
-from xdsl_streamhal.transforms.building import INDEX, constant
+from xdsl_streamhal.transforms.building import constant
 
 
 def keep_declarations(module: ModuleOp) -> None:
@@ -95,8 +95,7 @@ def _assert_type(view: BlockArgument, imported: stream.TensorImportOp, tensor: T
     def extent(dimension: int, size: int) -> SSAValue:
         if size != DYNAMIC_INDEX:
             return constant(builder, size)
-        properties = {"index": IntegerAttr(dimension, INDEX)}
-        query = hal_inline.BufferViewDimOp.create(operands=[view], result_types=[INDEX], properties=properties)
+        query = hal_inline.BufferViewDimOp(view, dimension)
         query.location = imported.location
         return builder.insert(query).results[0]
 

@@ -18,9 +18,7 @@ _FOREVER = -1
 
 
 def local_device(builder: Builder) -> SSAValue:
-    return builder.insert(
-        hal.DevicesGetOp.build(operands=[constant(builder, 0)], result_types=[hal.DeviceType()])
-    ).result
+    return builder.insert(hal.DevicesGetOp(constant(builder, 0))).result
 
 
 def new_fence(device: SSAValue, builder: Builder) -> SSAValue:
@@ -45,14 +43,14 @@ class LowerTimepointExport(ConversionPattern):
 
     def convert(self, op: stream.TimepointExportOp, rewriter: PatternRewriter) -> None:
         fences = [new_fence(local_device(rewriter), rewriter) for _ in op.results]
-        rewriter.replace(op, [hal.FenceSignalOp.build(operands=[fence]) for fence in fences], fences)
+        rewriter.replace(op, [hal.FenceSignalOp(fence) for fence in fences], fences)
 
 
 class LowerChain(ConversionPattern):
     """The work before a chained fence has run."""
 
     def convert(self, op: stream.TimepointChainExternalOp, rewriter: PatternRewriter) -> None:
-        rewriter.replace(op, [hal.FenceSignalOp.build(operands=[fence]) for fence in op.external_values], [])
+        rewriter.replace(op, [hal.FenceSignalOp(fence) for fence in op.external_values], [])
 
 
 PATTERNS = [LowerTimepointImport, LowerTimepointExport, LowerChain]

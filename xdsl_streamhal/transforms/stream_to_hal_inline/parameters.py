@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 from xdsl.builder import Builder
 from xdsl.dialects.builtin import i32, i64
@@ -25,20 +24,26 @@ _Values = Sequence[SSAValue]
 
 
 @contextmanager
-def _queued(builder: Builder) -> Iterator[list[SSAValue]]:
+def _queued(builder: Builder) -> Iterator[io_parameters.Queue]:
     """The device, queue, wait fence and signal fence of a transfer. Afterwards the host waits for it."""
     device = local_device(builder)
-    nothing = builder.insert(util.NullOp.build(result_types=[hal.FenceType()])).result
+    nothing = builder.insert(util.NullOp(hal.FenceType())).result
     done = new_fence(device, builder)
-    yield [device, constant(builder, _ANY_QUEUE, i64), nothing, done]
+    yield io_parameters.Queue(device, constant(builder, _ANY_QUEUE, i64), nothing, done)
     wait_for([done], builder)
 
 
 def _gather(
-    builder: Builder, scope: Any, keys: _Values, offsets: _Values, target: SSAValue, at: _Values, lengths: _Values
+    builder: Builder,
+    scope: SSAValue | None,
+    keys: _Values,
+    offsets: _Values,
+    target: SSAValue,
+    at: _Values,
+    lengths: _Values,
 ) -> None:
     with _queued(builder) as queue:
-        builder.insert(io_parameters.GatherOp.build(operands=[*queue, scope, keys, offsets, target, at, lengths]))
+        builder.insert(io_parameters.GatherOp(queue, keys, offsets, target, at, lengths, scope=scope))
 
 
 class LowerParameterLoad(ConversionPattern):
@@ -50,12 +55,10 @@ class LowerParameterLoad(ConversionPattern):
             getattr(type_, "lifetime", None) is stream.Lifetime.CONSTANT for type_ in self.original(op).results[:-1]
         ):
             with _queued(rewriter) as queue:
-                flags = [
-                    constant(rewriter, each, i32) for each in (_HOST_VISIBLE_DEVICE_LOCAL, _MAPPED_IMMUTABLE_STORAGE)
-                ]
-                load = io_parameters.LoadOp.build(
-                    operands=[*queue, op.source_scope, op.source_keys, op.source_offsets, *flags, sizes],
-                    result_types=[[hal.BufferType()] * len(results)],
+                memory = constant(rewriter, _HOST_VISIBLE_DEVICE_LOCAL, i32)
+                usage = constant(rewriter, _MAPPED_IMMUTABLE_STORAGE, i32)
+                load = io_parameters.LoadOp(
+                    queue, op.source_keys, op.source_offsets, sizes, memory, usage, scope=op.source_scope
                 )
                 rewriter.insert(load)
             buffers = [like(*each, rewriter) for each in zip(results, load.results, sizes, strict=True)]
@@ -101,11 +104,11 @@ class LowerWrite(ConversionPattern):
     def convert(self, op: stream.CmdParameterWriteOp | stream.CmdParameterScatterOp, rewriter: PatternRewriter) -> None:
         source = hal_buffer(op.source, op.source_size, rewriter)
         if isinstance(op, stream.CmdParameterWriteOp):
-            ranges = [op.source_offset], [op.source_length], op.target_scope, [op.target_key], [op.target_offset]
+            ranges = [op.source_offset], [op.source_length], [op.target_key], [op.target_offset]
         else:
-            ranges = op.source_offsets, op.source_lengths, op.target_scope, op.target_keys, op.target_offsets
+            ranges = op.source_offsets, op.source_lengths, op.target_keys, op.target_offsets
         with _queued(rewriter) as queue:
-            rewriter.insert(io_parameters.ScatterOp.build(operands=[*queue, source, *ranges]))
+            rewriter.insert(io_parameters.ScatterOp(queue, source, *ranges, scope=op.target_scope))
         rewriter.replace(op, [], [reached(rewriter)])
 
 

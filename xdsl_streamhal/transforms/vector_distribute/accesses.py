@@ -17,7 +17,8 @@ from xdsl_streamhal.analysis.gpu.workgroups import (
     thread_dependent_values,
     uses_threads,
 )
-from xdsl_streamhal.analysis.resources.memory_roots import READS, VIEWS, Root, is_memref, roots_of
+from xdsl_streamhal.analysis.resources.aliases import Root, is_memref, roots_of
+from xdsl_streamhal.analysis.resources.uses import may_read, may_write
 from xdsl_streamhal.analysis.slices import kept_dimensions
 from xdsl_streamhal.diagnostics import PassError, error_at
 from xdsl_streamhal.dialects.vector_ext import Layout
@@ -26,10 +27,6 @@ from xdsl_streamhal.transforms.vector_distribute.ranges import Range, range_of, 
 from xdsl_streamhal.upstream import vector as more_vector
 from xdsl_streamhal.upstream.syntax import shape_of
 
-_TOUCH_NO_ELEMENT = VIEWS | {
-    "arith.select",
-    *(f"memref.{name}" for name in ("dealloc", "dim", "extract_strided_metadata", "rank")),
-}
 _OVERWRITE = ("linalg.broadcast", "linalg.copy", "linalg.fill", "linalg.transpose")
 
 
@@ -97,11 +94,11 @@ class Accesses:
                 for root, writes in self._summary(callee)
                 for each in (roots_of(passed[root.source]) if root.source in passed else [root])
             }
-        if op.name in _TOUCH_NO_ELEMENT or op.name.startswith("scf.") or op.has_trait(IsTerminator):
+        if op.name.startswith("scf.") or op.has_trait(IsTerminator):
             return set()
-        memories = list(filter(is_memref, op.operands))
-        sources = memories if op.name in READS else memories[:1] if isinstance(op, memref.CopyOp) else ()
-        return {(root, at >= len(sources)) for at, each in enumerate(memories) for root in roots_of(each)}
+        writes = [(each, may_write(op, each)) for each in op.operands if is_memref(each)]
+        touched = [(each, is_write) for each, is_write in writes if is_write or may_read(op, each)]
+        return {(root, is_write) for each, is_write in touched for root in roots_of(each)}
 
     def _summary(self, function: Operation) -> set[tuple[Root, bool]]:
         if function not in self._summaries:
@@ -159,7 +156,7 @@ class Accesses:
         if _may_overlap_itself(base) or not self.thread_dependent.isdisjoint((memory, *op.indices)):
             return None, (), None
         is_copied = Layout(tuple(splits.values())).holders < self._workgroup.threads
-        if layout is None or (is_copied and op.name in READS):
+        if layout is None or (is_copied and not may_write(op, memory)):
             return base, tuple(ranges), None
         dealt = {at: each for at, each in splits.items() if each.subgroups.tile * each.threads.tile > 1}
         return (

@@ -15,7 +15,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from xdsl_streamhal.analysis.gpu.workgroups import WorkgroupShape, control_values
-from xdsl_streamhal.analysis.resources.memory_roots import Root
+from xdsl_streamhal.analysis.resources.aliases import Root
 from xdsl_streamhal.diagnostics import PassError, error_at, note_at
 from xdsl_streamhal.dialects.vector_ext import Layout
 from xdsl_streamhal.transforms.vector_distribute.accesses import Accesses, OrderedAccess

@@ -42,7 +42,7 @@ class AnnotateLayoutsPass(ModulePass):
             layouts = resolve_conflicts(infer_layouts(function))
             for result in (result for each in function.walk() for result in each.results):
                 if result in layouts and not isinstance(result.op, ToLayoutOp):
-                    result.op.attributes[f"{ANNOTATION_PREFIX}{result.index}"] = NestedLayoutAttr.of(layouts[result])
+                    result.op.attributes[f"{ANNOTATION_PREFIX}{result.index}"] = NestedLayoutAttr(layouts[result])
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,6 @@ from xdsl.dialects.builtin import (
     f32,
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
-from xdsl.utils.type import get_element_type_or_self
 
 from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.data.elements import element_of
@@ -103,7 +102,7 @@ def _argument(block: Block, load: Transferred) -> SSAValue:
     static = TensorType(loaded.element_type, load.values.shape)
     value = _converted(block, block.insert_arg(_carrier_type(static), len(block.args)), static)
     if _is_encoded(load.op.results[0]):
-        block.add_op(encoded := SetEncodingOp.build(operands=[value, []], result_types=[loaded]))
+        block.add_op(encoded := SetEncodingOp(value, loaded))
         value = encoded.result
     elif static != loaded:
         block.add_op(cast := tensor.CastOp(value, loaded))
@@ -113,8 +112,7 @@ def _argument(block: Block, load: Transferred) -> SSAValue:
 
 def _result(block: Block, value: SSAValue) -> SSAValue:
     if _is_encoded(value):
-        plain = TensorType(get_element_type_or_self(value.type), shape_of(value.type))
-        block.add_op(decoded := UnsetEncodingOp.build(operands=[value, [], []], result_types=[plain]))
+        block.add_op(decoded := UnsetEncodingOp(value))
         value = decoded.result
     return _converted(block, value, _carrier_type(value.type))
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from xdsl.dialects import arith, vector
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_streamhal.analysis.resources.memory_roots import may_be_private
+from xdsl_streamhal.analysis.resources.aliases import may_be_private
 from xdsl_streamhal.dialects.vector_ext import Layout
 from xdsl_streamhal.transforms.vector_distribute.registers import from_tiles, like, tile_at
 from xdsl_streamhal.transforms.vector_distribute.rewriter import (
