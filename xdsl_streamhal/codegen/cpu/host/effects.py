@@ -10,11 +10,12 @@ from xdsl.ir import Operation, SSAValue
 
 from xdsl_streamhal.analysis import kernels
 from xdsl_streamhal.analysis.resources.boundary import holds_constant
-from xdsl_streamhal.analysis.resources.memory_flow import MemoryFlow, host_ops
+from xdsl_streamhal.analysis.resources.memory_flow import MemoryFlow
 from xdsl_streamhal.codegen.artifact import GlobalUse
 from xdsl_streamhal.codegen.cpu.host.kinds import find_kind, slot_type
 from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.dialects import stream, util
+from xdsl_streamhal.dialects.common.effects import WritesParameters
 from xdsl_streamhal.interpreter.signatures import function_type
 from xdsl_streamhal.upstream.core.symbols import find_symbol
 
@@ -40,14 +41,13 @@ def launch_arguments(op: stream.CmdDispatchOp) -> tuple[Operation, list[SSAValue
 
 
 def global_uses(module: Operation, flow: MemoryFlow) -> dict[str, GlobalUse]:
-    loads, replaced, writes_parameters = defaultdict[str, list[SSAValue]](list), set(_addressed(module)), False
+    loads, replaced, writes_parameters = defaultdict[str, list[SSAValue]](list), set(flow.addressed_globals), False
     for op in _ops_after_startup(module):
         if isinstance(op, util.GlobalLoadOp):
             loads[op.global_.string_value()].append(op.results[0])
         elif isinstance(op, util.GlobalStoreOp):
             replaced.add(op.global_.string_value())
-        elif "parameter" in op.name:
-            writes_parameters |= op.name.endswith(("write", "scatter"))
+        writes_parameters |= op.has_trait(WritesParameters, value_if_unregistered=False)
 
     def use(variable: util.GlobalOp, name: str) -> GlobalUse:
         is_written = not holds_constant(variable, flow) and any(map(flow.may_be_written, loads[name]))
@@ -61,9 +61,5 @@ def global_uses(module: Operation, flow: MemoryFlow) -> dict[str, GlobalUse]:
 
 def _ops_after_startup(module: Operation) -> Iterator[Operation]:
     for top in module.regions[0].ops:
-        if top.name not in ("util.initializer", "stream.executable"):
+        if not isinstance(top, util.InitializerOp | stream.ExecutableOp):
             yield from top.walk()
-
-
-def _addressed(module: Operation) -> Iterator[str]:
-    return (op.global_.string_value() for op in host_ops(module) if op.name == "util.global.address")
