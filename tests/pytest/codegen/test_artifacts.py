@@ -93,7 +93,7 @@ def test_each_instance_has_its_own_globals_and_results_their_own_memory(saved):
 
 def test_faults_name_their_lines_and_leave_the_program_usable(saved):
     program = sh.load_artifact(saved)
-    with pytest.raises(sh.ExecutionError, match=r":13:12: error: .*out of bounds\n.*:17:12: note: called here"):
+    with pytest.raises(sh.ExecutionError, match=r":13:12: error: .*out of bounds.*\n.*:17:12: note: called here"):
         program.divide(12)
     with pytest.raises(sh.ExecutionError, match=r":19:11: error: .*divides by zero"):
         program.divide(4)

@@ -403,3 +403,27 @@ def test_globals_that_change_need_no_interpreter_and_stay_in_step_with_it():
     program.restart(np.int32(40))
     assert [program.main().view(np.int32)[0] for _ in range(2)] == [41, 42]
     assert program.target.machine.globals["count"] == 42
+
+
+def test_a_function_that_an_initializer_calls_works_before_and_after_startup():
+    text = """util.global private @factor = 2 : i32
+    util.func public @scaled(%x: i32) -> i32 {
+      %factor = util.global.load @factor : i32
+      %r = arith.muli %x, %factor : i32
+      util.return %r : i32
+    }
+    util.global private @late : i32
+    util.initializer {
+      %three = arith.constant 3 : i32
+      %six = util.call @scaled(%three) : (i32) -> i32
+      util.global.store %six, @late : i32
+      util.return
+    }
+    util.func public @main(%x: i32) -> i32 {
+      %late = util.global.load @late : i32
+      %y = util.call @scaled(%x) : (i32) -> i32
+      %r = arith.addi %y, %late : i32
+      util.return %r : i32
+    }"""
+    program = load(text)
+    assert (without_interpreter(program.main, 10), without_interpreter(program.scaled, 7)) == (26, 14)

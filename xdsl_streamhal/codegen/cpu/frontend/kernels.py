@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from importlib import import_module
+
 from xdsl.ir import Operation
 
 from xdsl_streamhal.codegen.abi import BufferSlot
@@ -12,6 +14,7 @@ from xdsl_streamhal.codegen.cpu.frontend.scalars import scalar_type
 from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, argument
 from xdsl_streamhal.codegen.cpu.kernel.program import Kernel
 from xdsl_streamhal.codegen.cpu.kernel.tensors import Bytes
+from xdsl_streamhal.dialects import util
 
 _RULE_MODULES = (bindings, bodies, linalg, linalg_ext, tensors)
 """Importing them registers their rules."""
@@ -21,6 +24,9 @@ def read_kernel(function: Operation) -> Kernel:
     body = function.regions[0]
     if len(body.blocks) != 1:
         raise Unsupported("branches in a kernel")
+    if any(isinstance(op, util.BufferStorageOp) for op in body.block.ops):
+        # Only such a kernel has memrefs, whose dialects are slow to import.
+        import_module(f"{__package__}.memrefs")
     arguments: list[Expr | Bytes] = []
     reader = Reader()
     names = reader.builder.kernel.slot_names

@@ -17,7 +17,7 @@ from xdsl_streamhal.codegen.cpu.runtime import memory, transfers
 from xdsl_streamhal.data.allocation import MAX_ALLOCATION_BYTES
 from xdsl_streamhal.dialects import hal, hal_inline, stream, util
 
-OUT_OF_BOUNDS, IS_NULL = "is out of bounds", "uses a null value"
+OUT_OF_BOUNDS, IS_NULL = "is out of bounds, or uses a null buffer", "uses a null value"
 _NO_MEMORY = "cannot allocate the memory that it needs"
 _CANNOT_WRITE = "is out of bounds, or writes to read-only memory"
 
