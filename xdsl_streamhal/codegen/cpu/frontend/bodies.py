@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from xdsl.dialects import arith, cf, linalg, memref, scf, tensor
+from xdsl.dialects import arith, cf, linalg, scf, tensor
 from xdsl.dialects.builtin import TensorType
+from xdsl.ir import SSAValue
 
 from xdsl_streamhal.codegen.cpu import Unsupported
 from xdsl_streamhal.codegen.cpu.frontend.reader import BODY_RULES, Reader
@@ -53,8 +54,12 @@ def _extract(reader: Reader, op: tensor.ExtractOp) -> Expr:
 
 
 @BODY_RULES.add
-def _dimension(reader: Reader, op: tensor.DimOp | memref.DimOp) -> Expr:
-    source, dimension = reader.values[op.source], reader.get(op.index, Expr).known
+def _dimension(reader: Reader, op: tensor.DimOp) -> Expr:
+    return dimension_of(reader, op.source, op.index)
+
+
+def dimension_of(reader: Reader, shaped: SSAValue, number: SSAValue) -> Expr:
+    source, dimension = reader.values[shaped], reader.get(number, Expr).known
     if not isinstance(source, Tensor | StridedView) or dimension not in range(len(source.shape)):
         raise Unsupported("a dimension that is not known")
     return source.shape[dimension or 0]

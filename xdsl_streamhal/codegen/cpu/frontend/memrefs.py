@@ -5,7 +5,8 @@ from __future__ import annotations
 from xdsl.dialects import bufferization, memref
 
 from xdsl_streamhal.codegen.cpu import Unsupported
-from xdsl_streamhal.codegen.cpu.frontend.reader import RULES, Reader
+from xdsl_streamhal.codegen.cpu.frontend.bodies import dimension_of
+from xdsl_streamhal.codegen.cpu.frontend.reader import BODY_RULES, RULES, Reader
 from xdsl_streamhal.codegen.cpu.frontend.scalars import element_type
 from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, compare, index
 from xdsl_streamhal.codegen.cpu.kernel.tensors import Bytes, StridedView, Tensor
@@ -43,3 +44,8 @@ def _to_tensor(reader: Reader, op: bufferization.ToTensorOp) -> Tensor:
 @RULES.add
 def _materialize(reader: Reader, op: bufferization.MaterializeInDestinationOp) -> None:
     reader.builder.store(reader.get(op.dest, StridedView), reader.get(op.source, Tensor))
+
+
+@BODY_RULES.add
+def _dimension(reader: Reader, op: memref.DimOp) -> Expr:
+    return dimension_of(reader, op.source, op.index)
