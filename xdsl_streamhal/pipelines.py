@@ -13,9 +13,8 @@ from functools import cache
 from typing import TypeAlias
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import Builtin, ModuleOp
 from xdsl.passes import ModulePass
-from xdsl.targets.mlir import MLIRTarget
 from xdsl.universe import XDSL_UNIVERSE, Universe
 from xdsl.utils.arg_spec import parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException
@@ -86,10 +85,10 @@ def parse(source: ModuleSource, context: Context | None = None) -> ModuleOp:
 
 def printed(module: ModuleOp) -> str:
     """The module as `xdsl-opt` prints it, with the blobs of its resources."""
-    context, output = new_context(), io.StringIO()
-    context.get_dialect("builtin")
-    MLIRTarget().emit(context, module, output)
-    return output.getvalue()
+    printer = upstream.IreePrinter(output := io.StringIO())
+    printer.print_op(module)
+    printer.print_metadata([Builtin])
+    return f"{output.getvalue()}\n\n"
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

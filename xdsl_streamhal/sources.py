@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import codecs
 import gzip
 import io
+import json
 import os
 import re
 import sys
@@ -25,12 +25,6 @@ SPLIT_MARKER = re.compile(r"^[ \t]*// -----(?!-)", re.MULTILINE)
 _READ_STEP = 1 << 24
 _GZIP_MAGIC = b"\x1f\x8b"
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[mK]")
-# UTF-32 comes first: its little-endian mark starts with UTF-16's.
-_BYTE_ORDER_MARKS = (
-    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
-    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
-    ((codecs.BOM_UTF8,), "utf-8-sig"),
-)
 _STREAM_DUMP = "`iree-compile --compile-to=stream`"
 
 
@@ -121,16 +115,14 @@ def _refuse_binary_formats(data: bytearray, name: str) -> None:
 
 
 def _decode(data: bytearray, name: str) -> str:
-    encoding = next((encoding for marks, encoding in _BYTE_ORDER_MARKS if data.startswith(marks)), None)
-    if encoding is None:
-        # IR starts with an ASCII character, so a zero byte beside it means UTF-16 without a mark.
-        encoding = "utf-16-be" if data[:1] == b"\0" else "utf-16-le" if data[1:2] == b"\0" else "utf-8"
     try:
-        return data.decode(encoding)
+        # JSON's rule holds for IR too: it is Unicode, and starts with a byte-order mark or an ASCII character.
+        return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
-        line, column = data.count(b"\n", 0, error.start) + 1, error.start - data.rfind(b"\n", 0, error.start)
-        message = f"byte 0x{data[error.start]:02x} is not valid {error.encoding.upper()}; save the file as UTF-8 text"
-        raise IRError(Diagnostic(message, Place(name, line, column))) from None
+        lines = error.object[: error.start].decode(error.encoding).split("\n")
+        byte, encoding = error.object[error.start], error.encoding.upper()
+        message = f"byte 0x{byte:02x} is not valid {encoding}; save the file as UTF-8 text"
+        raise IRError(Diagnostic(message, Place(name, len(lines), len(lines[-1]) + 1))) from None
 
 
 def write_files(writers: Mapping[Path, Callable[[IO[bytes]], object]]) -> None:

@@ -94,13 +94,18 @@ def _names_our_dialect(text: bytes) -> bool:
     return any(found[1] for found in re.finditer(pattern.encode(), text))
 
 
+def _is_told_to_use_us(tool: CommandLineTool) -> bool:
+    named = " ".join(getattr(tool.args, flag, None) or "" for flag in ("passes", "target"))
+    return any(word in PASSES or word in OUTPUT_TARGETS for word in re.findall(r"[\w-]+", named))
+
+
 def _get_input_stream(self: CommandLineTool) -> tuple[IO[bytes], str]:
-    """Stock xDSL misreads some constants, so the mends cannot wait until the parser meets the first op of ours."""
+    """Gives our parser to a tool whose work concerns us. Stock xDSL misreads constants, also before our first op."""
     stream, extension = _stock_get_input_stream(self)
     with stream:
         text = stream.read()
-    if _names_our_dialect(text):
-        import_module("xdsl_streamhal.upstream").install()
+    if _is_told_to_use_us(self) or _names_our_dialect(text):
+        import_module("xdsl_streamhal.upstream.tools").equip(self)
     return BytesIO(text), extension
 
 

@@ -20,6 +20,7 @@ from xdsl_streamhal.diagnostics import CallError, Diagnostic, IRError, PassError
 from xdsl_streamhal.pipelines import apply_pass, passes_of, read_module
 from xdsl_streamhal.sources import SPLIT_MARKER, Source, read_source, write_files
 from xdsl_streamhal.upstream.failures import cause_of
+from xdsl_streamhal.upstream.tools import equip
 
 
 class _Driver(xDSLOptMain):
@@ -41,6 +42,7 @@ class _Driver(xDSLOptMain):
         self.passes = passes_of(self.args.passes)
 
     def process_file(self) -> None:
+        equip(self)
         source = read_source(self.args.input_file or "-")
         printed: list[str] = []
         errors: list[Diagnostic] = []

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.random import Generator
 
 from xdsl_streamhal.data.elements import Array, Element
+
+if TYPE_CHECKING:
+    # Importing it takes time that a run on given inputs need not spend.
+    from numpy.random import Generator
 
 DYNAMIC_SIZE = 5
 """The size of every dynamic dimension unless a draw says otherwise, so that those which must agree do."""

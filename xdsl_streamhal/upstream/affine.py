@@ -5,13 +5,14 @@ from typing import Any
 from xdsl.dialects import affine
 from xdsl.dialects.builtin import AffineMapAttr, IndexType
 from xdsl.ir import Operation
-from xdsl.irdl import IRDLOperation, irdl_op_definition, prop_def, result_def, traits_def, var_operand_def
+from xdsl.irdl import IRDLOperation, prop_def, result_def, traits_def, var_operand_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from xdsl_streamhal.upstream.affine_indices import DelinearizeIndexOp, LinearizeIndexOp
+from xdsl_streamhal.upstream.definitions import op_definition
 from xdsl_streamhal.upstream.patching import (
     classmethod_of,
     extend,
@@ -22,7 +23,7 @@ from xdsl_streamhal.upstream.patching import (
 )
 
 
-@irdl_op_definition
+@op_definition
 class MaxOp(IRDLOperation):
     """The largest result of `map`."""
 

@@ -8,7 +8,6 @@ from xdsl.ir import SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     prop_def,
     result_def,
@@ -21,6 +20,7 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
+from xdsl_streamhal.upstream.definitions import op_definition
 from xdsl_streamhal.upstream.syntax import parse_mixed_indices
 
 _FALSE = BoolAttr.from_bool(False)
@@ -48,7 +48,7 @@ def _print_basis(op: "LinearizeIndexOp | DelinearizeIndexOp", printer: Printer) 
     printer.print_string(" : " + ", ".join(map(str, op.result_types)))
 
 
-@irdl_op_definition
+@op_definition
 class LinearizeIndexOp(IRDLOperation):
     name = "affine.linearize_index"
     multi_index = var_operand_def(IndexType)
@@ -83,7 +83,7 @@ class LinearizeIndexOp(IRDLOperation):
         _check_basis(self)
 
 
-@irdl_op_definition
+@op_definition
 class DelinearizeIndexOp(IRDLOperation):
     name = "affine.delinearize_index"
     linear_index = operand_def(IndexType)

@@ -12,7 +12,6 @@ from xdsl.irdl import (
     IRDLOperation,
     ParsePropInAttrDict,
     VarConstraint,
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -31,6 +30,7 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
+from xdsl_streamhal.upstream.definitions import op_definition
 from xdsl_streamhal.upstream.patching import (
     amend,
     classmethod_of,
@@ -39,6 +39,7 @@ from xdsl_streamhal.upstream.patching import (
     has_attributes,
     method_of,
     optional_property,
+    stricter_check,
 )
 from xdsl_streamhal.upstream.syntax import (
     booleans_like,
@@ -97,7 +98,7 @@ _verify_narrowing = _cast_verifier(lambda source, target: source.bitwidth > targ
 _verify_index_cast = _cast_verifier(lambda source, target: (source == IndexType()) != (target == IndexType()))
 
 
-@irdl_op_definition
+@op_definition
 class IndexCastUIOp(IRDLOperation):
     """A cast to or from `index` that extends with zeroes."""
 
@@ -115,7 +116,7 @@ class IndexCastUIOp(IRDLOperation):
         _verify_index_cast(self)
 
 
-@irdl_op_definition
+@op_definition
 class RemFOp(arith.FloatingPointLikeBinaryOperation):
     """The remainder of a division that rounds toward zero."""
 
@@ -123,7 +124,7 @@ class RemFOp(arith.FloatingPointLikeBinaryOperation):
     traits = traits_def(Pure())
 
 
-@irdl_op_definition
+@op_definition
 class MaximumNumFOp(arith.FloatingPointLikeBinaryOperation):
     """The larger operand, where +0 is larger than -0 and a NaN gives way to a number."""
 
@@ -131,7 +132,7 @@ class MaximumNumFOp(arith.FloatingPointLikeBinaryOperation):
     traits = traits_def(Pure())
 
 
-@irdl_op_definition
+@op_definition
 class MinimumNumFOp(arith.FloatingPointLikeBinaryOperation):
     """The smaller operand, where -0 is smaller than +0 and a NaN gives way to a number."""
 
@@ -139,7 +140,7 @@ class MinimumNumFOp(arith.FloatingPointLikeBinaryOperation):
     traits = traits_def(Pure())
 
 
-@irdl_op_definition
+@op_definition
 class FlushDenormalsOp(IRDLOperation):
     """Turns a subnormal number into the zero of its sign."""
 
@@ -152,7 +153,7 @@ class FlushDenormalsOp(IRDLOperation):
     assembly_format = f"$operand {FAST_MATH_SYNTAX} attr-dict `:` type($result)"
 
 
-@irdl_op_definition
+@op_definition
 class SubUIExtendedOp(IRDLOperation):
     """An unsigned difference, and whether it wrapped."""
 
@@ -177,7 +178,7 @@ class _FloatCastOperation(IRDLOperation):
         _verify_any_cast(self)
 
 
-@irdl_op_definition
+@op_definition
 class ConvertFOp(_FloatCastOperation):
     """A cast between float types of one width."""
 
@@ -187,7 +188,7 @@ class ConvertFOp(_FloatCastOperation):
     assembly_format = f"$input {ROUNDING_SYNTAX} {_CAST_TYPES}"
 
 
-@irdl_op_definition
+@op_definition
 class ScalingExtFOp(_FloatCastOperation):
     """Widens `input` and multiplies it by `scale`."""
 
@@ -197,7 +198,7 @@ class ScalingExtFOp(_FloatCastOperation):
     assembly_format = f"$input `,` $scale {FAST_MATH_SYNTAX} {_SCALING_TYPES}"
 
 
-@irdl_op_definition
+@op_definition
 class ScalingTruncFOp(_FloatCastOperation):
     """Divides `input` by `scale` and narrows it."""
 
@@ -237,8 +238,6 @@ def _amend_casts() -> None:
         (arith.ExtSIOp, _INTEGERS, _INTEGERS, _verify_widening),
         (arith.ExtUIOp, _INTEGERS, _INTEGERS, _verify_widening),
         (arith.TruncIOp, _INTEGERS, _INTEGERS, _verify_narrowing),
-        (arith.ExtFOp, floatingPointLike, floatingPointLike, _verify_widening),
-        (arith.TruncFOp, floatingPointLike, floatingPointLike, _verify_narrowing),
         (arith.IndexCastOp, signlessIntegerLike, signlessIntegerLike, _verify_index_cast),
         (arith.FPToSIOp, floatingPointLike, _INTEGERS, _verify_any_cast),
         (arith.FPToUIOp, floatingPointLike, _INTEGERS, _verify_any_cast),
@@ -246,6 +245,8 @@ def _amend_casts() -> None:
         (arith.UIToFPOp, _INTEGERS, floatingPointLike, _verify_any_cast),
     ):
         amend(op_type, types={"input": source, "result": target}, verifier=verifier)
+    stricter_check(arith.ExtFOp)(_verify_widening)
+    stricter_check(arith.TruncFOp)(_verify_narrowing)
 
 
 def _amend_comparison(op_type: type[arith.CmpiOp | arith.CmpfOp], predicates: list[str]) -> None:
@@ -299,9 +300,6 @@ def _amend_select() -> None:
         if op.cond.type not in (i1, booleans_like(op.result.type)):
             raise VerifyException(f"expected a condition of i1 or of the result's shape, but got {op.cond.type}")
 
-    amend(arith.SelectOp, types={"cond": boolLike}, verifier=verify_select)
-
-    @classmethod_of(arith.SelectOp)
     def parse(cls: type[IRDLOperation], parser: Parser) -> Operation:
         start = parser.pos
         unresolved = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_unresolved_operand)
@@ -313,7 +311,6 @@ def _amend_select() -> None:
         operands = parser.resolve_operands(unresolved, [condition, chosen, chosen], start)
         return cls.create(operands=operands, result_types=[chosen], attributes=attributes)
 
-    @method_of(arith.SelectOp)
     def print(self: arith.SelectOp, printer: Printer) -> None:
         printer.print_string(" ")
         printer.print_list(self.operands, printer.print_operand)
@@ -321,6 +318,8 @@ def _amend_select() -> None:
         printer.print_string(" : ")
         shown = self.result_types if self.cond.type == i1 else (self.cond.type, self.result.type)
         printer.print_list(shown, printer.print_attribute)
+
+    amend(arith.SelectOp, types={"cond": boolLike}, parse=parse, print=print, verifier=verify_select)
 
 
 _amend_flags()

@@ -1,13 +1,13 @@
 """Declarative formats that are compiled on first use, and MLIR's `prop-dict`, which xDSL lacks."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any
 
 from xdsl.dialects.builtin import DenseArrayBase, IndexType, IntegerAttr, UnitAttr, i32
 from xdsl.ir import Attribute
-from xdsl.irdl import AttrSizedOperandSegments, IRDLOperation, OpDef, ParsePropInAttrDict, irdl_op_definition
+from xdsl.irdl import AttrSizedOperandSegments, IRDLOperation, ParsePropInAttrDict
 from xdsl.irdl.declarative_assembly_format import (
     AttrDictDirective,
     FormatDirective,
@@ -18,13 +18,9 @@ from xdsl.irdl.declarative_assembly_format import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from xdsl_streamhal.upstream.patching import classmethod_of
 from xdsl_streamhal.upstream.syntax import parse_properties
 
-_Op = TypeVar("_Op", bound=IRDLOperation)
-_OPERAND_SEGMENTS = AttrSizedOperandSegments(as_property=True)
-
-_stock_compile_format = FormatProgram.from_str
+OPERAND_SEGMENTS = AttrSizedOperandSegments(as_property=True)
 
 
 @dataclass(frozen=True)
@@ -80,41 +76,54 @@ class _PropertiesAndAttributes(FormatDirective):
             printer.print_attribute(value)
 
 
-class _PropDict(ParsePropInAttrDict):
-    """Marks the definitions whose `attr-dict` stands for `prop-dict attr-dict`."""
+@lru_cache(maxsize=4096)
+def _segment_sizes(*sizes: int) -> Attribute:
+    return DenseArrayBase.from_list(i32, sizes)
 
 
-def op_definition(op_type: type[_Op]) -> type[_Op]:
-    """Like `irdl_op_definition`, but the properties that the format does not name print as in MLIR."""
-    irdl_op_definition(op_type)
-    if op_type.assembly_format is not None:
-        op_type.get_irdl_definition().options.append(_PropDict())
-    return op_type
+class DeferredFormat:
+    """An assembly format that is compiled when an op first needs it.
 
+    With `has_prop_dict`, its `attr-dict` stands for MLIR's `prop-dict attr-dict`.
+    """
 
-class _DeferredFormat:
-    """An assembly format that is compiled when an op first needs it. A program uses few of the ops it imports."""
-
-    def __init__(self, syntax: str, definition: OpDef) -> None:
+    def __init__(self, syntax: str, op_type: type[IRDLOperation], has_prop_dict: bool = False) -> None:
         self.syntax = syntax
-        self.definition = definition
-        self.has_segments = _OPERAND_SEGMENTS in definition.options
-        self.has_plain_options = all(
-            each == _OPERAND_SEGMENTS or isinstance(each, ParsePropInAttrDict) for each in definition.options
-        )
+        self.op_type = op_type
+        self.has_prop_dict = has_prop_dict
 
     @cached_property
     def program(self) -> FormatProgram:
-        program = _stock_compile_format(self.syntax, self.definition)
-        if not any(isinstance(each, _PropDict) for each in self.definition.options):
+        program = FormatProgram.from_str(self.syntax, self.op_type.get_irdl_definition())
+        if not self.has_prop_dict:
             return program
         steps = (
             _PropertiesAndAttributes(each) if isinstance(each, AttrDictDirective) else each for each in program.stmts
         )
         return FormatProgram(tuple(steps))
 
+    @cached_property
+    def _has_segments(self) -> bool:
+        return OPERAND_SEGMENTS in self.op_type.get_irdl_definition().options
+
+    @cached_property
+    def _has_plain_options(self) -> bool:
+        options = self.op_type.get_irdl_definition().options
+        return all(each == OPERAND_SEGMENTS or isinstance(each, ParsePropInAttrDict) for each in options)
+
+    def methods(self) -> dict[str, Any]:
+        """The `parse` and `print` of an op that has this format."""
+
+        def parse(cls: type[IRDLOperation], parser: Parser) -> IRDLOperation:
+            return self.parse(parser, cls)
+
+        def print(op: IRDLOperation, printer: Printer) -> None:
+            self.program.print(printer, op)
+
+        return {"parse": classmethod(parse), "print": print}
+
     def parse(self, parser: Parser, op_type: type[IRDLOperation]) -> IRDLOperation:
-        program, definition, state = self.program, self.definition, ParsingState(op_type)
+        program, definition, state = self.program, op_type.get_irdl_definition(), ParsingState(op_type)
         for statement in program.stmts:
             statement.parse(parser, state)
         program.resolve_constraint_variables(state, definition)
@@ -126,21 +135,10 @@ class _DeferredFormat:
             for group, types in zip(unresolved, operand_types, strict=True)
         ]
         entries: dict[str, Any] = {"attributes": state.attributes, "properties": state.properties}
-        if state.regions or state.successors or not self.has_plain_options:
+        if state.regions or state.successors or not self._has_plain_options:
             parts: dict[str, Any] = {"regions": state.regions, "successors": state.successors}
             return op_type.build(operands=operands, result_types=result_types, **parts, **entries)
         # The format has fixed the shape of each group, which `build` would check again at some cost.
-        if self.has_segments:
-            state.properties["operandSegmentSizes"] = DenseArrayBase.from_list(i32, tuple(map(len, operands)))
+        if self._has_segments:
+            state.properties["operandSegmentSizes"] = _segment_sizes(*map(len, operands))
         return op_type.create(operands=[*chain(*operands)], result_types=[*chain(*result_types)], **entries)
-
-    def print(self, printer: Printer, op: IRDLOperation) -> None:
-        self.program.print(printer, op)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.program, name)
-
-
-@classmethod_of(FormatProgram)
-def from_str(cls: type, input: str, op_def: OpDef) -> _DeferredFormat:
-    return _DeferredFormat(input, op_def)

@@ -9,7 +9,6 @@ from xdsl.irdl import (
     IRDLOperation,
     VarConstraint,
     base,
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     result_def,
@@ -18,10 +17,11 @@ from xdsl.irdl import (
 from xdsl.traits import Pure
 
 from xdsl_streamhal.upstream.arith import FAST_MATH_SYNTAX
+from xdsl_streamhal.upstream.definitions import op_definition
 from xdsl_streamhal.upstream.patching import extend
 
 
-@irdl_op_definition
+@op_definition
 class PowiOp(IRDLOperation):
     name = "complex.powi"
     T: ClassVar = VarConstraint("T", base(ComplexType))

@@ -42,10 +42,14 @@ class Resource:
         return handle
 
 
+def carried_resource(attr: DenseResourceAttr) -> Resource | None:
+    return vars(attr.resource_handle).get(_RESOURCE)
+
+
 def resource_of(attr: DenseResourceAttr) -> Resource:
-    if resource := vars(attr.resource_handle).get(_RESOURCE):
+    if resource := carried_resource(attr):
         return resource
-    # An attribute that was built by hand, or parsed before the mends, has its blob in xDSL's table.
+    # An attribute that was built by hand, or read by xDSL's own parser, has its blob in xDSL's table.
     name, table = attr.resource_handle.data, Builtin.get_interface(OpAsmDialectInterface)
     text = table and table.lookup(name)
     return Resource(name, bytes.fromhex(text[2:]) if text else None)

@@ -7,7 +7,6 @@ from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FlatSymbolRefAttrCo
 from xdsl.ir import Attribute, Operation, Region
 from xdsl.irdl import (
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     prop_def,
     result_def,
@@ -17,14 +16,16 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import Pure, SymbolTable
+from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-from xdsl_streamhal.upstream.patching import GENERIC_WHEN, amend, extend, optional_property
+from xdsl_streamhal.upstream.core.symbols import find_symbol
+from xdsl_streamhal.upstream.definitions import op_definition
+from xdsl_streamhal.upstream.patching import GENERIC_WHEN, QUICK_TRAIT_CHECKS, amend, extend, optional_property
 from xdsl_streamhal.upstream.syntax import parse_properties, split_attributes
 
 
-@irdl_op_definition
+@op_definition
 class ConstantOp(IRDLOperation):
     """A function as a value."""
 
@@ -35,12 +36,12 @@ class ConstantOp(IRDLOperation):
     assembly_format = "attr-dict $value `:` type($result)"
 
     def verify_(self) -> None:
-        function = SymbolTable.lookup_symbol(self, self.value)
+        function = find_symbol(self, self.value)
         if not isinstance(function, func.FuncOp) or function.function_type != self.result.type:
             raise VerifyException(f"{self.value} is no function of type {self.result.type}")
 
 
-@irdl_op_definition
+@op_definition
 class CallIndirectOp(IRDLOperation):
     name = "func.call_indirect"
     callee = operand_def(FunctionType)
@@ -146,9 +147,17 @@ def _print_function(op: func.FuncOp, printer: Printer) -> None:
         printer.print_region(op.body, print_entry_block_args=False, print_empty_block=False)
 
 
+def _matches_callee(op: func.CallOp) -> bool:
+    """xDSL's check scans the module for each call."""
+    callee = find_symbol(op, op.callee)
+    signature = FunctionType.from_lists(op.operand_types, op.result_types)
+    return isinstance(callee, func.FuncOp) and callee.function_type == signature
+
+
 _NO_INLINE = {"no_inline": optional_property(UnitAttr)}
 _SLOT_ATTRIBUTES = dict.fromkeys(("arg_attrs", "res_attrs"), optional_property(ArrayAttr[DictionaryAttr]))
 
+QUICK_TRAIT_CHECKS[func.CallOpSymbolUserOpInterface] = _matches_callee
 extend(func.Func, ConstantOp, CallIndirectOp)
 amend(func.FuncOp, hints=_NO_INLINE, parse=_parse_function, print=_print_function)
 amend(func.CallOp, hints=_NO_INLINE | _SLOT_ATTRIBUTES, parse=_parse_call)

@@ -11,7 +11,6 @@ from xdsl.irdl import (
     IRDLOperation,
     VarConstraint,
     irdl_attr_definition,
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -22,6 +21,7 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
+from xdsl_streamhal.upstream.definitions import op_definition
 from xdsl_streamhal.upstream.keyword_attributes import KeywordAttr
 from xdsl_streamhal.upstream.patching import (
     always,
@@ -112,8 +112,8 @@ def _parse_id(cls: type[IRDLOperation], parser: Parser) -> Operation:
     return cls.create(result_types=[type_], **split_attributes(cls, entries))
 
 
-def _print_id(op: Any, printer: Printer) -> None:
-    printer.print_string(f" {op.dimension.data}")
+def _print_id(op: Operation, printer: Printer) -> None:
+    printer.print_string(f" {'xyz'[axis_of(op)]}")
     if isinstance(bound := op.properties.get("upper_bound"), IntegerAttr):
         printer.print_string(f" upper_bound {bound.value.data}")
     printer.print_op_attributes(op.attributes)
@@ -174,7 +174,7 @@ def is_power_of_two(number: int) -> bool:
     return number > 0 and number & (number - 1) == 0
 
 
-@irdl_op_definition
+@op_definition
 class SubgroupReduceOp(IRDLOperation):
     """Gives each lane the reduction over its cluster: `cluster_size` lanes that lie `cluster_stride` apart."""
 
@@ -241,7 +241,7 @@ class SubgroupReduceOp(IRDLOperation):
             raise VerifyException("cluster stride can only be specified if cluster size is specified")
 
 
-@irdl_op_definition
+@op_definition
 class ShuffleOp(IRDLOperation):
     """The value of another lane among the first `width`, and whether there is such a lane."""
 

@@ -4,12 +4,13 @@ from typing import ClassVar, Self
 
 from xdsl.dialects import math
 from xdsl.dialects.arith import FastMathFlagsAttr, boolLike, floatingPointLike
-from xdsl.irdl import IRDLOperation, VarConstraint, irdl_op_definition, operand_def, prop_def, result_def, traits_def
+from xdsl.irdl import IRDLOperation, VarConstraint, operand_def, prop_def, result_def, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
 from xdsl_streamhal.upstream.arith import FAST_MATH_SYNTAX, NO_FAST_MATH, ROUNDING_MODE, ROUNDING_SYNTAX, RoundingMode
+from xdsl_streamhal.upstream.definitions import op_definition
 from xdsl_streamhal.upstream.patching import amend, extend, optional_property
 from xdsl_streamhal.upstream.syntax import booleans_like, check_types, split_attributes
 
@@ -20,13 +21,13 @@ class _FloatOperation(IRDLOperation):
     traits = traits_def(Pure())
 
 
-@irdl_op_definition
+@op_definition
 class ErfcOp(math.FloatingPointLikeUnaryMathOperation):
     name = "math.erfc"
     traits = traits_def(Pure())
 
 
-@irdl_op_definition
+@op_definition
 class SincosOp(_FloatOperation):
     name = "math.sincos"
     operand = operand_def(_FloatOperation.T)
@@ -35,7 +36,7 @@ class SincosOp(_FloatOperation):
     assembly_format = f"$operand {FAST_MATH_SYNTAX} attr-dict `:` type($operand)"
 
 
-@irdl_op_definition
+@op_definition
 class ClampFOp(_FloatOperation):
     name = "math.clampf"
     value = operand_def(_FloatOperation.T)
@@ -76,22 +77,22 @@ class _ClassifyOperation(_FloatOperation):
         printer.print_attribute(self.operand.type)
 
 
-@irdl_op_definition
+@op_definition
 class IsFiniteOp(_ClassifyOperation):
     name = "math.isfinite"
 
 
-@irdl_op_definition
+@op_definition
 class IsInfOp(_ClassifyOperation):
     name = "math.isinf"
 
 
-@irdl_op_definition
+@op_definition
 class IsNaNOp(_ClassifyOperation):
     name = "math.isnan"
 
 
-@irdl_op_definition
+@op_definition
 class IsNormalOp(_ClassifyOperation):
     name = "math.isnormal"
 

@@ -116,8 +116,10 @@ def _parse_global(cls: type[IRDLOperation], parser: Parser) -> Operation:
 
 def _verify_copy(op: memref.CopyOp) -> None:
     source, target = op.operand_types
-    if element_type_of(source) != element_type_of(target) or not shapes_may_match(shape_of(source), shape_of(target)):
-        raise VerifyException("requires the same element type and shape for both operands")
+    if not shapes_may_match(shape_of(source), shape_of(target)):
+        raise VerifyException("Expected source and destination to have the same shape.")
+    if element_type_of(source) != element_type_of(target):
+        raise VerifyException("Expected source and destination to have the same element type.")
 
 
 for _op_type in (memref.AllocOp, memref.AllocaOp):

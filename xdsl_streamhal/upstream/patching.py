@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from types import ModuleType
 from typing import Any, TypeVar
 
 from xdsl.ir import Attribute, Dialect, Operation
@@ -13,11 +12,13 @@ from xdsl.irdl import (
     ParsePropInAttrDict,
     irdl_to_attr_constraint,
 )
-from xdsl.irdl.declarative_assembly_format import FormatProgram
-from xdsl.irdl.operations import get_accessors_from_op_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import OpTrait
 from xdsl.utils.exceptions import ParseError
+
+from xdsl_streamhal.upstream.assembly_format import DeferredFormat
+from xdsl_streamhal.upstream.definitions import accessors_of
 
 _FunctionT = TypeVar("_FunctionT", bound=Callable[..., Any])
 
@@ -26,6 +27,9 @@ OPS_ON_DEMAND: dict[str, Callable[[], type[Operation]]] = {}
 
 STRICTER_CHECKS: dict[type[Operation], Callable[[Any], None]] = {}
 """Rules of MLIR's that xDSL does not check. Only `verify` applies them, since a mend must not refuse what xDSL took."""
+
+QUICK_TRAIT_CHECKS: dict[type[OpTrait], Callable[[Any], bool]] = {}
+"""Whether an op surely passes a slow check of xDSL's. If not, `verify` runs that check for its message."""
 
 ADDED_HINTS: dict[type[Operation], dict[str, Attribute | None]] = {}
 """Added properties that stock xDSL may ignore without changing a result, each with its default."""
@@ -52,8 +56,8 @@ def has_attributes(op: Operation) -> bool:
     return bool(op.attributes)
 
 
-def method_of(*owners: type | ModuleType) -> Callable[[_FunctionT], _FunctionT]:
-    """Makes the decorated function the one of that name in each of xDSL's classes or modules."""
+def method_of(*owners: type) -> Callable[[_FunctionT], _FunctionT]:
+    """Makes the decorated function the one of that name in each of xDSL's classes."""
 
     def replace(function: _FunctionT) -> _FunctionT:
         for owner in owners:
@@ -120,11 +124,11 @@ def amend(
         definition.options.append(ParsePropInAttrDict())
     definition.custom_directives.update({directive.__name__: directive for directive in directives})
 
-    # Without a format, the accessors leave the op's `parse` and `print` as they are.
-    stock_syntax, definition.assembly_format = definition.assembly_format, syntax
-    accessors = get_accessors_from_op_def(definition, verifier)
-    if not syntax and not parse:
-        definition.assembly_format = stock_syntax
+    accessors = accessors_of(definition, verifier)
+    if syntax or parse:
+        definition.assembly_format = syntax
+    if syntax:
+        accessors |= DeferredFormat(syntax, op_type).methods()
     if parse:
         accessors["parse"] = classmethod(parse)
     if print:
@@ -137,7 +141,7 @@ def amend(
 
 def also_read(op_type: type[IRDLOperation], syntax: str) -> None:
     """Reads MLIR's assembly format too, for an op whose attributes stand elsewhere in xDSL's."""
-    parse_stock, program = op_type.parse, FormatProgram.from_str(syntax, op_type.get_irdl_definition())
+    parse_stock, program = op_type.parse, DeferredFormat(syntax, op_type)
 
     @classmethod_of(op_type)
     def parse(cls: type[IRDLOperation], parser: Parser) -> Operation:

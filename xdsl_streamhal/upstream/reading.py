@@ -6,14 +6,13 @@ from contextlib import contextmanager
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.parser import Parser
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Input
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from xdsl_streamhal.diagnostics import Diagnostic, IRError, Place, StreamHalError, has_position, with_position
 from xdsl_streamhal.upstream.failures import cause_of, shortened
-from xdsl_streamhal.upstream.registry import install
+from xdsl_streamhal.upstream.parser import IreeParser
 
 
 @contextmanager
@@ -30,7 +29,6 @@ def paused_garbage_collection() -> Iterator[None]:
 
 def parse_module(ctx: Context, text: str, name: str, line_offset: int = 0, implicit_module: bool = True) -> ModuleOp:
     """The module in `text`, not yet verified. `line_offset` counts the lines of the file that precede the text."""
-    install()
 
     def error_at_offset(offset: int, message: str) -> IRError:
         place = Place.at_offset(Input(text, name), min(offset, len(text)), line_offset)
@@ -39,8 +37,7 @@ def parse_module(ctx: Context, text: str, name: str, line_offset: int = 0, impli
     parser = None
     try:
         with paused_garbage_collection():
-            parser = Parser(ctx, text, name)
-            vars(parser)["line_offset"] = line_offset
+            parser = IreeParser(ctx, text, name, line_offset)
             is_empty = parser._current_token.kind is MLIRTokenKind.EOF
             module = ModuleOp([]) if is_empty and implicit_module else parser.parse_module(implicit_module)
     except StreamHalError:

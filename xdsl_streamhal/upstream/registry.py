@@ -12,23 +12,15 @@ from xdsl_streamhal.upstream.older_spellings import OLDER_OPS, OLDER_TYPES, toda
 from xdsl_streamhal.upstream.patching import OPS_ON_DEMAND, method_of
 
 ALWAYS_MENDED = (
-    "assembly_format",
     "core.affine_maps",
+    "core.cse",
     "core.dense",
     "core.generic_form",
-    "core.lexer",
-    "core.limits",
     "core.locations",
-    "core.memoized_checks",
-    "core.memoized_parsing",
     "core.nans",
-    "core.nodes",
-    "core.op_definitions",
-    "core.operations",
-    "core.printing",
+    "core.operands",
     "core.resources",
     "core.rewriting",
-    "core.symbols",
     "stock_patterns",
 )
 

@@ -16,7 +16,6 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
-    irdl_op_definition,
     lazy_traits_def,
     opt_prop_def,
     prop_def,
@@ -30,6 +29,7 @@ from xdsl.printer import Printer
 from xdsl.traits import HasParent, IsTerminator, NoTerminator, RecursiveMemoryEffect, SingleBlockImplicitTerminator
 from xdsl.utils.exceptions import VerifyException
 
+from xdsl_streamhal.upstream.definitions import op_definition
 from xdsl_streamhal.upstream.patching import amend, extend, optional_property, stricter_check
 from xdsl_streamhal.upstream.syntax import (
     check_types,
@@ -75,7 +75,7 @@ def _terminated(region: Region, terminator: type[Operation] = scf.YieldOp) -> Re
     return region
 
 
-@irdl_op_definition
+@op_definition
 class InParallelOp(IRDLOperation):
     """Holds the ops that put an iteration's results into the shared outputs."""
 
@@ -96,7 +96,7 @@ class InParallelOp(IRDLOperation):
 _BOUNDS = ("LowerBound", "UpperBound", "Step")
 
 
-@irdl_op_definition
+@op_definition
 class ForallOp(IRDLOperation):
     """A loop nest whose iterations are independent. The body takes the indices, then the shared outputs."""
 
@@ -226,7 +226,7 @@ def _parse_execute_region(cls: type[Operation], parser: Parser) -> Operation:
     return cls.create(
         result_types=parse_arrow_types(parser),
         properties=_parse_flag(parser, "no_inline", "no_inline"),
-        regions=[_terminated(parser.parse_region())],
+        regions=[_terminated(body) if (body := parser.parse_region()).blocks else body],
         attributes=parser.parse_optional_attr_dict(),
     )
 

@@ -11,7 +11,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from xdsl_streamhal.upstream.constants import constant_integer
-from xdsl_streamhal.upstream.patching import classmethod_of
+from xdsl_streamhal.upstream.patching import GENERIC_WHEN, classmethod_of
 
 
 def _is_unsigned(op: Operation | None) -> bool:
@@ -22,11 +22,11 @@ def _is_natural(value: SSAValue) -> bool:
     return (constant := constant_integer(value)) is not None and 0 <= constant < 2**63
 
 
-def _differs_from_signed(op: Any) -> bool:
-    if not _is_unsigned(op):
+def _differs_from_signed(op: Operation | None) -> bool:
+    if op is None or not _is_unsigned(op):
         return False
-    bounds = (op.lb, op.ub, op.step) if op.name == "scf.for" else (*op.lowerBound, *op.upperBound, *op.step)
-    return not all(map(_is_natural, bounds))
+    # The operands are the bounds and steps, then an initial value for each result.
+    return not all(map(_is_natural, op.operands[: len(op.operands) - len(op.results)]))
 
 
 def _nests_unsigned_loop(op: Operation) -> bool:
@@ -43,10 +43,9 @@ def _meets_special_rounding(op: Operation) -> bool:
     return any(map(_rounds_specially, (op, *neighbours)))
 
 
-def _is_unusual_matmul(op: Any) -> bool:
-    if op.name != "linalg.matmul":
-        return False
-    return [each.data for each in op.get_indexing_maps()] != [*op.get_default_indexing_maps()]
+def _is_unusual_matmul(op: Operation) -> bool:
+    """It has maps of its own or mixed types. The mend of `linalg` knows which ops xDSL would misread."""
+    return op.name == "linalg.matmul" and type(op) in GENERIC_WHEN and bool(GENERIC_WHEN[type(op)](op))
 
 
 _SKIPPED: dict[str, Callable[[Operation], bool]] = {
@@ -83,12 +82,12 @@ def _guard(pattern: type[RewritePattern]) -> None:
         if is_skipped and not is_skipped(op):
             rewrite(self, op, rewriter)
 
-    def lower_loop(self: RewritePattern, op: Any, rewriter: PatternRewriter) -> None:
+    def lower_loop(self: RewritePattern, op: Operation, rewriter: PatternRewriter) -> None:
         # The body's block becomes the one that tests the bound.
-        header = op.body.block if op.name == "scf.for" and _is_unsigned(op) else None
+        header = op.regions[0].block if op.name == "scf.for" and _is_unsigned(op) else None
         rewrite(self, op, rewriter)
         if header is not None:
-            signed = header.first_op
+            signed: Any = header.first_op
             rewriter.replace(signed, type(signed)(signed.lhs, signed.rhs, "ult"))
 
     if is_skipped := _SKIPPED.get(pattern.__name__) or _SKIPPED.get(module):

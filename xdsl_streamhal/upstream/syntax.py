@@ -1,5 +1,6 @@
 """Pieces of MLIR's syntax and type rules that the ops of several dialects share."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -22,6 +23,12 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 _CONTAINERS = (TensorType, MemRefType, VectorType, UnrankedTensorType)
+_COUNTERS = re.compile(r"(_\d+)+$")
+
+
+def without_counters(name_hint: str) -> str:
+    """A printer makes names unique by adding `_1`, `_2` and so on, so a hint that ends that way may clash."""
+    return _COUNTERS.sub("", name_hint)
 
 
 def element_type_of(type: Attribute) -> Attribute:

@@ -21,7 +21,6 @@ from xdsl.irdl import (
     IRDLOperation,
     VarConstraint,
     base,
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -33,6 +32,7 @@ from xdsl.irdl import (
 from xdsl.traits import Pure, RecursiveMemoryEffect, SingleBlockImplicitTerminator
 from xdsl.utils.exceptions import VerifyException
 
+from xdsl_streamhal.upstream.definitions import op_definition
 from xdsl_streamhal.upstream.patching import (
     also_read,
     amend,
@@ -54,7 +54,7 @@ _ANY_TENSOR = base(TensorType) | base(UnrankedTensorType)
 _INTEGERS = DenseArrayBase.constr(i64)
 
 
-@irdl_op_definition
+@op_definition
 class BitcastOp(IRDLOperation):
     name = "tensor.bitcast"
     source = operand_def(_ANY_TENSOR)
@@ -70,7 +70,7 @@ class BitcastOp(IRDLOperation):
             raise VerifyException(f"operand type '{source}' and result type '{dest}' are cast incompatible")
 
 
-@irdl_op_definition
+@op_definition
 class RankOp(IRDLOperation):
     name = "tensor.rank"
     tensor = operand_def(_ANY_TENSOR)
@@ -79,7 +79,7 @@ class RankOp(IRDLOperation):
     assembly_format = "$tensor attr-dict `:` type($tensor)"
 
 
-@irdl_op_definition
+@op_definition
 class GenerateOp(IRDLOperation):
     """A tensor whose body yields the element at each index."""
 
@@ -95,7 +95,7 @@ class GenerateOp(IRDLOperation):
         _check_element_body(self)
 
 
-@irdl_op_definition
+@op_definition
 class GatherOp(IRDLOperation):
     name = "tensor.gather"
     source = operand_def(TensorType)
@@ -113,7 +113,7 @@ class GatherOp(IRDLOperation):
         _check_slices_at(self.gather_dims, self.source.type, self.indices.type, self.result.type)
 
 
-@irdl_op_definition
+@op_definition
 class ScatterOp(IRDLOperation):
     name = "tensor.scatter"
     T: ClassVar = VarConstraint("T", base(TensorType))
@@ -133,7 +133,7 @@ class ScatterOp(IRDLOperation):
         _check_slices_at(self.scatter_dims, self.dest.type, self.indices.type, self.source.type)
 
 
-@irdl_op_definition
+@op_definition
 class ParallelInsertSliceOp(IRDLOperation):
     """One iteration's part of a shared output of `scf.forall`."""
 
@@ -218,7 +218,7 @@ def _check_collapse_shape(op: tensor.CollapseShapeOp) -> None:
 
 
 @stricter_check(tensor.ExtractSliceOp, tensor.InsertSliceOp)
-def _check_slice(op: Any) -> None:
+def _check_slice(op: tensor.ExtractSliceOp | tensor.InsertSliceOp | ParallelInsertSliceOp) -> None:
     whole, part = (op.source, op.result) if isinstance(op, tensor.ExtractSliceOp) else (op.dest, op.source)
     check_types("elements", [element_type_of(part.type)], [element_type_of(whole.type)])
     if not len(op.static_offsets) == len(op.static_sizes) == len(op.static_strides) == len(shape_of(whole.type)):

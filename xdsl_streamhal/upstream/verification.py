@@ -1,5 +1,7 @@
 """Verifies IR as MLIR does, with every failure as an error at its op's line."""
 
+from functools import cache
+
 from xdsl.dialects.builtin import ModuleOp, UnregisteredOp
 from xdsl.ir import Block, ErasedSSAValue, Operation, Region, SSAValue
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
@@ -8,6 +10,7 @@ from xdsl.utils.exceptions import VerifyException
 from xdsl_streamhal.diagnostics import IRError, StreamHalError, error_at
 from xdsl_streamhal.upstream.dominance import dominator_tree
 from xdsl_streamhal.upstream.failures import cause_of, failing_op
+from xdsl_streamhal.upstream.op_checks import remembering_checks, verifier_of
 from xdsl_streamhal.upstream.patching import STRICTER_CHECKS
 from xdsl_streamhal.upstream.reading import paused_garbage_collection
 from xdsl_streamhal.upstream.registry import install
@@ -16,8 +19,6 @@ from xdsl_streamhal.upstream.registry import install
 def verify(op: Operation) -> None:
     """Checks `op` and all that it holds. Beyond xDSL's checks, each value must be defined before it is used."""
     install()
-    from xdsl_streamhal.upstream.core.memoized_checks import remembering_checks  # Importing it applies its mends.
-
     verifier = _Verifier(op)
     try:
         with paused_garbage_collection(), remembering_checks():
@@ -36,6 +37,7 @@ class _Verifier:
     def __init__(self, root: Operation) -> None:
         self.root = root
         self.current = root
+        self.verifier_of = cache(verifier_of)
 
     def check_op(self, op: Operation, in_scope: set[SSAValue]) -> None:
         if op.regions:
@@ -48,7 +50,7 @@ class _Verifier:
                 self.check_use_out_of_scope(op, operand)
         if op._successors:
             _check_successors(op)
-        op.verify_()
+        self.verifier_of(type(op))(op)
         if check := STRICTER_CHECKS.get(type(op)):
             check(op)
 

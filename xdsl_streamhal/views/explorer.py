@@ -16,11 +16,11 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
-from xdsl.printer import Printer
 
 from xdsl_streamhal.diagnostics import CallError, offset_of
 from xdsl_streamhal.pipelines import ModuleSource, Pipeline, passes_of, to_source
 from xdsl_streamhal.sources import write_files
+from xdsl_streamhal.upstream import IreePrinter
 from xdsl_streamhal.validation.comparison import Comparison
 from xdsl_streamhal.validation.report import StageResult, Status
 from xdsl_streamhal.validation.stages import Stage, pass_stages
@@ -58,7 +58,7 @@ class Snapshot:
     op_counts: Counter[str]
 
 
-class _TracingPrinter(Printer):
+class _TracingPrinter(IreePrinter):
     """Notes where each op's text starts, and where that of the op around it goes on."""
 
     def __init__(self, stream: io.StringIO) -> None:

@@ -7,7 +7,6 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from xdsl.parser import Parser
 from xdsl.utils.exceptions import ParseError, VerifyException
 
 from xdsl_streamhal.analysis.gpu.workgroups import anchored_functions
@@ -15,6 +14,7 @@ from xdsl_streamhal.analysis.layouts import infer_layouts
 from xdsl_streamhal.diagnostics import CallError, IRError, error_at, lines_of
 from xdsl_streamhal.dialects.vector_ext import Layout, NestedLayoutAttr, ToLayoutOp
 from xdsl_streamhal.pipelines import ModuleSource, new_context, parse
+from xdsl_streamhal.upstream import IreeParser
 from xdsl_streamhal.views.markup import Svg, escape
 
 MAX_CELLS = 4096
@@ -150,7 +150,7 @@ def show_layouts(source: ModuleSource, line: int | None = None) -> Svg:
 
 def _parse_layout(text: str) -> NestedLayoutAttr:
     try:
-        attribute = Parser(new_context(), text, "<layout>").parse_attribute()
+        attribute = IreeParser(new_context(), text, "<layout>").parse_attribute()
     except (ParseError, VerifyException) as error:
         raise IRError(f"bad layout: {getattr(error, 'msg', error)}") from None
     assert isinstance(attribute, NestedLayoutAttr)

@@ -151,6 +151,7 @@ AS_SAVED = {
     "crlf.mlir": NEGATION.replace("\n", "\r\n").encode(),
     "bom.mlir": codecs.BOM_UTF8 + NEGATION.encode(),
     "powershell.mlir": NEGATION.replace("\n", "\r\n").encode("utf-16"),
+    **{f"{name}.mlir": NEGATION.encode(name) for name in ("utf-16-le", "utf-16-be", "utf-32", "utf-32-le")},
     "größe 模型.txt": ("// größe\n" + NEGATION.replace("@negate_entry", '@"négation"')).encode(),
     "header.mlir": (HEADER + NEGATION).encode(),
     "colours.mlir": NEGATION.replace("stream.cmd.execute", "\x1b[1;32mstream.cmd.execute\x1b[0m").encode(),
@@ -162,6 +163,12 @@ AS_SAVED = {
 def test_ir_as_people_save_it(command, name):
     Path(name).write_bytes(AS_SAVED[name])
     assert command("run", name, INPUT) == (0, PRINTED, "")
+
+
+@pytest.mark.parametrize("mark", [b"", codecs.BOM_UTF8])
+def test_another_encoding_is_refused_at_its_place(command, mark):
+    Path("a.mlir").write_bytes(mark + "\n// größe".encode("latin-1"))
+    assert "a.mlir:2:6: error: byte 0xf6 is not valid UTF-8" in command("opt", "a.mlir")[2]
 
 
 def test_a_character_that_cannot_be_seen_is_named(command):

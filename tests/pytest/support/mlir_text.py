@@ -9,7 +9,7 @@ from pathlib import Path
 
 from xdsl.context import Context
 from xdsl.dialects import get_all_dialects
-from xdsl.printer import Printer
+from xdsl.dialects.builtin import Builtin
 
 from xdsl_streamhal import upstream
 
@@ -52,9 +52,9 @@ def read(text):
 
 
 def printed(module, generic=False):
-    printer = Printer(StringIO(), print_generic_format=generic)
+    printer = upstream.IreePrinter(StringIO(), print_generic_format=generic)
     printer.print_op(module)
-    printer.print_metadata([])
+    printer.print_metadata([Builtin])
     return printer.stream.getvalue()
 
 

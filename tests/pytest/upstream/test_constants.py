@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.mlir_text import as_iree_sees, in_fresh_process, iree_opt, printed, read
 
+from xdsl_streamhal.diagnostics import IRError
 from xdsl_streamhal.upstream.constants import dense_bytes, splat_bytes
 
 FLOATS = {
@@ -83,6 +84,15 @@ def test_arrays_of_floats_keep_their_bits(type, nan):
     # Stock xDSL reads no bits in an array, so only the NaN may be printed so.
     assert ours.count("0x") == 1
     assert as_iree_sees([ours]) == as_iree_sees([text])
+
+
+def test_negative_hexadecimal_integers():
+    assert dense_bytes(value_of(module_with("dense<[-0x10, 0x7F]> : tensor<2xi8>"))) == np.int8([-16, 127]).tobytes()
+
+
+def test_an_element_type_that_xdsl_cannot_store_is_named():
+    with pytest.raises(IRError, match="elements of type f80 are not supported"):
+        read(module_with("dense<1.0> : tensor<2xf80>"))
 
 
 def test_splats():

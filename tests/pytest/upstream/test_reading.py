@@ -8,14 +8,15 @@ from xdsl.dialects import arith, test
 from xdsl.ir import Block
 from xdsl.parser import Parser
 from xdsl.pattern_rewriter import PatternRewriteWalker, RewritePattern
-from xdsl.traits import SymbolTable
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Input
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRTokenKind
 
 from xdsl_streamhal import upstream
 from xdsl_streamhal.diagnostics import IRError, PassError, error_at, place_of
+from xdsl_streamhal.upstream.core.symbols import find_symbol
 from xdsl_streamhal.upstream.dominance import dominator_tree
+from xdsl_streamhal.upstream.parser.lexer import IreeLexer
 
 PROGRAM = """func.func @f(%a: i32, %t: tensor<2xf32>) -> i32 {
   %0 = arith.addi %a, %a : i32 loc("other.py":7:7)
@@ -80,10 +81,10 @@ def test_damaged_text_prints_again_or_fails_at_a_line(start, length, inserted):
         assert printed(read(printed(module))) == printed(module)
 
 
-def tokens(lex, text):
-    lexer, found = MLIRLexer(Input(text, "text")), []
+def tokens(lexer_type, text):
+    lexer, found = lexer_type(Input(text, "text")), []
     try:
-        while (token := lex(lexer)).kind is not MLIRTokenKind.EOF:
+        while (token := lexer.lex()).kind is not MLIRTokenKind.EOF:
             found.append((token.kind, token.text, token.span.start, token.span.end))
     except ParseError as error:
         found.append(error.msg)
@@ -93,27 +94,34 @@ def tokens(lex, text):
 @settings(derandomize=True, deadline=None, max_examples=500)
 @given(st.text('ax0e19._$-+>{}#%^!@"\\/ \né', max_size=12))
 def test_the_lexer_agrees_with_xdsls(text):
-    upstream.install()
-    from xdsl_streamhal.upstream.core import lexer
-
-    assert tokens(lexer.lex, text) == tokens(lexer._stock_lex, text)
+    assert tokens(IreeLexer, text) == tokens(MLIRLexer, text)
 
 
 def test_a_remembered_spelling_does_not_hide_a_longer_one():
-    upstream.install()
     spellings = ["1 : i3", "1 : i32", "1", "[1]", "[1, [1]]", "tensor<1xi3>", "tensor<1xi32>", '["]"]', "-1 : i32"] * 2
-    together = Parser(context(), f"[{' ' * 3000}{', '.join(spellings)}]").parse_attribute()
+    together = upstream.IreeParser(context(), f"[{' ' * 3000}{', '.join(spellings)}]").parse_attribute()
     assert list(together) == [Parser(context(), spelling).parse_attribute() for spelling in spellings]
+
+
+@pytest.mark.parametrize("character", "\n\v\f")
+def test_a_string_holds_no_line_break(character):
+    assert tokens(IreeLexer, f'"a{character}"') == tokens(MLIRLexer, f'"a{character}"')
+
+
+@pytest.mark.parametrize("op", ["math.trunc", "math.erfc"])
+def test_a_type_that_fails_its_constraint_is_refused(op):
+    with pytest.raises(IRError, match="operand 'operand' at position 0 does not verify"):
+        read(f'func.func @f(%a: i32) {{\n"{op}"(%a) : (i32) -> i32\nreturn\n}}')
 
 
 def test_symbol_lookup_follows_changes():
     module = read("func.func private @a()\nfunc.func private @b()")
     a, b = module.ops
-    assert SymbolTable.lookup_symbol(module, "a") is a
+    assert find_symbol(module, "a") is a
     a.sym_name, b.sym_name = b.sym_name, a.sym_name
-    assert SymbolTable.lookup_symbol(module, "a") is b
+    assert find_symbol(module, "a") is b
     b.detach()
-    assert SymbolTable.lookup_symbol(module, "a") is None
+    assert find_symbol(module, "a") is None
 
 
 def test_a_long_chain_needs_no_recursion():

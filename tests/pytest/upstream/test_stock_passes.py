@@ -131,6 +131,24 @@ def test_a_masked_op_is_no_copy_of_the_plain_one():
     assert tuple(sh.load(source, "cse").main()) == (15, 3)
 
 
+def test_regions_that_differ_only_in_a_type_stay_apart():
+    def rounded(type):
+        return f"""scf.if %c -> f32 {{
+          %narrow = arith.truncf %x : f32 to {type}
+          %wide = arith.extf %narrow : {type} to f32
+          scf.yield %wide : f32
+        }} else {{ scf.yield %x : f32 }}"""
+
+    source = f"""func.func @main(%x: f32, %c: i1) -> (f32, f32, f32) {{
+      %a = {rounded("f16")}
+      %b = {rounded("bf16")}
+      %again = {rounded("f16")}
+      return %a, %b, %again : f32, f32, f32
+    }}"""
+    assert tuple(sh.load(source, "cse").main(257.0, True)) == (257, 256, 257)
+    assert sh.printed(sh.transform(source, "cse")).count("scf.if") == 2
+
+
 CONSTANTS = """func.func @main() -> (tensor<2xf32>, tensor<2xf32>, i16) {
   %low = arith.constant dense<0xFF800000> : tensor<2xf32>
   %zeros = arith.constant dense<[0.0, -0.0]> : tensor<2xf32>

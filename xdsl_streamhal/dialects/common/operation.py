@@ -10,7 +10,7 @@ from xdsl.utils.exceptions import VerifyException
 
 import xdsl_streamhal.dialects.opaque  # noqa: F401  (any op may hold attributes that are carried as text)
 from xdsl_streamhal.dialects.common.traits import TiedTo, values_in
-from xdsl_streamhal.upstream.assembly_format import op_definition
+from xdsl_streamhal.upstream.definitions import op_definition
 
 __all__ = [
     "SEGMENTS",

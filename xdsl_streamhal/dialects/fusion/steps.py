@@ -11,9 +11,9 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import DYNAMIC_INDEX, AnyFloat, ShapedType, TensorType
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.irdl import IRDLOperation
-from xdsl.utils.exceptions import VerifyException
 
 from xdsl_streamhal import upstream
+from xdsl_streamhal.diagnostics import IRError
 
 Shape: TypeAlias = tuple[int, ...]
 
@@ -118,8 +118,8 @@ def _is_valid(cast: Cast, element: Attribute) -> bool:
     if isinstance(cast.element, ShapedType):
         return False
     try:
-        cast.example(element).verify()
-    except (VerifyException, AttributeError):
+        upstream.verify(cast.example(element))
+    except (IRError, AttributeError):
         return False
     return True
 

@@ -1,1 +1,1 @@
-"""Mends of xDSL's lexer, parser, printer, rewriter and builtin attributes. Importing a module applies its mends."""
+"""What has to hold in any parser, printer and pass, lest IREE's IR be refused or changed. Also symbol look-up."""

@@ -1,151 +1,30 @@
-"""`dense<…>` and `array<…>`, read and printed bit for bit: hex floats, signed zeros, narrow integers, large blobs."""
+"""xDSL's own parser and printer would change the bits of `dense<…>` and `array<…>` constants."""
 
-import binascii
-import math
-import re
-from collections.abc import Sequence
-from io import StringIO
 from typing import Any
 
-from xdsl.dialects.builtin import (
-    AnyFloat,
-    BytesAttr,
-    ComplexType,
-    DenseArrayBase,
-    DenseIntOrFPElementsAttr,
-    IndexType,
-    IntegerType,
-    Signedness,
-    i64,
-)
+from xdsl.dialects.builtin import AnyFloat, DenseArrayBase, DenseIntOrFPElementsAttr
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
-from xdsl.utils.lexer import Span
-from xdsl.utils.mlir_lexer import MLIRTokenKind
+from xdsl.utils.exceptions import ParseError
 
-from xdsl_streamhal.upstream.constants import dense_bytes, splat_bytes
-from xdsl_streamhal.upstream.core.limits import LARGEST_CONSTANT
+from xdsl_streamhal.upstream.constants import splat_bytes
+from xdsl_streamhal.upstream.dense_syntax import parse_dense, parse_optional_float_array, print_dense, print_float_array
 from xdsl_streamhal.upstream.patching import method_of
 
-_LITERAL = re.compile(r"(?:[-+\w.,()\[\]\s]++|//[^\n]*+)*+")
-_COMMENT = re.compile(r"//[^\n]*")
-_NUMBER = re.compile(r"0x[0-9a-fA-F]+|-?[0-9]+(?:\.[0-9]*(?:[eE][+-]?[0-9]+)?)?|true|false")
-_MOST_ELEMENTS_IN_A_LIST = 100
-
-
-def decode_hex(parser: AttrParser, literal: Span[str]) -> bytes:
-    """The bytes of a string literal `"0x…"`."""
-    content = literal.input.content
-    if not content.startswith("0x", literal.start + 1):
-        parser.raise_error("expected a hex string that starts with `0x`", literal.start)
-    try:
-        return binascii.a2b_hex(content[literal.start + 3 : literal.end - 1])
-    except ValueError:
-        parser.raise_error("expected pairs of hex digits after `0x`", literal.start)
+_stock_parse_dense = AttrParser.parse_dense_int_or_fp_elements_attr
+_stock_parse_array = AttrParser._parse_builtin_densearray_attr
+_stock_print_array = DenseArrayBase.print_builtin
 
 
 @method_of(AttrParser)
 def parse_dense_int_or_fp_elements_attr(self: AttrParser, type: Any) -> DenseIntOrFPElementsAttr:
-    self.parse_punctuation("<", " in dense attribute")
-    content, start = self.lexer.input.content, self.pos
-    blob, text = self._parse_optional_token(MLIRTokenKind.STRING_LIT), ""
-    if blob is None and (literal := _LITERAL.match(content, start)):
-        text = _COMMENT.sub("", literal[0])
-        self._resume_from(literal.end())
-    self.parse_punctuation(">", " in dense attribute")
-    if type is None:
-        self.parse_punctuation(":", " in dense attribute")
-        type = self._parse_dense_literal_type()
-
-    element_type, count = type.element_type, type.element_count()
+    start = self.pos
     try:
-        if count * element_type.compile_time_size > LARGEST_CONSTANT:
-            raise ValueError(f"a constant of {count} elements is larger than the limit of {LARGEST_CONSTANT} bytes")
-        if blob is None:
-            data = _encode_literal(text, element_type, type.get_shape())
-        else:
-            data = _adopt_blob(decode_hex(self, blob.span), element_type, count)
-        if len(data) == element_type.compile_time_size:
-            # Fresh zeroes take no memory until they are touched.
-            data = data * count if any(data) else bytes(len(data) * count)
-    except ValueError as error:
-        self.raise_error(str(error), start)
-    except (MemoryError, OverflowError):
-        self.raise_error(f"a constant of {count} elements does not fit in memory", start)
-    return DenseIntOrFPElementsAttr(type, BytesAttr(data))
-
-
-def _encode_literal(text: str, element_type: Any, shape: Sequence[int]) -> bytes:
-    """The bytes of a nested list of elements, or of the single element of a splat."""
-    is_complex = isinstance(element_type, ComplexType)
-    numbers = _NUMBER.findall(text)
-    outline = "".join(_NUMBER.sub("x", text).split())
-    element = "(x,x)" if is_complex else "x"
-    count = math.prod(shape)
-    if not count and not outline.strip("[],"):
-        return b""
-    if outline != element and (len(numbers) != count * element.count("x") or outline != _outline(element, shape)):
-        raise ValueError(f"expected one element of type {element_type}, or a list of shape {list(shape)}")
-    scalar_type = element_type.element_type if is_complex else element_type
-    if isinstance(scalar_type, AnyFloat):
-        return b"".join([_encode_float(number, scalar_type) for number in numbers])
-    return _encode_integers(numbers, i64 if isinstance(scalar_type, IndexType) else scalar_type)
-
-
-def _outline(element: str, shape: Sequence[int]) -> str:
-    for size in reversed(shape):
-        element = f"[{','.join([element] * size)}]"
-    return element
-
-
-def _encode_float(number: str, float_type: AnyFloat) -> bytes:
-    if number.startswith("0x"):
-        bits = int(number, 16)
-        if bits.bit_length() > float_type.bitwidth:
-            raise ValueError(f"the hexadecimal float {number} is out of range for {float_type}")
-        return bits.to_bytes(float_type.compile_time_size, "little")
-    if number in ("true", "false"):
-        raise ValueError(f"expected elements of type {float_type}, but found {number}")
-    try:
-        return float_type.pack((float(number),))
-    except OverflowError:
-        return float_type.pack((math.copysign(math.inf, float(number)),))
-
-
-def _encode_integers(numbers: list[str], integer_type: IntegerType) -> bytes:
-    values: dict[str, int] = {}
-    for number in dict.fromkeys(numbers):
-        is_boolean = number in ("true", "false")
-        if "." in number or (is_boolean and integer_type.bitwidth != 1):
-            raise ValueError(f"expected elements of type {integer_type}, but found {number}")
-        value = int(number == "true") if is_boolean else int(number, 16 if "x" in number else 10)
-        values[number] = integer_type.get_normalized_value(value)
-    return integer_type.pack([values[number] for number in numbers])
-
-
-def _adopt_blob(blob: bytes, element_type: Any, count: int) -> bytes:
-    """xDSL's layout for the bytes that MLIR holds: those of all elements, or of the single element of a splat."""
-    size = element_type.compile_time_size
-    width = element_type.bitwidth if isinstance(element_type, IntegerType) else size * 8
-    is_splat_of_bits = blob in (b"\x00", b"\xff")
-    if width == 1 and len(blob) == (count + 7) // 8 != count and not is_splat_of_bits:
-        # Older releases pack eight booleans into a byte.
-        blob = bytes(byte >> bit & 1 for byte in blob for bit in range(8))[:count]
-    stored_size = (width + 7) // 8
-    if len(blob) not in (stored_size, stored_size * count):
-        raise ValueError(f"{len(blob)} bytes of hex data do not make {count} elements of type {element_type}")
-    if width == size * 8:
-        return blob
-
-    sign = 0 if element_type.signedness.data == Signedness.UNSIGNED else 1 << (width - 1)
-
-    def extended(bits: int) -> int:
-        return (bits % (1 << width) ^ sign) - sign
-
-    if size == 1:
-        return blob.translate(bytes(extended(byte) % 256 for byte in range(256)))
-    elements = (blob[start : start + stored_size] for start in range(0, len(blob), stored_size))
-    return element_type.pack([extended(int.from_bytes(element, "little")) for element in elements])
+        return parse_dense(self, type)
+    except ParseError:
+        # What MLIR would not read is for xDSL to judge, in its own words.
+        self._resume_from(start)
+    return _stock_parse_dense(self, type)
 
 
 @method_of(DenseIntOrFPElementsAttr)
@@ -155,99 +34,18 @@ def is_splat(self: DenseIntOrFPElementsAttr) -> bool:
 
 @method_of(DenseIntOrFPElementsAttr)
 def print_without_type(self: DenseIntOrFPElementsAttr, printer: Printer) -> None:
-    data, element_type, count = self.data.data, self.get_element_type(), len(self)
-    size = element_type.compile_time_size
-    # MLIR stores an `i24` in three bytes and xDSL in four, so such a type is always listed.
-    has_mlir_layout = not isinstance(element_type, IntegerType) or element_type.bitwidth in (*range(9), 16, 32, 64)
-
-    def print_list(first: int, shape: Sequence[int]) -> None:
-        if not shape:
-            _print_element(printer, data[first * size : (first + 1) * size], element_type)
-            return
-        step = math.prod(shape[1:])
-        with printer.in_square_brackets():
-            printer.print_list(range(shape[0]), lambda row: print_list(first + row * step, shape[1:]))
-
-    with printer.delimited("dense<", ">"):
-        splat = splat_bytes(self)
-        is_long = splat is None and count > _MOST_ELEMENTS_IN_A_LIST
-        if has_mlir_layout and (is_long or _holds_nan(splat or data, element_type)):
-            print_hex(printer, splat or dense_bytes(self) or b"")
-        elif splat is not None:
-            print_list(0, ())
-        elif count:
-            print_list(0, self.get_shape() if self.shape_is_complete else (count,))
-
-
-def _holds_nan(data: bytes, element_type: Any) -> bool:
-    """A NaN has no literal but its bits, which stock xDSL would read in a list as an integer."""
-    scalar_type = element_type.element_type if isinstance(element_type, ComplexType) else element_type
-    return isinstance(scalar_type, AnyFloat) and any(map(math.isnan, scalar_type.iter_unpack(data)))
-
-
-def print_hex(printer: Printer, data: bytes | memoryview) -> None:
-    chunk, view = 1 << 20, memoryview(data)
-    with printer.delimited('"0x', '"'):
-        for start in range(0, len(view), chunk):
-            printer.print_string(view[start : start + chunk].hex().upper())
-
-
-def _print_element(printer: Printer, data: bytes, element_type: Any) -> None:
-    if isinstance(element_type, ComplexType):
-        parts = data[: len(data) // 2], data[len(data) // 2 :]
-        with printer.in_parens():
-            printer.print_list(parts, lambda part: _print_element(printer, part, element_type.element_type), ",")
-        return
-    (value,) = element_type.unpack(data, 1)
-    if isinstance(value, int):
-        printer.print_int(value, element_type)
-    elif math.isnan(value):
-        printer.print_string(f"0x{data[::-1].hex()}")
-    elif math.isinf(value):
-        printer.print_string("-1.0e+999" if value < 0 else "1.0e+999")
-    else:
-        Printer(text := StringIO()).print_float(value, element_type)
-        # xDSL falls back to the bits for a whole number of many digits, and then misreads them here.
-        printer.print_string(f"{value:.16e}" if text.getvalue().startswith("0x") else text.getvalue())
-
-
-_stock_parse_array = AttrParser._parse_builtin_densearray_attr
-_stock_print_array = DenseArrayBase.print_builtin
+    print_dense(printer, self)
 
 
 @method_of(AttrParser)
 def _parse_builtin_densearray_attr(self: AttrParser) -> DenseArrayBase | None:
-    start = self.pos
-    self.parse_punctuation("<", " in dense array")
-    element_type = self.parse_optional_type()
-    if not isinstance(element_type, AnyFloat) or not self.parse_optional_punctuation(":"):
-        self._resume_from(start)
-        return _stock_parse_array(self)
-
-    def parse_element() -> bytes:
-        sign = self.parse_optional_punctuation("-") or ""
-        token = self._current_token
-        if not sign and token.text.startswith("0x"):
-            self.parse_integer()
-        else:
-            self.parse_float()
-        try:
-            return _encode_float(sign + token.text, element_type)
-        except ValueError as error:
-            self.raise_error(str(error), token.span)
-
-    elements = self.parse_comma_separated_list(self.Delimiter.NONE, parse_element)
-    self.parse_punctuation(">", " in dense array")
-    return DenseArrayBase(element_type, BytesAttr(b"".join(elements)))
+    array = parse_optional_float_array(self)
+    return _stock_parse_array(self) if array is None else array
 
 
 @method_of(DenseArrayBase)
 def print_builtin(self: DenseArrayBase[Any], printer: Printer) -> None:
-    data, size = self.data.data, self.elt_type.compile_time_size
-    if not data or not isinstance(self.elt_type, AnyFloat):
+    if self.data.data and isinstance(self.elt_type, AnyFloat):
+        print_float_array(printer, self)
+    else:
         _stock_print_array(self, printer)
-        return
-    with printer.delimited(f"array<{self.elt_type}: ", ">"):
-        printer.print_list(
-            range(0, len(data), size), lambda at: _print_element(printer, data[at : at + size], self.elt_type)
-        )

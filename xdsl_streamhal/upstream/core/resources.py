@@ -1,73 +1,29 @@
-"""`dense_resource` blobs that belong to their module instead of the process, under any name."""
+"""Any printer has to print the blobs that our parser keeps with their attributes, or a model would lose its weights."""
 
 from collections.abc import Iterable
 
-from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
-from xdsl.dialects.builtin import DenseResourceAttr, ShapedType
+from xdsl.dialects.builtin import DenseResourceAttr
 from xdsl.ir import Dialect
-from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
-from xdsl.utils.mlir_lexer import MLIRTokenKind
 
-from xdsl_streamhal.upstream.constants import ALIGNMENT_BYTES, Resource, resource_of
-from xdsl_streamhal.upstream.core.dense import decode_hex, print_hex
+from xdsl_streamhal.upstream.constants import carried_resource, resource_of
+from xdsl_streamhal.upstream.dense_syntax import print_hex
 from xdsl_streamhal.upstream.patching import method_of, side_table
 
-_stock_parse_resource = Parser._parse_resource
+_stock_print_handle = DenseResourceAttr.print_without_type
 _stock_print_metadata = Printer.print_metadata
-
-
-def _parse_resource_name(parser: AttrParser) -> Resource:
-    name = parser.parse_identifier_or_str_literal(" for resource handle")
-    return side_table(parser, "_resources").setdefault(name, Resource(name))
-
-
-@method_of(AttrParser)
-def _parse_builtin_dense_resource_attr(self: AttrParser) -> DenseResourceAttr:
-    with self.in_angle_brackets():
-        resource = _parse_resource_name(self)
-    self.parse_punctuation(":", " in dense_resource attribute")
-    start, shaped = self.pos, self.parse_type()
-    if not isinstance(shaped, ShapedType):
-        self.raise_error(f"dense resource should have a shaped type, got: {shaped}", start)
-    return DenseResourceAttr.from_params(resource.handle(), shaped)
-
-
-@method_of(Parser)
-def _parse_resource(self: Parser, dialect_name: str, interface: OpAsmDialectInterface) -> None:
-    if dialect_name != "builtin":
-        _stock_parse_resource(self, dialect_name, interface)
-        return
-    resource = _parse_resource_name(self)
-    self.parse_punctuation(":")
-    literal = self._parse_token(MLIRTokenKind.STRING_LIT, "expected a hex string").span
-    resource.blob = decode_hex(self, literal)
-    if ("builtin", resource.name) in self.dialect_resources:
-        # This name was used before the mends came, so that attribute looks in xDSL's table.
-        interface.parse_resource(resource.name, literal.text[1:-1])
-    elif len(resource.blob) < ALIGNMENT_BYTES:
-        self.raise_error(f"the blob '{resource.name}' lacks the alignment in its first four bytes", literal.start)
-
-
-@method_of(Parser)
-def _parse_external_resources(self: Parser) -> None:
-    """These tell tools how to reproduce a crash and are no part of the module."""
-
-    def skip_entry() -> None:
-        self.parse_identifier_or_str_literal()
-        self.parse_punctuation(":")
-        if self.parse_optional_comma_separated_list(self.Delimiter.BRACES, skip_entry) is None:
-            self.parse_attribute()
-
-    self.parse_comma_separated_list(self.Delimiter.BRACES, skip_entry)
 
 
 @method_of(DenseResourceAttr)
 def print_without_type(self: DenseResourceAttr, printer: Printer) -> None:
-    resource, printed = resource_of(self), side_table(printer, "_blobs")
+    printed = side_table(printer, "_blobs")
+    if not printed and carried_resource(self) is None:
+        _stock_print_handle(self, printer)
+        return
+    resource, taken = resource_of(self), printer._dialect_resources.get("builtin", ())
     name = resource.name
     # Ops from two files can bring two blobs of one name.
-    while printed.setdefault(name, resource.blob) != resource.blob:
+    while name in taken or printed.setdefault(name, resource.blob) != resource.blob:
         name += "_"
     with printer.delimited("dense_resource<", ">"):
         printer.print_identifier_or_string_literal(name)

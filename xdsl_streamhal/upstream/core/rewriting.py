@@ -1,4 +1,4 @@
-"""New ops inherit the location of the op that is rewritten, and errors name a line instead of printing the module."""
+"""In IR that our parser read, new ops inherit the place of the rewritten op, and errors name a line."""
 
 from typing import NoReturn
 
@@ -6,7 +6,7 @@ from xdsl.dialects.builtin import UNKNOWN_LOC
 from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter
 
-from xdsl_streamhal.diagnostics import StreamHalError, error_at, place_of
+from xdsl_streamhal.diagnostics import StreamHalError, error_at, has_position
 from xdsl_streamhal.upstream.failures import blame, shortened
 from xdsl_streamhal.upstream.patching import method_of
 
@@ -17,8 +17,9 @@ _stock_emit_error = Operation.emit_error
 @method_of(PatternRewriter)
 def handle_operation_insertion(self: PatternRewriter, op: Operation) -> None:
     # Ops inside `op` need nothing: the place of an op without one is that of the op around it.
-    if op.location is UNKNOWN_LOC and self._current_operation is not None:
-        op.location = self._current_operation.location
+    matched = self._current_operation
+    if op.location is UNKNOWN_LOC and matched is not None and has_position(matched.location):
+        op.location = matched.location
     _stock_handle_insertion(self, op)
 
 
@@ -27,7 +28,11 @@ def emit_error(self: Operation, message: str, underlying_error: Exception) -> No
     if isinstance(underlying_error, StreamHalError):
         raise underlying_error
     blame(self, underlying_error)
-    if place_of(self) is None:
+    if not _was_read_by_us(self):
         _stock_emit_error(self, message, underlying_error)
     underlying_error.add_note(str(error_at(self, shortened(" ".join(message.split())))))
     raise underlying_error
+
+
+def _was_read_by_us(op: Operation | None) -> bool:
+    return op is not None and (has_position(op.location) or _was_read_by_us(op.parent_op()))

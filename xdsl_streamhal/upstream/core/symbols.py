@@ -2,11 +2,9 @@
 
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
-from xdsl.dialects.builtin import StringAttr, SymbolRefAttr
+from xdsl.dialects.builtin import SymbolRefAttr
 from xdsl.ir import Block, Operation
 from xdsl.traits import SymbolOpInterface, SymbolTable
-
-from xdsl_streamhal.upstream.patching import classmethod_of
 
 
 def _symbol_name(op: Operation) -> str | None:
@@ -59,8 +57,3 @@ def find_symbol(user: Operation, symbol: SymbolRefAttr | str, *, may_be_absent: 
             return None
         scope = _lookup_in(scope, name, may_be_absent)
     return scope
-
-
-@classmethod_of(SymbolTable)
-def lookup_symbol(cls: type, op: Operation, name: str | StringAttr | SymbolRefAttr) -> Operation | None:
-    return find_symbol(op, name.data if isinstance(name, StringAttr) else name)

@@ -6,11 +6,12 @@ from typing import Any
 from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, ComplexType, i1
 from xdsl.dialects.linalg import ops
 from xdsl.ir import Attribute, Region, SSAValue
-from xdsl.irdl import irdl_op_definition, prop_def
+from xdsl.irdl import prop_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
+from xdsl_streamhal.upstream.definitions import op_definition
 from xdsl_streamhal.upstream.linalg.attributes import ElementwiseKindAttr
 from xdsl_streamhal.upstream.linalg.generic import check_results
 from xdsl_streamhal.upstream.linalg.named import TableOperation
@@ -20,7 +21,7 @@ from xdsl_streamhal.upstream.patching import classmethod_of, generic_when, stric
 from xdsl_streamhal.upstream.syntax import element_type_of
 
 
-@irdl_op_definition
+@op_definition
 class ElementwiseOp(TableOperation):
     name = "linalg.elementwise"
     kind = prop_def(ElementwiseKindAttr)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 from xdsl.dialects.builtin import AnyFloat, ArrayAttr, DictionaryAttr, IntegerType, StringAttr, TensorType
 from xdsl.dialects.linalg.abstract_ops import LinalgStructuredOperation
@@ -13,7 +13,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
-from xdsl_streamhal.upstream.core.memoized_checks import passed_before
+from xdsl_streamhal.upstream.op_checks import check_once
 from xdsl_streamhal.upstream.patching import also_read, amend, classmethod_of, generic_when, stricter_check
 from xdsl_streamhal.upstream.syntax import (
     check_types,
@@ -68,9 +68,10 @@ def tensor_types(outputs: Sequence[SSAValue]) -> list[Attribute]:
     return [output.type for output in outputs if isinstance(output.type, TensorType)]
 
 
-def verify_loop_nest(op: Any) -> None:
+def verify_loop_nest(op: Operation) -> None:
     """xDSL's check that the indexing maps, the shapes and the body's arguments agree."""
-    passed_before(op, LinalgStructuredOperation.verify_, LinalgStructuredOperation)
+    # `linalg.map`, `reduce` and `broadcast` have the members of that class without deriving from it.
+    check_once(cast(LinalgStructuredOperation, op), LinalgStructuredOperation.verify_)
 
 
 amend(GenericOp, verifier=verify_loop_nest)
@@ -88,7 +89,7 @@ def has_plain_elements(op: Operation) -> bool:
 
 
 @stricter_check(GenericOp, TransposeOp)
-def check_results(op: Any) -> None:
+def check_results(op: LinalgStructuredOperation) -> None:
     """The results are the outputs that are tensors, and the body yields an element for each output."""
     outputs, terminator = op.outputs, op.body.block.last_op
     check_types("results", op.result_types, tensor_types(outputs))

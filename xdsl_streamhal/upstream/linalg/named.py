@@ -20,11 +20,11 @@ from xdsl.dialects.linalg.abstract_ops import NamedOperation
 from xdsl.dialects.linalg.attrs import IteratorTypeAttr
 from xdsl.ir import Attribute, Region, SSAValue
 from xdsl.ir.affine import AffineMap
-from xdsl.irdl import irdl_op_definition
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
+from xdsl_streamhal.upstream.definitions import op_definition
 from xdsl_streamhal.upstream.linalg.attributes import TypeFnAttr
 from xdsl_streamhal.upstream.linalg.generic import (
     PARALLEL,
@@ -212,7 +212,7 @@ def named_op_type(name: str) -> type[TableOperation]:
         generic_when(_differs_from_stock, op_type)
     else:
         members = {"name": f"linalg.{name}", "__annotations__": {}}
-        op_type = irdl_op_definition(type(f"{name.title().replace('_', '')}Op", (TableOperation,), members))
+        op_type = op_definition(type(f"{name.title().replace('_', '')}Op", (TableOperation,), members))
     op_type.ROW = row
     properties = {each: optional_property(_PROPERTY_TYPES[each]) for each in row.properties}
     amend(op_type, properties=properties, verifier=TableOperation.verify_)

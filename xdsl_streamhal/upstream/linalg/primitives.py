@@ -14,7 +14,6 @@ from xdsl.irdl import (
     SameVariadicOperandSize,
     VarOperandDef,
     base,
-    irdl_op_definition,
     operand_def,
     region_def,
     var_operand_def,
@@ -24,6 +23,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
+from xdsl_streamhal.upstream.definitions import op_definition
 from xdsl_streamhal.upstream.linalg.generic import (
     PARALLEL,
     REDUCTION,
@@ -53,7 +53,7 @@ from xdsl_streamhal.upstream.syntax import (
 )
 
 
-@irdl_op_definition
+@op_definition
 class MapOp(IRDLOperation):
     """Applies its body to the elements at each index of its inputs."""
 
@@ -175,11 +175,12 @@ def _loop_count(op: Operation) -> int:
     return len(shape_of(op.operands[0 if isinstance(op, ReduceOp) else -1].type))
 
 
-def _verify_structure(op: Any) -> None:
+def _verify_structure(op: MapOp | LinalgStructuredOperation) -> None:
     if not op.outputs:
         raise VerifyException("expects an output")
     if keyword := _INTEGER_LIST.get(type(op)):
-        listed, rank = op.properties[keyword].get_values(), _loop_count(op)
+        array: Any = op.properties[keyword]
+        listed, rank = array.get_values(), _loop_count(op)
         is_complete = keyword != "permutation" or len(listed) == rank
         if len(set(listed) & set(range(rank))) != len(listed) or not is_complete:
             raise VerifyException(f"has the {keyword} {list(listed)}, which does not suit rank {rank}")

@@ -1,7 +1,7 @@
 """The linalg ops that are no single loop nest: `softmax`, `pack` and `unpack`."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
@@ -18,7 +18,6 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     opt_operand_def,
     opt_prop_def,
@@ -30,6 +29,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
+from xdsl_streamhal.upstream.definitions import op_definition
 from xdsl_streamhal.upstream.linalg.generic import tensor_types
 from xdsl_streamhal.upstream.syntax import (
     check_types,
@@ -43,7 +43,7 @@ from xdsl_streamhal.upstream.syntax import (
 )
 
 
-@irdl_op_definition
+@op_definition
 class SoftmaxOp(IRDLOperation):
     name = "linalg.softmax"
     input = operand_def(ShapedType)
@@ -87,8 +87,8 @@ class _TilingOperation(IRDLOperation):
 
     @property
     def _dynamic_tiles(self) -> Sequence[SSAValue]:
-        op: Any = self
-        return op.inner_tiles
+        assert isinstance(self, PackOp | UnPackOp)
+        return self.inner_tiles
 
     @property
     def _shapes(self) -> list[tuple[int, ...]]:
@@ -164,7 +164,7 @@ class _TilingOperation(IRDLOperation):
         printer.print_list([source.type, dest.type], printer.print_attribute, " -> ")
 
 
-@irdl_op_definition
+@op_definition
 class PackOp(_TilingOperation):
     name = "linalg.pack"
     HAS_PADDING: ClassVar[bool] = True
@@ -175,7 +175,7 @@ class PackOp(_TilingOperation):
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
 
 
-@irdl_op_definition
+@op_definition
 class UnPackOp(_TilingOperation):
     name = "linalg.unpack"
     HAS_PADDING: ClassVar[bool] = False

@@ -2,9 +2,10 @@
 
 from xdsl.dialects import vector
 
-from xdsl_streamhal.upstream.patching import always, amend, extend, generic_when
+from xdsl_streamhal.upstream.patching import extend
 from xdsl_streamhal.upstream.vector.masking import ConstantMaskOp, MaskOp, YieldOp, mask_around
 from xdsl_streamhal.upstream.vector.memory import GatherOp, ScatterOp
+from xdsl_streamhal.upstream.vector.printing import PunctuationAttr
 from xdsl_streamhal.upstream.vector.reductions import ContractOp, IteratorTypeAttr, MultiReductionOp
 from xdsl_streamhal.upstream.vector.shapes import (
     DeinterleaveOp,
@@ -65,6 +66,7 @@ extend(
     IteratorTypeAttr,
     MaskOp,
     MultiReductionOp,
+    PunctuationAttr,
     ScatterOp,
     ShapeCastOp,
     StepOp,
@@ -72,5 +74,3 @@ extend(
     TransposeOp,
     YieldOp,
 )
-amend(vector.PrintOp, syntax="$source `:` type($source) attr-dict")
-generic_when(always, vector.PrintOp)

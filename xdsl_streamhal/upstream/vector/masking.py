@@ -8,7 +8,6 @@ from xdsl.dialects.utils import AbstractYieldOperation
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
-    irdl_op_definition,
     lazy_traits_def,
     operand_def,
     opt_operand_def,
@@ -21,10 +20,9 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import HasParent, IsTerminator, Pure, RecursiveMemoryEffect
-from xdsl.transforms.common_subexpression_elimination import CSEDriver
 from xdsl.utils.exceptions import VerifyException
 
-from xdsl_streamhal.upstream.patching import method_of
+from xdsl_streamhal.upstream.definitions import op_definition
 from xdsl_streamhal.upstream.syntax import check_types, parse_arrow_types, print_arrow_types, shape_of
 from xdsl_streamhal.upstream.vector.memory import GatherOp
 from xdsl_streamhal.upstream.vector.reductions import ContractOp, MultiReductionOp
@@ -34,7 +32,7 @@ from xdsl_streamhal.upstream.vector.transfers import Transfer, mask_dimensions, 
 vector.CreateMaskOp.traits.add_trait(Pure())
 
 
-@irdl_op_definition
+@op_definition
 class ConstantMaskOp(IRDLOperation):
     """True at the indices that are below `mask_dim_sizes` in every dimension."""
 
@@ -53,13 +51,13 @@ class ConstantMaskOp(IRDLOperation):
             raise VerifyException("array attr of size out of bounds of vector result dimension size")
 
 
-@irdl_op_definition
+@op_definition
 class YieldOp(AbstractYieldOperation[Attribute]):
     name = "vector.yield"
     traits = lazy_traits_def(lambda: (IsTerminator(), HasParent(MaskOp), Pure()))
 
 
-@irdl_op_definition
+@op_definition
 class MaskOp(IRDLOperation):
     """Runs the one op in its region only at the points of its iteration space where the mask is on."""
 
@@ -131,13 +129,3 @@ def mask_around(op: Operation) -> SSAValue | None:
     """The mask of the `vector.mask` that holds the op, if one does."""
     parent = op.parent_op()
     return parent.mask if isinstance(parent, MaskOp) else None
-
-
-_stock_simplify_operation = CSEDriver._simplify_operation
-
-
-@method_of(CSEDriver)
-def _simplify_operation(self: CSEDriver, op: Operation) -> None:
-    """Under a mask, an op computes something else than an equal one outside."""
-    if not isinstance(op.parent_op(), MaskOp):
-        _stock_simplify_operation(self, op)

@@ -5,7 +5,6 @@ from xdsl.ir import SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     ParsePropInAttrDict,
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     result_def,
@@ -15,6 +14,7 @@ from xdsl.irdl import (
 from xdsl.traits import MemoryReadEffect, MemoryWriteEffect
 from xdsl.utils.exceptions import VerifyException
 
+from xdsl_streamhal.upstream.definitions import op_definition
 from xdsl_streamhal.upstream.syntax import check_index_count, check_types, element_type_of, shape_of
 from xdsl_streamhal.upstream.vector.shapes import check_shape
 
@@ -27,7 +27,7 @@ def _check_indexed_access(op: "GatherOp | ScatterOp", values: SSAValue) -> None:
     check_shape("values", values, shape_of(op.indices.type), element_type_of(op.base.type))
 
 
-@irdl_op_definition
+@op_definition
 class GatherOp(IRDLOperation):
     """The elements that lie `indices` after `base[offsets]`, and `pass_thru` where the mask is off."""
 
@@ -51,7 +51,7 @@ class GatherOp(IRDLOperation):
         check_types("a result", self.result_types, [self.pass_thru.type])
 
 
-@irdl_op_definition
+@op_definition
 class ScatterOp(IRDLOperation):
     """Stores each value `indices` after `base[offsets]`, where the mask is on."""
 

@@ -22,7 +22,6 @@ from xdsl.ir.affine import AffineDimExpr, AffineMap
 from xdsl.irdl import (
     IRDLOperation,
     irdl_attr_definition,
-    irdl_op_definition,
     operand_def,
     prop_def,
     result_def,
@@ -33,6 +32,7 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
+from xdsl_streamhal.upstream.definitions import op_definition
 from xdsl_streamhal.upstream.keyword_attributes import KeywordAttr
 from xdsl_streamhal.upstream.patching import stricter_check
 from xdsl_streamhal.upstream.syntax import check_types, element_type_of, shape_of, split_attributes
@@ -56,7 +56,7 @@ def _check_reduction(op: vector.ReductionOp) -> None:
     check_kind(op.kind.data, op.dest.type)
 
 
-@irdl_op_definition
+@op_definition
 class MultiReductionOp(IRDLOperation):
     """Combines `acc` with all elements along `reduction_dims`."""
 
@@ -123,7 +123,7 @@ class IteratorTypeAttr(KeywordAttr):
             raise VerifyException(f"unexpected iterator_type ({self.data})")
 
 
-@irdl_op_definition
+@op_definition
 class ContractOp(IRDLOperation):
     """Combines `acc` with the products of `lhs` and `rhs`, over the loops that `acc` lacks."""
 

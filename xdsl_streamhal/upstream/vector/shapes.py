@@ -12,7 +12,6 @@ from xdsl.irdl import (
     IRDLOperation,
     VarConstraint,
     base,
-    irdl_op_definition,
     operand_def,
     prop_def,
     result_def,
@@ -25,6 +24,7 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
+from xdsl_streamhal.upstream.definitions import op_definition
 from xdsl_streamhal.upstream.patching import stricter_check
 from xdsl_streamhal.upstream.syntax import check_types, element_type_of, shape_of, split_attributes
 
@@ -60,7 +60,7 @@ def _check_position(op: vector.ExtractOp | vector.InsertOp) -> None:
         raise VerifyException(f"{part.type} is not what lies at a position of {len(position)} indices in {whole.type}")
 
 
-@irdl_op_definition
+@op_definition
 class StepOp(IRDLOperation):
     """0, 1, 2, …"""
 
@@ -75,7 +75,7 @@ class StepOp(IRDLOperation):
             raise VerifyException("result must be a vector of integers of rank 1")
 
 
-@irdl_op_definition
+@op_definition
 class TransposeOp(IRDLOperation):
     """Dimension `i` of the result is dimension `permutation[i]` of the source."""
 
@@ -101,7 +101,7 @@ class TransposeOp(IRDLOperation):
         check_shape("a result", self.result, [shape[each] for each in permutation], element_type_of(self.vector.type))
 
 
-@irdl_op_definition
+@op_definition
 class ShapeCastOp(IRDLOperation):
     """The same elements in row-major order, in another shape."""
 
@@ -121,7 +121,7 @@ class ShapeCastOp(IRDLOperation):
         check_shape("a result", self.result, shape_of(self.result.type), element_type_of(self.source.type))
 
 
-@irdl_op_definition
+@op_definition
 class InterleaveOp(IRDLOperation):
     """Takes elements from `lhs` and `rhs` in turn, along the last dimension."""
 
@@ -137,7 +137,7 @@ class InterleaveOp(IRDLOperation):
         _check_doubled(self.lhs, self.result)
 
 
-@irdl_op_definition
+@op_definition
 class DeinterleaveOp(IRDLOperation):
     """The elements at even and at odd places of the last dimension."""
 
@@ -159,7 +159,7 @@ def _check_doubled(half: SSAValue, whole: SSAValue) -> None:
         raise VerifyException(f"{whole.type} is not {half.type} with twice the last dimension")
 
 
-@irdl_op_definition
+@op_definition
 class FromElementsOp(IRDLOperation):
     """A vector of scalars, given in row-major order."""
 
@@ -184,7 +184,7 @@ class FromElementsOp(IRDLOperation):
         check_types("operands", self.operand_types, _element_types(self.dest.type))
 
 
-@irdl_op_definition
+@op_definition
 class ToElementsOp(IRDLOperation):
     """The scalars of a vector, in row-major order."""
 
@@ -259,7 +259,7 @@ class _StridedSliceOp(IRDLOperation):
                 raise VerifyException(f"the slice leaves dimension {dimension}, of size {extent}")
 
 
-@irdl_op_definition
+@op_definition
 class ExtractStridedSliceOp(_StridedSliceOp):
     """A box within the leading dimensions."""
 
@@ -284,7 +284,7 @@ class ExtractStridedSliceOp(_StridedSliceOp):
         check_shape("a result", self.result, [*sizes, *shape[len(sizes) :]], element_type_of(self.source.type))
 
 
-@irdl_op_definition
+@op_definition
 class InsertStridedSliceOp(_StridedSliceOp):
     """`dest` with a box in its trailing dimensions replaced."""
 
