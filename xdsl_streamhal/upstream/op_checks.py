@@ -7,6 +7,7 @@ from copy import copy
 from functools import cache
 from typing import Any, TypeVar
 
+from xdsl.dialects.builtin import DenseArrayBase
 from xdsl.ir import Attribute, Operation, ParametrizedAttribute
 from xdsl.irdl import OpDef, traits_def
 from xdsl.traits import IsolatedFromAbove, OpTrait
@@ -34,6 +35,11 @@ def _as_singleton(kind: type[Attribute]) -> type[Attribute] | None:
     return kind if issubclass(kind, ParametrizedAttribute) and not kind.get_irdl_definition().parameters else None
 
 
+def _identity(attribute: Attribute) -> object:
+    """Passes make a new array of segment sizes for each op, so arrays go by their contents."""
+    return (id(attribute.elt_type), attribute.data.data) if type(attribute) is DenseArrayBase else id(attribute)
+
+
 def _signature(op: Operation) -> list[object]:
     """All that constraints see of an op. Equal spellings were parsed into one object, so identity will do."""
     parts: list[object] = [type(op), len(op._operands), len(op.results), len(op._successors)]
@@ -44,7 +50,7 @@ def _signature(op: Operation) -> list[object]:
         values += entry.args if entry else ()
     parts += [_as_singleton(type(value._type)) or id(value._type) for value in values]
     for entries in (op.properties, op.attributes):
-        parts += (*entries, *map(id, entries.values()), None)
+        parts += (*entries, *map(_identity, entries.values()), None)
     return parts
 
 

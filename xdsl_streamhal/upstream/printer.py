@@ -29,7 +29,7 @@ class IreePrinter(Printer):
             super().print_string(text, indent=indent)
         else:
             self._current_column += len(text)
-            self._write(text)
+            self.stream.write(text)
 
     def print_bytes_literal(self, bytestring: bytes) -> None:
         escaped = _ESCAPED_BYTE.sub(lambda byte: b"\\\\" if byte[0] == b"\\" else b"\\%02X" % byte[0][0], bytestring)

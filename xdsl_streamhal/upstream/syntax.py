@@ -28,7 +28,7 @@ _COUNTERS = re.compile(r"(_\d+)+$")
 
 def without_counters(name_hint: str) -> str:
     """A printer makes names unique by adding `_1`, `_2` and so on, so a hint that ends that way may clash."""
-    return _COUNTERS.sub("", name_hint)
+    return _COUNTERS.sub("", name_hint) if name_hint[-1:].isdigit() else name_hint
 
 
 def element_type_of(type: Attribute) -> Attribute:

@@ -95,6 +95,11 @@ class IreeLexer(MLIRLexer):
 class QuickTokens(Parser):
     """The steps that the parser takes most often, each in one call."""
 
+    @property
+    def pos(self) -> int:
+        token = self._parser_state.current_token
+        return token._end - len(token.text) if type(token) is _ShortToken else token.span.start
+
     def _parse_optional_token(self, expected_kind: MLIRTokenKind) -> MLIRToken | None:
         state = self._parser_state
         token = state.current_token

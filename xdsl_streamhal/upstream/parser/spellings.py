@@ -47,7 +47,7 @@ class SharedSpellings(Parser):
         parse: Callable[[Parser], _Parsed | None],
     ) -> _Parsed | None:
         state = self._parser_state
-        content, start = state.lexer.input.content, state.current_token.span.start
+        content, start = state.lexer.input.content, self.pos
         guess = guess_spelling(content, start, start + _LONGEST_SPELLING)
         if guess is None:
             return parse(self)
