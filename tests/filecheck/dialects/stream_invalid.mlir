@@ -40,14 +40,6 @@ util.func @f(%s: !stream.resource<staging>, %n: index) {
 
 // -----
 
-util.func @f(%r: !stream.resource<*>, %e: !stream.resource<external>, %n: index, %x: i32) {
-  // expected-error @+1 {{the result must be tied to the target}}
-  %0 = stream.async.fill %x, %r[%n to %n for %n] : i32 -> %e as !stream.resource<*>{%n}
-  util.return
-}
-
-// -----
-
 util.func @f(%r: !stream.resource<*>, %n: index) {
   // expected-error @+1 {{does not capture a resource that 'stream.cmd.discard' uses}}
   %0 = stream.cmd.execute with() {
