@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, IndexType, StringAttr, TensorType, i64
+from xdsl.dialects.builtin import DYNAMIC_INDEX, IndexType, StringAttr, TensorType
 from xdsl.dialects.utils import DynamicIndexList
 from xdsl.ir import Attribute, Dialect, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition, operand_def, prop_def, result_def, traits_def, var_operand_def
@@ -18,6 +18,7 @@ from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, OperandList, s
 from xdsl_streamhal.dialects.common.effects import Reads, Writes
 from xdsl_streamhal.dialects.common.operation import SEGMENTS, IreeOp, index_attr, op_definition, ops_of
 from xdsl_streamhal.dialects.common.traits import TiedTo
+from xdsl_streamhal.upstream.syntax import mixed_indices
 
 
 class TensorAccess(StrEnum):
@@ -80,19 +81,15 @@ class BindingBox(NamedTuple):
         return cls([0] * len(shape), sizes, [1] * len(shape))
 
     def operands(self) -> list[list[SSAValue]]:
-        return [[each for each in entries if isinstance(each, SSAValue)] for entries in self]
+        return [mixed_indices(entries)[0] for entries in self]
 
     def properties(self) -> dict[str, Attribute]:
         names = ("static_offsets", "static_sizes", "static_strides")
-        return {name: DenseArrayBase.from_list(i64, _static(each)) for name, each in zip(names, self, strict=True)}
+        return {name: mixed_indices(each)[1] for name, each in zip(names, self, strict=True)}
 
     def tensor_type(self, binding: SSAValue) -> TensorType:
         bound = _bound_tensor(binding)
-        return TensorType(bound.element_type, _static(self.sizes), bound.encoding)
-
-
-def _static(entries: Sequence[int | SSAValue]) -> list[int]:
-    return [each if isinstance(each, int) else DYNAMIC_INDEX for each in entries]
+        return TensorType(bound.element_type, mixed_indices(self.sizes)[1].get_values(), bound.encoding)
 
 
 def _bound_tensor(binding: SSAValue) -> TensorType:

@@ -1,10 +1,12 @@
 """`affine.max`, and attributes on the ops that evaluate a map."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from xdsl.dialects import affine
 from xdsl.dialects.builtin import AffineMapAttr, IndexType
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
+from xdsl.ir.affine import AffineMap
 from xdsl.irdl import IRDLOperation, prop_def, result_def, traits_def, var_operand_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -32,6 +34,9 @@ class MaxOp(IRDLOperation):
     map = prop_def(AffineMapAttr)
     result = result_def(IndexType)
     traits = traits_def(Pure())
+
+    def __init__(self, map: AffineMap, arguments: Sequence[SSAValue]) -> None:
+        super().__init__(operands=[arguments], result_types=[IndexType()], properties={"map": AffineMapAttr(map)})
 
     def verify_(self) -> None:
         _check_map(self)

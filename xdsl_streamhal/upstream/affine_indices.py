@@ -1,5 +1,6 @@
 """`affine.linearize_index` and `affine.delinearize_index`: a number and its digits in a mixed basis."""
 
+from collections.abc import Sequence
 from typing import Self
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, I64, BoolAttr, DenseArrayBase, IndexType, UnitAttr
@@ -21,7 +22,7 @@ from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from xdsl_streamhal.upstream.definitions import op_definition
-from xdsl_streamhal.upstream.syntax import parse_mixed_indices
+from xdsl_streamhal.upstream.syntax import mixed_indices, parse_mixed_indices
 
 _FALSE = BoolAttr.from_bool(False)
 
@@ -50,6 +51,8 @@ def _print_basis(op: "LinearizeIndexOp | DelinearizeIndexOp", printer: Printer) 
 
 @op_definition
 class LinearizeIndexOp(IRDLOperation):
+    """The number that has these digits in a mixed basis, most significant first."""
+
     name = "affine.linearize_index"
     multi_index = var_operand_def(IndexType)
     dynamic_basis = var_operand_def(IndexType)
@@ -59,6 +62,14 @@ class LinearizeIndexOp(IRDLOperation):
     traits = traits_def(Pure())
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
 
+    def __init__(self, digits: Sequence[SSAValue], basis: Sequence[SSAValue | int], *, disjoint: bool = False) -> None:
+        dynamic, static = mixed_indices(basis)
+        super().__init__(
+            operands=[digits, dynamic],
+            result_types=[IndexType()],
+            properties={"static_basis": static, "disjoint": BoolAttr.from_bool(disjoint)},
+        )
+
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         disjoint = BoolAttr.from_bool(bool(parser.parse_optional_keyword("disjoint")))
@@ -67,7 +78,7 @@ class LinearizeIndexOp(IRDLOperation):
         dynamic, static = parse_mixed_indices(parser, Parser.Delimiter.PAREN)
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
-        return cls(
+        return cls.build(
             operands=[digits, dynamic],
             properties={"static_basis": static, "disjoint": disjoint},
             attributes=attributes,
@@ -85,12 +96,22 @@ class LinearizeIndexOp(IRDLOperation):
 
 @op_definition
 class DelinearizeIndexOp(IRDLOperation):
+    """The digits of a number in a mixed basis, most significant first. The bound of the first may be left out."""
+
     name = "affine.delinearize_index"
     linear_index = operand_def(IndexType)
     dynamic_basis = var_operand_def(IndexType)
     static_basis = prop_def(DenseArrayBase[I64])
     multi_index = var_result_def(IndexType)
     traits = traits_def(Pure())
+
+    def __init__(self, number: SSAValue, basis: Sequence[SSAValue | int], *, has_outer_bound: bool = True) -> None:
+        dynamic, static = mixed_indices(basis)
+        super().__init__(
+            operands=[number, dynamic],
+            result_types=[[IndexType()] * (len(basis) + (not has_outer_bound))],
+            properties={"static_basis": static},
+        )
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -101,7 +122,7 @@ class DelinearizeIndexOp(IRDLOperation):
         parser.parse_punctuation(":")
         types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
         properties = {"static_basis": static}
-        return cls(operands=[number, dynamic], properties=properties, attributes=attributes, result_types=[types])
+        return cls.build(operands=[number, dynamic], properties=properties, attributes=attributes, result_types=[types])
 
     def print(self, printer: Printer) -> None:
         with printer.delimited(" ", " into "):

@@ -152,6 +152,9 @@ class FlushDenormalsOp(IRDLOperation):
     traits = traits_def(Pure())
     assembly_format = f"$operand {FAST_MATH_SYNTAX} attr-dict `:` type($result)"
 
+    def __init__(self, operand: SSAValue) -> None:
+        super().__init__(operands=[operand], result_types=[operand.type])
+
 
 @op_definition
 class SubUIExtendedOp(IRDLOperation):
@@ -165,6 +168,9 @@ class SubUIExtendedOp(IRDLOperation):
     borrow = result_def(boolLike)
     traits = traits_def(Pure())
     assembly_format = "$lhs `,` $rhs attr-dict `:` type($diff) `,` type($borrow)"
+
+    def __init__(self, lhs: SSAValue, rhs: SSAValue) -> None:
+        super().__init__(operands=[lhs, rhs], result_types=[lhs.type, booleans_like(lhs.type)])
 
 
 class _FloatCastOperation(IRDLOperation):
@@ -187,6 +193,9 @@ class ConvertFOp(_FloatCastOperation):
     roundingmode = opt_prop_def(ROUNDING_MODE)
     assembly_format = f"$input {ROUNDING_SYNTAX} {_CAST_TYPES}"
 
+    def __init__(self, input: SSAValue, target_type: Attribute) -> None:
+        super().__init__(operands=[input], result_types=[target_type])
+
 
 @op_definition
 class ScalingExtFOp(_FloatCastOperation):
@@ -196,6 +205,9 @@ class ScalingExtFOp(_FloatCastOperation):
     input = operand_def(floatingPointLike)
     scale = operand_def(floatingPointLike)
     assembly_format = f"$input `,` $scale {FAST_MATH_SYNTAX} {_SCALING_TYPES}"
+
+    def __init__(self, input: SSAValue, scale: SSAValue, target_type: Attribute) -> None:
+        super().__init__(operands=[input, scale], result_types=[target_type])
 
 
 @op_definition
@@ -207,6 +219,9 @@ class ScalingTruncFOp(_FloatCastOperation):
     scale = operand_def(floatingPointLike)
     roundingmode = opt_prop_def(ROUNDING_MODE)
     assembly_format = f"$input `,` $scale {ROUNDING_SYNTAX} {_SCALING_TYPES}"
+
+    def __init__(self, input: SSAValue, scale: SSAValue, target_type: Attribute) -> None:
+        super().__init__(operands=[input, scale], result_types=[target_type])
 
 
 extend(arith.Arith, IndexCastUIOp, RemFOp, MaximumNumFOp, MinimumNumFOp, FlushDenormalsOp, SubUIExtendedOp)

@@ -1,10 +1,18 @@
 """Attributes on declarations and calls, and calls of function values."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FlatSymbolRefAttrConstr, FunctionType, UnitAttr
-from xdsl.ir import Attribute, Operation, Region
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DictionaryAttr,
+    FlatSymbolRefAttrConstr,
+    FunctionType,
+    SymbolRefAttr,
+    UnitAttr,
+)
+from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     operand_def,
@@ -35,6 +43,9 @@ class ConstantOp(IRDLOperation):
     traits = traits_def(Pure())
     assembly_format = "attr-dict $value `:` type($result)"
 
+    def __init__(self, function: str, type: FunctionType) -> None:
+        super().__init__(result_types=[type], properties={"value": SymbolRefAttr(function)})
+
     def verify_(self) -> None:
         function = find_symbol(self, self.value)
         if not isinstance(function, func.FuncOp) or function.function_type != self.result.type:
@@ -43,10 +54,16 @@ class ConstantOp(IRDLOperation):
 
 @op_definition
 class CallIndirectOp(IRDLOperation):
+    """Calls a function that is a value."""
+
     name = "func.call_indirect"
     callee = operand_def(FunctionType)
     callee_operands = var_operand_def()
     res = var_result_def()
+
+    def __init__(self, callee: SSAValue, arguments: Sequence[SSAValue]) -> None:
+        assert isinstance(callee.type, FunctionType)
+        super().__init__(operands=[callee, arguments], result_types=[callee.type.outputs.data])
 
     def verify_(self) -> None:
         if self.callee.type != FunctionType.from_lists(self.callee_operands.types, self.result_types):

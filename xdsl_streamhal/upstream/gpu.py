@@ -39,18 +39,24 @@ from xdsl_streamhal.upstream.vector.reductions import check_kind
 
 @irdl_attr_definition
 class AddressSpaceAttr(KeywordAttr):
+    """Which threads share a memory."""
+
     name = "gpu.address_space"
     KEYWORDS = ("global", "workgroup", "private", "constant")
 
 
 @irdl_attr_definition
 class BarrierScopeAttr(KeywordAttr):
+    """Which threads meet at a barrier."""
+
     name = "gpu.barrier_scope"
     KEYWORDS = ("subgroup", "workgroup", "cluster")
 
 
 @irdl_attr_definition
 class ShuffleModeAttr(KeywordAttr):
+    """How a shuffle's offset names the other lane."""
+
     name = "gpu.shuffle_mode"
     KEYWORDS = ("xor", "up", "down", "idx")
 

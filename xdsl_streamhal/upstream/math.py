@@ -4,6 +4,7 @@ from typing import ClassVar, Self
 
 from xdsl.dialects import math
 from xdsl.dialects.arith import FastMathFlagsAttr, boolLike, floatingPointLike
+from xdsl.ir import SSAValue
 from xdsl.irdl import IRDLOperation, VarConstraint, operand_def, prop_def, result_def, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -23,21 +24,30 @@ class _FloatOperation(IRDLOperation):
 
 @op_definition
 class ErfcOp(math.FloatingPointLikeUnaryMathOperation):
+    """One minus the error function."""
+
     name = "math.erfc"
     traits = traits_def(Pure())
 
 
 @op_definition
 class SincosOp(_FloatOperation):
+    """The sine and the cosine."""
+
     name = "math.sincos"
     operand = operand_def(_FloatOperation.T)
     sin = result_def(_FloatOperation.T)
     cos = result_def(_FloatOperation.T)
     assembly_format = f"$operand {FAST_MATH_SYNTAX} attr-dict `:` type($operand)"
 
+    def __init__(self, operand: SSAValue) -> None:
+        super().__init__(operands=[operand], result_types=[operand.type, operand.type])
+
 
 @op_definition
 class ClampFOp(_FloatOperation):
+    """The nearest number to `value` from `min` to `max`."""
+
     name = "math.clampf"
     value = operand_def(_FloatOperation.T)
     min = operand_def(_FloatOperation.T)
@@ -45,12 +55,18 @@ class ClampFOp(_FloatOperation):
     result = result_def(_FloatOperation.T)
     assembly_format = f"$value `to` ` ` `[` $min `,` $max `]` {FAST_MATH_SYNTAX} attr-dict `:` type($result)"
 
+    def __init__(self, value: SSAValue, min: SSAValue, max: SSAValue) -> None:
+        super().__init__(operands=[value, min, max], result_types=[value.type])
+
 
 class _ClassifyOperation(_FloatOperation):
     """Tells for each element whether it is a certain kind of float."""
 
     operand = operand_def(floatingPointLike)
     result = result_def(boolLike)
+
+    def __init__(self, operand: SSAValue) -> None:
+        super().__init__(operands=[operand], result_types=[booleans_like(operand.type)])
 
     def verify_(self) -> None:
         check_types("results", self.result_types, [booleans_like(self.operand.type)])
@@ -79,21 +95,29 @@ class _ClassifyOperation(_FloatOperation):
 
 @op_definition
 class IsFiniteOp(_ClassifyOperation):
+    """Whether a float is neither infinite nor NaN."""
+
     name = "math.isfinite"
 
 
 @op_definition
 class IsInfOp(_ClassifyOperation):
+    """Whether a float is infinite."""
+
     name = "math.isinf"
 
 
 @op_definition
 class IsNaNOp(_ClassifyOperation):
+    """Whether a float is NaN."""
+
     name = "math.isnan"
 
 
 @op_definition
 class IsNormalOp(_ClassifyOperation):
+    """Whether a float is finite, and neither zero nor subnormal."""
+
     name = "math.isnormal"
 
 

@@ -33,6 +33,7 @@ from xdsl_streamhal.upstream.definitions import op_definition
 from xdsl_streamhal.upstream.patching import amend, extend, optional_property, stricter_check
 from xdsl_streamhal.upstream.syntax import (
     check_types,
+    mixed_indices,
     parse_arrow_types,
     parse_mixed_indices,
     print_arrow_types,
@@ -83,6 +84,9 @@ class InParallelOp(IRDLOperation):
     region = region_def("single_block")
     traits = lazy_traits_def(lambda: (IsTerminator(), NoTerminator(), HasParent(ForallOp)))
 
+    def __init__(self, ops: Sequence[Operation] = ()) -> None:
+        super().__init__(regions=[Region(Block(ops))])
+
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         return cls.create(regions=[parser.parse_region(())], attributes=parser.parse_optional_attr_dict())
@@ -113,6 +117,28 @@ class ForallOp(IRDLOperation):
     region = region_def("single_block")
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     traits = traits_def(RecursiveMemoryEffect(), SingleBlockImplicitTerminator(InParallelOp))
+
+    def __init__(
+        self,
+        upper_bounds: Sequence[SSAValue | int],
+        outputs: Sequence[SSAValue] = (),
+        *,
+        lower_bounds: Sequence[SSAValue | int] = (),
+        steps: Sequence[SSAValue | int] = (),
+        mapping: ArrayAttr | None = None,
+    ) -> None:
+        """The body is empty. End it with an `InParallelOp`."""
+        rank, types = len(upper_bounds), [each.type for each in outputs]
+        dynamic, static = zip(
+            *map(mixed_indices, (lower_bounds or [0] * rank, upper_bounds, steps or [1] * rank)), strict=True
+        )
+        bounds = dict(zip(("staticLowerBound", "staticUpperBound", "staticStep"), static, strict=True))
+        super().__init__(
+            operands=[*dynamic, outputs],
+            result_types=[types],
+            properties={**bounds, "mapping": mapping},
+            regions=[Region(Block(arg_types=[IndexType()] * rank + types))],
+        )
 
     @property
     def bounds(self) -> list[list[SSAValue | int]]:

@@ -15,7 +15,7 @@ from xdsl.dialects.builtin import (
     i1,
     i64,
 )
-from xdsl.dialects.utils import parse_dynamic_index_list_without_types
+from xdsl.dialects.utils import parse_dynamic_index_list_without_types, split_dynamic_index_list
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import IRDLOperation
 from xdsl.parser import Parser
@@ -72,6 +72,12 @@ def parse_integer_array(parser: Parser) -> DenseArrayBase[Any]:
     return DenseArrayBase.from_list(
         i64, parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_integer)
     )
+
+
+def mixed_indices(entries: Sequence[SSAValue | int]) -> tuple[list[SSAValue], DenseArrayBase[Any]]:
+    """The values among the entries, and the array that holds the numbers and marks the places of the values."""
+    static, values = split_dynamic_index_list(entries, DYNAMIC_INDEX)
+    return values, DenseArrayBase.from_list(i64, static)
 
 
 def parse_mixed_indices(

@@ -15,7 +15,7 @@ from xdsl.dialects.builtin import (
     i64,
 )
 from xdsl.dialects.utils import DynamicIndexList, verify_dynamic_index_list
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
@@ -46,6 +46,7 @@ from xdsl_streamhal.upstream.syntax import (
     check_index_count,
     check_types,
     element_type_of,
+    mixed_indices,
     shape_of,
     shapes_may_match,
 )
@@ -56,11 +57,16 @@ _INTEGERS = DenseArrayBase.constr(i64)
 
 @op_definition
 class BitcastOp(IRDLOperation):
+    """The same bits as elements of another type of the same width."""
+
     name = "tensor.bitcast"
     source = operand_def(_ANY_TENSOR)
     dest = result_def(_ANY_TENSOR)
     traits = traits_def(Pure())
     assembly_format = "$source attr-dict `:` type($source) `to` type($dest)"
+
+    def __init__(self, source: SSAValue, type: Attribute) -> None:
+        super().__init__(operands=[source], result_types=[type])
 
     def verify_(self) -> None:
         source, dest = self.source.type, self.dest.type
@@ -72,11 +78,16 @@ class BitcastOp(IRDLOperation):
 
 @op_definition
 class RankOp(IRDLOperation):
+    """The number of dimensions."""
+
     name = "tensor.rank"
     tensor = operand_def(_ANY_TENSOR)
     result = result_def(IndexType())
     traits = traits_def(Pure())
     assembly_format = "$tensor attr-dict `:` type($tensor)"
+
+    def __init__(self, tensor: SSAValue) -> None:
+        super().__init__(operands=[tensor], result_types=[IndexType()])
 
 
 @op_definition
@@ -90,6 +101,11 @@ class GenerateOp(IRDLOperation):
     traits = traits_def(RecursiveMemoryEffect(), SingleBlockImplicitTerminator(tensor.YieldOp))
     assembly_format = "$dynamicExtents $body attr-dict `:` type($result)"
 
+    def __init__(self, type: TensorType, dims: Sequence[SSAValue] = ()) -> None:
+        super().__init__(
+            operands=[dims], result_types=[type], regions=[Region(Block(arg_types=[IndexType()] * type.get_num_dims()))]
+        )
+
     def verify_(self) -> None:
         check_dynamic_sizes(self.dynamicExtents, self.result.type)
         _check_element_body(self)
@@ -97,6 +113,8 @@ class GenerateOp(IRDLOperation):
 
 @op_definition
 class GatherOp(IRDLOperation):
+    """The slices of `source` at the coordinates that `indices` gives for `gather_dims`."""
+
     name = "tensor.gather"
     source = operand_def(TensorType)
     indices = operand_def(TensorType)
@@ -109,12 +127,25 @@ class GatherOp(IRDLOperation):
         "attr-dict `:` functional-type(operands, results)"
     )
 
+    def __init__(self, source: SSAValue, indices: SSAValue, dims: Sequence[int], *, unique: bool = False) -> None:
+        shape = [
+            *shape_of(indices.type)[:-1],
+            *(1 if at in dims else size for at, size in enumerate(shape_of(source.type))),
+        ]
+        super().__init__(
+            operands=[source, indices],
+            result_types=[TensorType(element_type_of(source.type), shape)],
+            properties={"gather_dims": DenseArrayBase.from_list(i64, dims), "unique": UnitAttr() if unique else None},
+        )
+
     def verify_(self) -> None:
         _check_slices_at(self.gather_dims, self.source.type, self.indices.type, self.result.type)
 
 
 @op_definition
 class ScatterOp(IRDLOperation):
+    """`dest` with slices of `source` at the coordinates that `indices` gives for `scatter_dims`, which must differ."""
+
     name = "tensor.scatter"
     T: ClassVar = VarConstraint("T", base(TensorType))
     source = operand_def(TensorType)
@@ -128,6 +159,13 @@ class ScatterOp(IRDLOperation):
         "$source `into` $dest `[` $indices `]` `scatter_dims` `(` $scatter_dims `)` (`unique` $unique^)?"
         "attr-dict `:` functional-type(operands, results)"
     )
+
+    def __init__(self, source: SSAValue, dest: SSAValue, indices: SSAValue, dims: Sequence[int]) -> None:
+        super().__init__(
+            operands=[source, dest, indices],
+            result_types=[dest.type],
+            properties={"scatter_dims": DenseArrayBase.from_list(i64, dims), "unique": UnitAttr()},
+        )
 
     def verify_(self) -> None:
         _check_slices_at(self.scatter_dims, self.dest.type, self.indices.type, self.source.type)
@@ -149,6 +187,20 @@ class ParallelInsertSliceOp(IRDLOperation):
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     assembly_format = tensor.InsertSliceOp.assembly_format
     custom_directives = (DynamicIndexList,)
+
+    def __init__(
+        self,
+        source: SSAValue,
+        dest: SSAValue,
+        offsets: Sequence[SSAValue | int],
+        sizes: Sequence[SSAValue | int],
+        strides: Sequence[SSAValue | int],
+    ) -> None:
+        dynamic, static = zip(*map(mixed_indices, (offsets, sizes, strides)), strict=True)
+        super().__init__(
+            operands=[source, dest, *dynamic],
+            properties=dict(zip(("static_offsets", "static_sizes", "static_strides"), static, strict=True)),
+        )
 
     def verify_(self) -> None:
         for name in ("offsets", "sizes", "strides"):

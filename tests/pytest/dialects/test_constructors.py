@@ -30,7 +30,7 @@ from xdsl_streamhal.universe import UNIVERSE
 
 INDEX = IndexType()
 PAIR = DenseIntOrFPElementsAttr.from_list(TensorType(f32, [2]), [1.0, 2.0])
-ADDED_TO = []
+ADDED_TO = ["affine", "arith", "complex", "func", "gpu", "linalg", "math", "scf", "tensor", "vector"]
 
 
 def definitions():

@@ -32,5 +32,7 @@ class TypeFnAttr(_KeywordAttribute):
 
 @irdl_attr_definition
 class ElementwiseKindAttr(_KeywordAttribute):
+    """The function that a `linalg.elementwise` applies."""
+
     name = "linalg.elementwise_kind"
     KEYWORDS: ClassVar[tuple[str, ...]] = tuple(ARITY)

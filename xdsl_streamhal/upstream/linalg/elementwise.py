@@ -23,6 +23,8 @@ from xdsl_streamhal.upstream.syntax import element_type_of
 
 @op_definition
 class ElementwiseOp(TableOperation):
+    """Applies the function `kind` to its inputs, each read through its indexing map."""
+
     name = "linalg.elementwise"
     kind = prop_def(ElementwiseKindAttr)
     indexing_maps = prop_def(ArrayAttr[AffineMapAttr])

@@ -211,7 +211,11 @@ def named_op_type(name: str) -> type[TableOperation]:
         op_type.get_irdl_definition().accessor_names.pop("memoized_indexing_maps", None)
         generic_when(_differs_from_stock, op_type)
     else:
-        members = {"name": f"linalg.{name}", "__annotations__": {}}
+        members = {
+            "name": f"linalg.{name}",
+            "__doc__": f"MLIR's `linalg.{name}`, as its row defines it.",
+            "__annotations__": {},
+        }
         op_type = op_definition(type(f"{name.title().replace('_', '')}Op", (TableOperation,), members))
     op_type.ROW = row
     properties = {each: optional_property(_PROPERTY_TYPES[each]) for each in row.properties}

@@ -63,6 +63,10 @@ class MapOp(IRDLOperation):
     result = var_result_def(TensorType)
     body = region_def("single_block")
 
+    def __init__(self, inputs: Sequence[SSAValue], init: SSAValue) -> None:
+        body = Region(Block(arg_types=[element_type_of(each.type) for each in (*inputs, init)]))
+        super().__init__(operands=[inputs, init], result_types=[tensor_types([init])], regions=[body])
+
     def __post_init__(self) -> None:
         super().__post_init__()
         # In older releases the body has no argument for the output.

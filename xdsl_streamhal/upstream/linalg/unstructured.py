@@ -34,6 +34,7 @@ from xdsl_streamhal.upstream.linalg.generic import tensor_types
 from xdsl_streamhal.upstream.syntax import (
     check_types,
     element_type_of,
+    mixed_indices,
     parse_integer_array,
     parse_mixed_indices,
     parse_typed_operand,
@@ -45,6 +46,8 @@ from xdsl_streamhal.upstream.syntax import (
 
 @op_definition
 class SoftmaxOp(IRDLOperation):
+    """The exponentials along a dimension, divided by their sum."""
+
     name = "linalg.softmax"
     input = operand_def(ShapedType)
     output = operand_def(ShapedType)
@@ -55,6 +58,13 @@ class SoftmaxOp(IRDLOperation):
         "`outs` `(` $output `:` type($output) `)` (`->` type($result)^)?"
     )
 
+    def __init__(self, input: SSAValue, output: SSAValue, dimension: int) -> None:
+        super().__init__(
+            operands=[input, output],
+            result_types=[tensor_types([output])],
+            properties={"dimension": IntegerAttr(dimension, i64)},
+        )
+
     def verify_(self) -> None:
         shape = shape_of(self.input.type)
         if not shapes_may_match(shape, shape_of(self.output.type)):
@@ -62,6 +72,14 @@ class SoftmaxOp(IRDLOperation):
         if not 0 <= self.dimension.value.data < len(shape):
             raise VerifyException("incorrect dimension specified")
         check_types("results", self.result_types, tensor_types([self.output]))
+
+
+def _tiling(inner_dims: Sequence[int], tiles: Attribute, outer_order: Sequence[int]) -> dict[str, Attribute | None]:
+    return {
+        "inner_dims_pos": DenseArrayBase.from_list(i64, inner_dims),
+        "static_inner_tiles": tiles,
+        "outer_dims_perm": DenseArrayBase.from_list(i64, outer_order) if outer_order else None,
+    }
 
 
 class _TilingOperation(IRDLOperation):
@@ -166,6 +184,8 @@ class _TilingOperation(IRDLOperation):
 
 @op_definition
 class PackOp(_TilingOperation):
+    """Cuts dimensions into tiles, which become the innermost dimensions. `padding_value` fills partial tiles."""
+
     name = "linalg.pack"
     HAS_PADDING: ClassVar[bool] = True
     source = operand_def(ShapedType)
@@ -174,11 +194,44 @@ class PackOp(_TilingOperation):
     inner_tiles = var_operand_def(IndexType)
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
 
+    def __init__(
+        self,
+        source: SSAValue,
+        dest: SSAValue,
+        inner_dims: Sequence[int],
+        tiles: Sequence[SSAValue | int],
+        outer_order: Sequence[int] = (),
+        padding_value: SSAValue | None = None,
+    ) -> None:
+        dynamic, static = mixed_indices(tiles)
+        super().__init__(
+            operands=[source, dest, padding_value, dynamic],
+            result_types=[tensor_types([dest])],
+            properties=_tiling(inner_dims, static, outer_order),
+        )
+
 
 @op_definition
 class UnPackOp(_TilingOperation):
+    """Puts the tiles of `linalg.pack` back, and drops their padding."""
+
     name = "linalg.unpack"
     HAS_PADDING: ClassVar[bool] = False
     source = operand_def(ShapedType)
     dest = operand_def(ShapedType)
     inner_tiles = var_operand_def(IndexType)
+
+    def __init__(
+        self,
+        source: SSAValue,
+        dest: SSAValue,
+        inner_dims: Sequence[int],
+        tiles: Sequence[SSAValue | int],
+        outer_order: Sequence[int] = (),
+    ) -> None:
+        dynamic, static = mixed_indices(tiles)
+        super().__init__(
+            operands=[source, dest, dynamic],
+            result_types=[tensor_types([dest])],
+            properties=_tiling(inner_dims, static, outer_order),
+        )

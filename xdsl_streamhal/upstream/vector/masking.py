@@ -1,9 +1,10 @@
 """Constant masks, and `vector.mask` around another op."""
 
+from collections.abc import Sequence
 from typing import Self
 
 from xdsl.dialects import vector
-from xdsl.dialects.builtin import I64, DenseArrayBase, VectorType, i1
+from xdsl.dialects.builtin import I64, DenseArrayBase, VectorType, i1, i64
 from xdsl.dialects.utils import AbstractYieldOperation
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import (
@@ -42,6 +43,11 @@ class ConstantMaskOp(IRDLOperation):
     traits = traits_def(Pure())
     assembly_format = "$mask_dim_sizes attr-dict `:` type($result)"
 
+    def __init__(self, sizes: Sequence[int], shape: Sequence[int]) -> None:
+        super().__init__(
+            result_types=[VectorType(i1, shape)], properties={"mask_dim_sizes": DenseArrayBase.from_list(i64, sizes)}
+        )
+
     def verify_(self) -> None:
         shape, sizes = shape_of(self.result.type), self.mask_dim_sizes.get_values()
         check_shape("a result", self.result, shape, i1)
@@ -53,6 +59,8 @@ class ConstantMaskOp(IRDLOperation):
 
 @op_definition
 class YieldOp(AbstractYieldOperation[Attribute]):
+    """Ends the region of a `vector.mask` with the results of its op."""
+
     name = "vector.yield"
     traits = lazy_traits_def(lambda: (IsTerminator(), HasParent(MaskOp), Pure()))
 

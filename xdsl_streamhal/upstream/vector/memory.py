@@ -1,5 +1,7 @@
 """Gathers and scatters."""
 
+from collections.abc import Sequence
+
 from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType, MemRefType, TensorType, VectorType, i1
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
@@ -46,6 +48,11 @@ class GatherOp(IRDLOperation):
         "type($indices) `,` type($mask) `,` type($pass_thru) `into` type($result)"
     )
 
+    def __init__(
+        self, base: SSAValue, offsets: Sequence[SSAValue], indices: SSAValue, mask: SSAValue, pass_thru: SSAValue
+    ) -> None:
+        super().__init__(operands=[base, offsets, indices, mask, pass_thru], result_types=[pass_thru.type])
+
     def verify_(self) -> None:
         _check_indexed_access(self, self.pass_thru)
         check_types("a result", self.result_types, [self.pass_thru.type])
@@ -68,6 +75,11 @@ class ScatterOp(IRDLOperation):
         "$base `[` $offsets `]` ` ` `[` $indices `]` `,` $mask `,` $values attr-dict `:` type($base) `,` "
         "type($indices) `,` type($mask) `,` type($values)"
     )
+
+    def __init__(
+        self, base: SSAValue, offsets: Sequence[SSAValue], indices: SSAValue, mask: SSAValue, values: SSAValue
+    ) -> None:
+        super().__init__(operands=[base, offsets, indices, mask, values])
 
     def verify_(self) -> None:
         _check_indexed_access(self, self.values)

@@ -116,6 +116,8 @@ class MultiReductionOp(IRDLOperation):
 
 @irdl_attr_definition
 class IteratorTypeAttr(KeywordAttr):
+    """Whether a loop of a contraction is parallel or reduces."""
+
     name = "vector.iterator_type"
 
     def verify(self) -> None:

@@ -1,7 +1,7 @@
 """Ops that build vectors and move their elements."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, ClassVar, Self
 
@@ -69,6 +69,9 @@ class StepOp(IRDLOperation):
     traits = traits_def(Pure())
     assembly_format = "attr-dict `:` type($result)"
 
+    def __init__(self, length: int) -> None:
+        super().__init__(result_types=[VectorType(IndexType(), [length])])
+
     def verify_(self) -> None:
         element = element_type_of(self.result.type)
         if len(shape_of(self.result.type)) != 1 or not (element == IndexType() or element.name == "integer_type"):
@@ -133,6 +136,10 @@ class InterleaveOp(IRDLOperation):
     traits = traits_def(Pure())
     assembly_format = "$lhs `,` $rhs attr-dict `:` type($lhs) `->` type($result)"
 
+    def __init__(self, operands: Sequence[SSAValue], result_types: Sequence[Attribute] = ()) -> None:
+        types = result_types or [_with_last_dimension(operands[0], lambda size: 2 * size)]
+        super().__init__(operands=[*operands], result_types=[*types])
+
     def verify_(self) -> None:
         _check_doubled(self.lhs, self.result)
 
@@ -149,8 +156,17 @@ class DeinterleaveOp(IRDLOperation):
     traits = traits_def(Pure())
     assembly_format = "$source attr-dict `:` type($source) `->` type($even)"
 
+    def __init__(self, source: SSAValue) -> None:
+        half = _with_last_dimension(source, lambda size: size // 2)
+        super().__init__(operands=[source], result_types=[half, half])
+
     def verify_(self) -> None:
         _check_doubled(self.even, self.source)
+
+
+def _with_last_dimension(value: SSAValue, resize: Callable[[int], int]) -> VectorType:
+    *leading, last = shape_of(value.type) or (1,)
+    return VectorType(element_type_of(value.type), [*leading, resize(last)])
 
 
 def _check_doubled(half: SSAValue, whole: SSAValue) -> None:
@@ -167,6 +183,9 @@ class FromElementsOp(IRDLOperation):
     elements = var_operand_def()
     dest = result_def(VectorType)
     traits = traits_def(Pure())
+
+    def __init__(self, elements: Sequence[SSAValue], shape: Sequence[int]) -> None:
+        super().__init__(operands=[elements], result_types=[VectorType(elements[0].type, shape)])
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -193,6 +212,9 @@ class ToElementsOp(IRDLOperation):
     elements = var_result_def()
     traits = traits_def(Pure())
 
+    def __init__(self, source: SSAValue) -> None:
+        super().__init__(operands=[source], result_types=[_element_types(source.type)])
+
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         source, attributes = parser.parse_unresolved_operand(), parser.parse_optional_attr_dict()
@@ -218,6 +240,10 @@ def _print_operands_and_type(printer: Printer, op: IRDLOperation, type_: Attribu
     printer.print_op_attributes(op.attributes)
     printer.print_string(" : ")
     printer.print_attribute(type_)
+
+
+def _integers(values: Sequence[int]) -> ArrayAttr[IntegerAttr]:
+    return ArrayAttr([IntegerAttr(value, i64) for value in values])
 
 
 class _StridedSliceOp(IRDLOperation):
@@ -268,6 +294,17 @@ class ExtractStridedSliceOp(_StridedSliceOp):
     sizes = prop_def(ArrayAttr[IntegerAttr])
     result = result_def(VectorType)
 
+    def __init__(self, source: SSAValue, offsets: Sequence[int], sizes: Sequence[int]) -> None:
+        super().__init__(
+            operands=[source],
+            result_types=[VectorType(element_type_of(source.type), [*sizes, *shape_of(source.type)[len(sizes) :]])],
+            properties={
+                "offsets": _integers(offsets),
+                "sizes": _integers(sizes),
+                "strides": _integers([1] * len(sizes)),
+            },
+        )
+
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         source, entries = parser.parse_unresolved_operand(), cls._parse_entries(parser)
@@ -292,6 +329,13 @@ class InsertStridedSliceOp(_StridedSliceOp):
     source = operand_def(VectorType)
     dest = operand_def(VectorType)
     result = result_def(VectorType)
+
+    def __init__(self, source: SSAValue, dest: SSAValue, offsets: Sequence[int]) -> None:
+        super().__init__(
+            operands=[source, dest],
+            result_types=[dest.type],
+            properties={"offsets": _integers(offsets), "strides": _integers([1] * len(shape_of(source.type)))},
+        )
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
