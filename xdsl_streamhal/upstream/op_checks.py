@@ -7,7 +7,7 @@ from copy import copy
 from functools import cache
 from typing import Any, TypeVar
 
-from xdsl.dialects.builtin import DenseArrayBase
+from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr
 from xdsl.ir import Attribute, Operation, ParametrizedAttribute
 from xdsl.irdl import OpDef, traits_def
 from xdsl.traits import IsolatedFromAbove, OpTrait
@@ -36,8 +36,10 @@ def _as_singleton(kind: type[Attribute]) -> type[Attribute] | None:
 
 
 def _identity(attribute: Attribute) -> object:
-    """Passes make a new array of segment sizes for each op, so arrays go by their contents."""
-    return (id(attribute.elt_type), attribute.data.data) if type(attribute) is DenseArrayBase else id(attribute)
+    """Passes make new numbers and segment sizes for each op, so those go by their contents."""
+    if type(attribute) is IntegerAttr:
+        return attribute.value.data, _as_singleton(type(attribute.type)) or id(attribute.type)
+    return (attribute.data.data, id(attribute.elt_type)) if type(attribute) is DenseArrayBase else id(attribute)
 
 
 def _signature(op: Operation) -> list[object]:
