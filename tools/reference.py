@@ -65,9 +65,9 @@ def lines() -> Iterator[str]:
     yield from ("# Ops and passes", "", "`python tools/reference.py` prints this page from the code.", "")
     yield from ("## Passes", "", "| Pass | Does | Options, with their defaults |", "|---|---|---|")
     yield from (pass_row(name, factory()) for name, factory in sorted(UNIVERSE.all_passes.items()))
-    for name, factory in sorted(UNIVERSE.all_dialects.items()):
-        if name not in OPAQUE_DIALECTS:
-            yield from dialect_lines(factory())
+    for dialect in (factory() for _, factory in sorted(UNIVERSE.all_dialects.items())):
+        if [*dialect.operations, *dialect.attributes]:
+            yield from dialect_lines(dialect)
     opaque = ", ".join(f"`{name}`" for name in OPAQUE_DIALECTS)
     yield from ("", "## Other dialects", "", f"The attributes of {opaque} are carried as text.")
 

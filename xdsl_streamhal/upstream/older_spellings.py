@@ -1,4 +1,4 @@
-"""Names that older releases of IREE and MLIR gave to ops and types. Reading one gives today's."""
+"""Names that older releases of IREE and MLIR gave to ops, types and attributes. Reading one gives today's."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,6 +11,7 @@ _UNARY = ("abs", "ceil", "erf", "floor", "negf", "reciprocal", "round", "rsqrt",
 _BINARY = ("div", "div_unsigned", "powf")
 _KERNEL_OPS = ("tensor.load", "tensor.store", "workgroup_count_from_slice", "workload.ordinal")
 _PARAMETER_OPS = ("gather", "load", "read", "scatter", "write")
+_VECTOR_OPS = ("arg_compare", "to_layout", "to_simd", "to_simt", "yield")
 
 
 def _maps(loops: str, *operands: str) -> dict[str, str]:
@@ -29,6 +30,7 @@ OLDER_OPS: dict[str, tuple[str, Mapping[str, str]]] = {
     "tensor.unpack": ("linalg.unpack", {}),
     **{f"flow.dispatch.{name}": (f"iree_tensor_ext.dispatch.{name}", {}) for name in _KERNEL_OPS},
     **{f"stream.parameter.{name}": (f"stream.cmd.parameter.{name}", {}) for name in _PARAMETER_OPS},
+    **{f"vector_ext.{name}": (f"iree_vector_ext.{name}", {}) for name in _VECTOR_OPS},
     **{
         f"linalg.{kind}": ("linalg.elementwise", {"kind": f"#linalg.elementwise_kind<{kind}>"})
         for kind in (*_UNARY, *_BINARY)
@@ -37,6 +39,7 @@ OLDER_OPS: dict[str, tuple[str, Mapping[str, str]]] = {
 """Today's name for each, and the properties that the older name implies. The op's `parse` takes those as keywords."""
 
 OLDER_TYPES = {"flow.dispatch.tensor": "iree_tensor_ext.dispatch.tensor"}
+OLDER_ATTRIBUTES = {"vector_ext.nested_layout": "iree_vector_ext.nested_layout"}
 
 
 def todays_op(context: Context, older_name: str) -> type[Operation] | None:

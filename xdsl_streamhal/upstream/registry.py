@@ -8,7 +8,7 @@ from xdsl.context import Context
 from xdsl.ir import Attribute, Operation, TypeAttribute
 
 from xdsl_streamhal.universe import EXTENSIONS
-from xdsl_streamhal.upstream.older_spellings import OLDER_OPS, OLDER_TYPES, todays_op
+from xdsl_streamhal.upstream.older_spellings import OLDER_ATTRIBUTES, OLDER_OPS, OLDER_TYPES, todays_op
 from xdsl_streamhal.upstream.patching import OPS_ON_DEMAND, method_of
 
 ALWAYS_MENDED = (
@@ -98,4 +98,4 @@ def get_optional_attr(self: Context, name: str) -> type[Attribute] | None:
         for added in dialect.attributes:
             if added.name == name:
                 return added
-    return _stock_get_attr(self, name)
+    return _stock_get_attr(self, name if name in self._loaded_attrs else OLDER_ATTRIBUTES.get(name, name))
