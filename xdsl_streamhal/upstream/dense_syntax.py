@@ -131,7 +131,8 @@ def _adopt_blob(blob: bytes, element_type: Any, count: int) -> bytes:
     if width == 1 and len(blob) == (count + 7) // 8 != count and not is_splat_of_bits:
         # Older releases pack eight booleans into a byte.
         blob = bytes(byte >> bit & 1 for byte in blob for bit in range(8))[:count]
-    stored_size = (width + 7) // 8
+    # Stock xDSL prints its own layout, in which an `i24` takes four bytes.
+    stored_size = size if len(blob) == size * count else (width + 7) // 8
     if len(blob) not in (stored_size, stored_size * count):
         raise ValueError(f"{len(blob)} bytes of hex data do not make {count} elements of type {element_type}")
     if width == size * 8:

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.mlir_text import as_iree_sees, in_fresh_process, iree_opt, printed, read
 
+import xdsl_streamhal as sh
 from xdsl_streamhal.diagnostics import IRError
 from xdsl_streamhal.upstream.constants import dense_bytes, splat_bytes
 
@@ -66,6 +67,12 @@ def test_hex_blobs_agree_with_iree():
     assert all('"0x' in blob for blob in blobs)
     assert [value_of(blob) for blob in blobs] == [value_of(text) for text in texts]
     assert as_iree_sees([printed(read(text)) for text in texts]) == as_iree_sees(texts)
+
+
+def test_hex_that_stock_xdsl_pads_to_four_bytes():
+    values = np.array([1, -2, 2**23 - 1, -(2**23)], "<i4")
+    module = sh.parse(f'%0 = arith.constant dense<"0x{values.tobytes().hex()}"> : tensor<4xi24>\n')
+    assert list(module.ops.first.value.get_values()) == values.tolist()
 
 
 def test_booleans_that_older_releases_pack():
