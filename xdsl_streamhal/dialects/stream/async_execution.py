@@ -49,7 +49,7 @@ from xdsl_streamhal.dialects.stream.base import (
 )
 from xdsl_streamhal.dialects.stream.calls import require_callee
 from xdsl_streamhal.dialects.stream.executables import DispatchOp, EntryPoints
-from xdsl_streamhal.dialects.stream.regions import CapturesAndResults, RegionOp
+from xdsl_streamhal.dialects.stream.regions import CapturesAndResults, ExecutionRegionOp
 from xdsl_streamhal.dialects.stream.traits import Access, AccessRange, AsyncPhase, Streamable
 from xdsl_streamhal.dialects.stream.types import (
     DEVICE_RESOURCE,
@@ -233,7 +233,7 @@ class AsyncCallOp(PlacedOp):
         return _ranges_of(self)
 
 
-class _AsyncRegion(RegionOp, PlacedOp):
+class _AsyncRegion(ExecutionRegionOp, PlacedOp):
     tied_operands = opt_prop_def(INTEGERS)
 
     irdl_options = SEGMENTS

@@ -67,7 +67,7 @@ from xdsl_streamhal.dialects.stream.base import (
 )
 from xdsl_streamhal.dialects.stream.calls import require_callee
 from xdsl_streamhal.dialects.stream.executables import DispatchOp, EntryPoints
-from xdsl_streamhal.dialects.stream.regions import Captures, RegionOp, YieldOp
+from xdsl_streamhal.dialects.stream.regions import Captures, ExecutionRegionOp, YieldOp
 from xdsl_streamhal.dialects.stream.traits import Access, CmdPhase, Streamable
 from xdsl_streamhal.dialects.stream.types import (
     CHANNEL,
@@ -450,7 +450,7 @@ class CmdCallOp(_Command):
         require_callee(self, self.callee, CmdFuncOp, arguments)
 
 
-class _CommandRegion(RegionOp):
+class _CommandRegion(ExecutionRegionOp):
     traits = traits_def(CmdPhase())
 
     def verify_(self) -> None:

@@ -33,7 +33,7 @@ class SizedTypes(Rows):
     ON_ONE_LINE = True
 
 
-class RegionOp(StreamOp):
+class ExecutionRegionOp(StreamOp):
     """An op whose one block ends in `stream.yield`."""
 
     body = region_def("single_block")
@@ -69,7 +69,7 @@ class YieldOp(StreamOp):
 
     def verify_(self) -> None:
         if (parent := self.parent_op()) is not None:
-            self.require(isinstance(parent, RegionOp), "must end an execution region")
+            self.require(isinstance(parent, ExecutionRegionOp), "must end an execution region")
             self.require_types(
                 "operands", self.resource_operands.types, (r.type for r in resources_among(parent.results))
             )
@@ -138,5 +138,5 @@ class CapturesAndResults(Captures):
     def write_results(self, printer: Printer, op: IRDLOperation) -> None:
         if types := self.result_types.get(op):
             printer.print_string(" -> ")
-            assert isinstance(op, RegionOp)
+            assert isinstance(op, ExecutionRegionOp)
             print_sized_results(printer, op, types, self.result_sizes.get(op))

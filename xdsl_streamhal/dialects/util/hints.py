@@ -1,7 +1,7 @@
 """Ops that return their operands or a constant, and only inform or restrain the compiler."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Self, cast
 
 from xdsl.dialects.builtin import ArrayAttr, IntegerAttr
 from xdsl.ir import Attribute, SSAValue
@@ -64,7 +64,8 @@ class Assumptions(Directive):
             printer.print_string("" if len(row) == 1 else "]")
 
         assert isinstance(op, AssumeIntOp)
-        printer.print_list(zip(op.operands, op.assumptions, strict=True), print_row)
+        rows = cast(ArrayAttr[ArrayAttr[IntAssumptionAttr]], op.assumptions)
+        printer.print_list(zip(op.operands, rows, strict=True), print_row)
 
 
 @op_definition
