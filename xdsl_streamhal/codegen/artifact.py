@@ -108,6 +108,8 @@ class Interface(NamedTuple):
     function: str
     arguments: tuple[Port, ...]
     results: tuple[Port, ...]
+    declaration: str
+    """The source's signature, which alone has the type of an argument that the code does not check."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -175,8 +177,8 @@ def _artifact(manifest: dict[str, Any], archive: zipfile.ZipFile) -> Artifact:
         {name: np.frombuffer(archive.read(f"{name}.bin"), np.uint8) for name in manifest["constants"]},
         {name: GlobalUse(type and _types([type])[0], *rest) for name, (type, *rest) in manifest["globals"].items()},
         {
-            name: Interface(function, tuple(map(_port, arguments)), tuple(map(_port, results)))
-            for name, (function, arguments, results) in manifest["interfaces"].items()
+            name: Interface(function, tuple(map(_port, arguments)), tuple(map(_port, results)), declaration)
+            for name, (function, arguments, results, declaration) in manifest["interfaces"].items()
         },
         manifest["initializer"],
     )

@@ -10,9 +10,10 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import DictionaryAttr, StringAttr, TensorType
+from xdsl.dialects.builtin import TensorType
 from xdsl.ir import IRNode, Operation
 
+from xdsl_streamhal.analysis.resources.boundary import declaration_of
 from xdsl_streamhal.data.draws import DYNAMIC_SIZE, FLOATS, INTEGERS, Draw, Shape, as_finite, at_thresholds
 from xdsl_streamhal.data.elements import Array, element_named
 from xdsl_streamhal.diagnostics import CallError, error_at
@@ -26,11 +27,7 @@ _DECLARED_INPUT = re.compile(r"%[^:]+: (?:tensor<((?:[\d?]+x)*)(\w+(?:<\w+>)?))?
 
 def ports_to_make_up(signature: FunctionSignature, given: Sequence[Any]) -> list[Port]:
     """IREE checks no argument that is unused or only handed back. Its declaration of the function has the type."""
-    reflection = signature.function.attributes.get("iree.reflection")
-    declaration = reflection.data.get("iree.abi.declaration") if isinstance(reflection, DictionaryAttr) else None
-    declared = (
-        _DECLARED_INPUT.findall(declaration.data.partition("->")[0]) if isinstance(declaration, StringAttr) else []
-    )
+    declared = _DECLARED_INPUT.findall(declaration_of(signature.function).partition("->")[0])
     ports = list(signature.inputs)
     for index, (port, (sizes, element)) in enumerate(zip(ports, declared, strict=False)):
         if port.shape is None:

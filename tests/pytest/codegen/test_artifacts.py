@@ -102,6 +102,17 @@ def test_faults_name_their_lines_and_leave_the_program_usable(saved):
     assert program.divide(0)[0] == 50
 
 
+def test_inputs_are_made_up_for_an_argument_that_only_the_declaration_describes(tmp_path):
+    sh.compile("""util.func public @main(%x: !hal.buffer_view) -> !hal.buffer_view attributes {iree.reflection = {
+      iree.abi.declaration = "sync func @main(%input0: tensor<2x4xf16>) -> (%output0: tensor<2x4xf16>)"}} {
+      util.return %x : !hal.buffer_view
+    }""").save(tmp_path / "identity")
+    program = sh.load_artifact(tmp_path / "identity")
+    (x,) = program.random_inputs()
+    assert (x.shape, x.dtype) == ((2, 4), np.float16)
+    np.testing.assert_array_equal(program.main(x), x, strict=True)
+
+
 def test_a_kernel_that_works_in_place_leaves_the_callers_array_and_reports_its_fault():
     dispatch = Dispatch()
     divisors = dispatch.input(x := np.int32([1, 2, 3, 6]))

@@ -21,6 +21,7 @@ STORAGE_ATTRIBUTE = "hal_inline.storage"
 """On an argument that the program consumed before it was lowered."""
 CONSTANT_ATTRIBUTE = "hal_inline.constant"
 """On a global that was a constant resource before it was lowered."""
+_REFLECTION, _DECLARATION = "iree.reflection", "iree.abi.declaration"
 
 
 def attributes_of(argument: BlockArgument) -> Mapping[str, Attribute]:
@@ -48,14 +49,23 @@ def is_output_storage(argument: BlockArgument) -> bool:
     return any(isinstance(op, stream.TensorImportOp) and op.consume for op in users) or _is_reflected_output(argument)
 
 
+def declaration_of(function: Operation) -> str:
+    """The signature that the function had in its source, as IREE records it. Empty if it has not."""
+    reflection = function.attributes.get(_REFLECTION)
+    declaration = reflection.data.get(_DECLARATION) if isinstance(reflection, DictionaryAttr) else None
+    return declaration.data if isinstance(declaration, StringAttr) else ""
+
+
+def set_declaration(function: Operation, declaration: str) -> None:
+    function.attributes[_REFLECTION] = DictionaryAttr({_DECLARATION: StringAttr(declaration)})
+
+
 def _is_reflected_output(argument: BlockArgument) -> bool:
     """Older dumps, and those that IREE has lowered itself, have only the source's declaration as text."""
     function = argument.block.parent_op()
-    reflection = function and function.attributes.get("iree.reflection")
-    declaration = reflection.data.get("iree.abi.declaration") if isinstance(reflection, DictionaryAttr) else None
-    if not isinstance(declaration, StringAttr):
+    if function is None or not (declaration := declaration_of(function)):
         return False
-    inputs = re.split(r"(?:\(|, )%", declaration.data.partition(") -> (")[0])[1:]
+    inputs = re.split(r"(?:\(|, )%", declaration.partition(") -> (")[0])[1:]
     declared = inputs[argument.index] if argument.index < len(inputs) else ""
     # IREE asserts the type of every view that it imports as a tensor, but not of one that it only aliases.
     is_imported = is_asserted(argument) or any(

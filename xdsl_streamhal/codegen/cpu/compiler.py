@@ -12,6 +12,7 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
+from xdsl_streamhal.analysis.resources.boundary import declaration_of
 from xdsl_streamhal.analysis.resources.memory_flow import MemoryFlow
 from xdsl_streamhal.analysis.symbols import qualified_name, symbol_name
 from xdsl_streamhal.codegen.abi import ENTRY
@@ -62,7 +63,8 @@ def _interface(compiler: Compiler, function: Operation, name: str | None) -> Int
     assert name is not None
     signature = signature_of(compiler.memory_flow, function)
     sides = signature.arguments, signature.results
-    return Interface(name, *(tuple(replace(port, origin=None) for port in ports) for ports in sides))
+    arguments, results = (tuple(replace(port, origin=None) for port in ports) for ports in sides)
+    return Interface(name, arguments, results, declaration_of(function))
 
 
 class _Variant(NamedTuple):

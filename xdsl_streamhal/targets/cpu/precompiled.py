@@ -10,8 +10,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.interpreter import PythonValues
 from xdsl.ir import Operation
 
+from xdsl_streamhal.analysis.resources.boundary import set_declaration
 from xdsl_streamhal.analysis.symbols import symbol_name
-from xdsl_streamhal.codegen.artifact import Artifact
+from xdsl_streamhal.codegen.artifact import Artifact, Interface
 from xdsl_streamhal.codegen.cpu import Unsupported
 from xdsl_streamhal.codegen.cpu.llvm.processor import this_processor
 from xdsl_streamhal.diagnostics import ExecutionError, Fault, UnsupportedError
@@ -28,7 +29,7 @@ class ArtifactTarget(CpuTarget):
     def __init__(self, artifact: Artifact) -> None:
         _check_processor(artifact)
         self.artifact = artifact
-        super().__init__(ModuleOp([func.FuncOp.external(name, [], []) for name in artifact.interfaces]), Options())
+        super().__init__(ModuleOp([_declare(name, each) for name, each in artifact.interfaces.items()]), Options())
         self.tiers.mode = Mode.AUTO
         self.machine.externals = dict.fromkeys(artifact.interfaces, _refuse_call)
 
@@ -42,8 +43,8 @@ class ArtifactTarget(CpuTarget):
         return list(self.artifact.interfaces)
 
     def describe(self, function: Operation) -> FunctionSignature:
-        _, arguments, results = self.artifact.interfaces[symbol_name(function)]
-        return FunctionSignature(function, arguments, results)
+        interface = self.artifact.interfaces[symbol_name(function)]
+        return FunctionSignature(function, interface.arguments, interface.results)
 
     def keeps_state(self) -> bool:
         return any(use.is_replaced or use.is_written for use in self.artifact.globals.values())
@@ -69,6 +70,12 @@ class ArtifactTarget(CpuTarget):
 
     def _at_site(self, function: str, number: int, operands: PythonValues) -> PythonValues:
         raise ExecutionError(self.artifact.functions[function].sites[number].error)
+
+
+def _declare(name: str, interface: Interface) -> Operation:
+    function = func.FuncOp.external(name, [], [])
+    set_declaration(function, interface.declaration)
+    return function
 
 
 def _refuse_call(function: Operation, arguments: PythonValues) -> PythonValues:
