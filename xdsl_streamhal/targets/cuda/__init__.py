@@ -40,6 +40,10 @@ class CudaTarget(Target):
             self._kernels[function] = kernel_of(function, launch_shape(function, self.options))
         return self._kernels[function]
 
+    def prepare(self, signature: FunctionSignature) -> None:
+        """What can run here is what can be written as CUDA, not what the interpreter knows."""
+        self.kernel(signature.name)
+
     def launch(self, name: str, inputs: Sequence[Any]) -> CudaLaunch:
         """A call with its arguments on the GPU, which can be enqueued many times. Use it in a `with`."""
         signature, kernel, ordinal = self.signature(name), self.kernel(name), device_of(inputs)
