@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging  # noqa: F401  (see the end of the file)
 import os
 import sys
 import threading
@@ -40,5 +41,6 @@ def _free_cached_properties() -> None:
                 vars(member)["lock"] = threading.RLock()
 
 
+# Later hooks run first. That of `logging` must run after this one, since the holder of `fork_waits` may need its lock.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=fork_waits.acquire, after_in_parent=fork_waits.release, after_in_child=_in_child)

@@ -205,6 +205,28 @@ def test_a_child_that_is_forked_during_another_threads_call(variable, expected):
     assert output_of(body, STREAMHAL_NATIVE="auto") == [expected, "0", "5"]
 
 
+def test_a_fork_does_not_keep_the_compiler_from_its_logger():
+    code = """
+        from xdsl_streamhal.forks import fork_waits
+        import logging, os, signal, threading
+
+        def compile():
+            with fork_waits:
+                compiling.set()
+                forking.wait()
+                logging.getLogger("compiler")
+
+        signal.alarm(20)
+        compiling, forking = threading.Event(), threading.Event()
+        os.register_at_fork(before=forking.set)
+        threading.Thread(target=compile).start()
+        compiling.wait()
+        if not os.fork():
+            os._exit(0)
+    """
+    subprocess.run([sys.executable, "-c", textwrap.dedent(code)], check=True)
+
+
 def test_a_child_that_is_forked_while_another_thread_loads_the_compiler():
     body = """
         import signal, threading
