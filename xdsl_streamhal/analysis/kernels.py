@@ -1,19 +1,51 @@
-"""Which function a dispatch runs, and over what grid."""
+"""Which function a dispatch runs, what that takes, and over what grid."""
 
 from __future__ import annotations
 
-from xdsl.ir import Operation
+from collections.abc import Sequence
 
-from xdsl_streamhal.dialects import stream
+from xdsl.dialects.builtin import i32
+from xdsl.ir import Attribute, Operation
+
+from xdsl_streamhal.analysis.symbols import KERNEL_ATTRIBUTE, symbol_name
+from xdsl_streamhal.dialects.common.executables import Executable, WorkgroupCount, WorkgroupID
+from xdsl_streamhal.dialects.stream import BindingType
 
 TARGET_ATTRIBUTE = "hal_inline.target"
 """On a dispatch, names the function that its export became."""
 
+BINDING_TYPES = ("stream.binding", "iree_tensor_ext.dispatch.tensor")
+"""The types by which a kernel takes memory."""
+
+
+def _executable_of(function: Operation) -> Executable | None:
+    module = function.parent_op()
+    holder = module.parent_op() if module else None
+    return holder if isinstance(holder, Executable) else None
+
+
+def is_kernel(function: Operation) -> bool:
+    """Whether the function is the code of a dispatch: in its executable, inlined, or not yet outlined."""
+    is_in_place = KERNEL_ATTRIBUTE in function.attributes or function.name == "flow.dispatch.workgroups"
+    return is_in_place or _executable_of(function) is not None
+
+
+def argument_types(kernel: Operation) -> Sequence[Attribute]:
+    """A kernel of a `hal.executable` declares none. It gets the constants and then the bindings of its layout."""
+    if declared := kernel.regions[0].blocks[0].arg_types:
+        return declared
+    executable = _executable_of(kernel)
+    export = (
+        next((op for op in executable.body.ops if symbol_name(op) == symbol_name(kernel)), None) if executable else None
+    )
+    layout = getattr(export, "layout", None)
+    return () if layout is None else (*[i32] * layout.constants.data, *[BindingType()] * len(layout.bindings))
+
 
 def reads_workgroup_id(function: Operation) -> bool:
     """Such a kernel runs once per workgroup; any other runs once for the whole workload."""
-    return any(isinstance(op, stream.DispatchWorkgroupIDOp) for op in function.walk())
+    return any(isinstance(op, WorkgroupID) for op in function.regions[0].walk())
 
 
 def reads_grid(function: Operation) -> bool:
-    return any(isinstance(op, stream.DispatchWorkgroupIDOp | stream.DispatchWorkgroupCountOp) for op in function.walk())
+    return any(isinstance(op, WorkgroupID | WorkgroupCount) for op in function.regions[0].walk())

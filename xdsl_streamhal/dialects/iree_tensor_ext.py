@@ -17,6 +17,7 @@ from xdsl_streamhal.dialects.common.constraints import I64_ARRAY, INDEX, INDEX_A
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, OperandList, shaped
 from xdsl_streamhal.dialects.common.effects import Reads, Writes
 from xdsl_streamhal.dialects.common.operation import SEGMENTS, IreeOp, index_attr, op_definition, ops_of
+from xdsl_streamhal.dialects.common.shapes import MaybeShaped, MaybeShapedResult, result_with_dims, with_dims
 from xdsl_streamhal.dialects.common.traits import TiedTo
 from xdsl_streamhal.upstream.syntax import mixed_indices
 
@@ -255,14 +256,9 @@ class Reinterpretation(IreeOp):
     traits = traits_def(Pure(), TiedTo("source"))
     assembly_format = f"$source `:` {shaped('source')} `->` {shaped('result')} {ATTRIBUTES}"
 
-    def __init__(
-        self,
-        source: SSAValue,
-        type: Attribute,
-        source_dims: Sequence[SSAValue] = (),
-        result_dims: Sequence[SSAValue] = (),
-    ) -> None:
-        super().__init__(operands=[source, source_dims, result_dims], result_types=[type])
+    def __init__(self, source: MaybeShaped, result: MaybeShapedResult) -> None:
+        type, dims = result_with_dims(result)
+        super().__init__(operands=[*with_dims(source), dims], result_types=[type])
 
     def verify_(self) -> None:
         self.require_dims(self.source_dims, self.source.type)

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from xdsl_streamhal.data.allocation import row_major_strides
-from xdsl_streamhal.data.element_codes import DENSE_ROW_MAJOR, code_of, element_of_code
-from xdsl_streamhal.data.elements import Array, Element, Value, strided_view
+from xdsl_streamhal.data.element_codes import DENSE_ROW_MAJOR, are_compatible, code_of, element_of_code
+from xdsl_streamhal.data.elements import Array, Element, Value, describe, strided_view
 from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.interpreter import faults
 
@@ -192,6 +192,13 @@ class BufferView:
         if (element := element_of_code(self.element_type)) is None:
             raise Fault(f"unknown element type code 0x{self.element_type & 0xFFFFFFFF:08x}")
         return element
+
+    def check_type(self, what: str, shape: tuple[int, ...], element_type: int, encoding: int) -> None:
+        if self.shape != shape or not are_compatible(self.element_type, element_type):
+            expected = describe(shape, element_of_code(element_type))
+            raise Fault(f"{what}: expected {expected}, but got {describe(self.shape, self.element)}")
+        if encoding not in (0, self.encoding):
+            raise Fault(f"{what}: expected the encoding {encoding}, but got {self.encoding}")
 
     @property
     def window(self) -> Window:

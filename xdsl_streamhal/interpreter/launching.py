@@ -1,4 +1,4 @@
-"""Launching the kernel of a dispatch, in any stream phase."""
+"""Launching the kernel of a dispatch, at the flow level or in any stream phase."""
 
 from __future__ import annotations
 
@@ -9,67 +9,93 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import SymbolRefAttr
-from xdsl.ir import Operation
+from xdsl.ir import Operation, Region
 
 from xdsl_streamhal.analysis import kernels
 from xdsl_streamhal.diagnostics import Fault
-from xdsl_streamhal.dialects import stream
-from xdsl_streamhal.interpreter.buffers import Buffer
+from xdsl_streamhal.dialects import hal
+from xdsl_streamhal.dialects.common.executables import CallsExport, Export
+from xdsl_streamhal.dialects.common.traits import values_in
+from xdsl_streamhal.interpreter.buffers import Buffer, Device
 from xdsl_streamhal.interpreter.machine import Machine, Workgroup
-
-Dispatch = stream.CmdDispatchOp | stream.AsyncDispatchOp | stream.TensorDispatchOp
 
 
 @dataclass(frozen=True)
 class DispatchedKernel:
-    export: stream.ExecutableExportOp
     function: Operation
+    workgroup_count: Region
     takes_binding: tuple[bool, ...]
     reads_grid: bool
     runs_per_workgroup: bool
 
-
-def kernel_of(machine: Machine, dispatch: Dispatch) -> DispatchedKernel:
-    export = machine.lookup(dispatch, dispatch.entry_points.data[0])
-    if export not in machine.constants:
-        function = export.function() if isinstance(export, stream.ExecutableExportOp) else None
-        if not isinstance(export, stream.ExecutableExportOp) or function is None or not function.regions[0].blocks:
-            raise Fault(f"the module has no code for {dispatch.entry_points.data[0]}")
-        arguments = function.regions[0].blocks[0].args
-        machine.constants[export] = DispatchedKernel(
-            export,
+    @staticmethod
+    def of(function: Operation, workgroup_count: Region) -> DispatchedKernel:
+        return DispatchedKernel(
             function,
-            tuple(isinstance(argument.type, stream.BindingType) for argument in arguments),
+            workgroup_count,
+            tuple(type.name in kernels.BINDING_TYPES for type in kernels.argument_types(function)),
             kernels.reads_grid(function),
             kernels.reads_workgroup_id(function),
         )
+
+
+def kernel_of(machine: Machine, dispatch: CallsExport) -> DispatchedKernel:
+    export = machine.lookup(dispatch, dispatch.entry_points.data[0])
+    if export not in machine.constants:
+        function = export.function() if isinstance(export, Export) else None
+        if not isinstance(export, Export) or function is None or not function.regions[0].blocks:
+            raise Fault(f"the module has no code for {dispatch.entry_points.data[0]}")
+        machine.constants[export] = DispatchedKernel.of(function, export.workgroup_count)
     return machine.constants[export]
 
 
-def launch(machine: Machine, dispatch: Dispatch, uniforms: Sequence[Any], bindings: Sequence[Buffer]) -> None:
-    workload = machine.values_of(dispatch.workload)
+def launch(machine: Machine, dispatch: CallsExport, uniforms: Sequence[Any], bindings: Sequence[Buffer]) -> None:
+    workload = machine.values_of(values_in(dispatch, "workload"))
     if isinstance(target := dispatch.attributes.get(kernels.TARGET_ATTRIBUTE), SymbolRefAttr):
         offsets, lengths = [np.int64(0)] * len(bindings), [np.int64(len(binding)) for binding in bindings]
         machine.call_from(
             dispatch, machine.lookup(dispatch, target), (*workload, *uniforms, *bindings, *offsets, *lengths)
         )
-        return
-    kernel = kernel_of(machine, dispatch)
+    else:
+        run_grid(machine, dispatch, kernel_of(machine, dispatch), workload, uniforms, bindings)
+
+
+def run_grid(
+    machine: Machine,
+    dispatch: Operation,
+    kernel: DispatchedKernel,
+    workload: Sequence[Any],
+    uniforms: Sequence[Any],
+    bindings: Sequence[Buffer],
+) -> None:
     wanted = sum(kernel.takes_binding)
     if (len(bindings), len(uniforms)) != (wanted, len(kernel.takes_binding) - wanted):
         raise Fault(
             f"the kernel takes {wanted} bindings and {len(kernel.takes_binding) - wanted} other operands, "
             f"but gets {len(bindings)} and {len(uniforms)}"
         )
+    if not kernel.function.regions[0].blocks[0].args:
+        uniforms = [*map(_as_word, uniforms)]
     sources = iter(uniforms), iter(bindings)
     arguments = tuple(next(sources[is_binding]) for is_binding in kernel.takes_binding)
     if not kernel.reads_grid:
         machine.call_from(dispatch, kernel.function, arguments)
         return
-    region = kernel.export.workgroup_count
-    counts = machine.run_isolated(region, workload) if region.blocks else workload
-    x, y, z = count = (*map(int, counts), 1, 1, 1)[:3]
+    x, y, z = count = (*map(int, _workgroup_counts(machine, kernel.workgroup_count, workload)), 1, 1, 1)[:3]
     grid = itertools.product(range(z), range(y), range(x)) if kernel.runs_per_workgroup else [(0, 0, 0)]
     for position in grid:
         machine.workgroup = Workgroup(position[::-1], count)
         machine.call_from(dispatch, kernel.function, arguments)
+
+
+def _as_word(constant: Any) -> np.int32:
+    if constant.dtype.itemsize != 4:
+        raise Fault(f"a kernel with a pipeline layout takes constants of 32 bits, but gets one of {constant.dtype}")
+    return constant.view(np.int32)
+
+
+def _workgroup_counts(machine: Machine, region: Region, workload: Sequence[Any]) -> Sequence[Any]:
+    if (entry := region.first_block) is None:
+        return workload
+    devices = (Device() for type in entry.arg_types if isinstance(type, hal.DeviceType))
+    return machine.run_isolated(region, (*devices, *workload))

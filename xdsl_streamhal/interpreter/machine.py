@@ -16,9 +16,10 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp, StringAttr, SymbolRef
 from xdsl.interpreter import Interpreter, InterpreterFunctions, OpImplResult, PythonValues, Successor
 from xdsl.ir import Operation, Region, SSAValue
 
+from xdsl_streamhal.analysis.kernels import is_kernel
 from xdsl_streamhal.analysis.resources.memory_flow import MemoryFlow
 from xdsl_streamhal.analysis.resources.typed_views import typed_views
-from xdsl_streamhal.analysis.symbols import KERNEL_ATTRIBUTE, symbol_name
+from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.data.allocation import aligned_bytes
 from xdsl_streamhal.data.elements import Array, Element
 from xdsl_streamhal.diagnostics import Diagnostic, ExecutionError, Fault, StreamHalError, error_at, note_at
@@ -48,13 +49,6 @@ class Workgroup:
 
     id: tuple[int, ...]
     count: tuple[int, ...]
-
-
-def is_kernel(function: Operation) -> bool:
-    """Whether the function is the code of a dispatch, in its executable or inlined."""
-    module = function.parent_op()
-    holder = module.parent_op() if module else None
-    return KERNEL_ATTRIBUTE in function.attributes or (holder is not None and holder.name == "stream.executable")
 
 
 class Machine(Interpreter):
@@ -103,6 +97,8 @@ class Machine(Interpreter):
         self.workgroup = Workgroup((0, 0, 0), (1, 1, 1))
         self.grid: tuple[int, int, int] = (1, 1, 1)
         """How many workgroups run the function that is called from outside."""
+        self.interface: Sequence[Any] = ()
+        """The constants and the bindings of the running kernel, if it asks for them with `hal.interface` ops."""
         self.call_stack: list[Operation] = []
         self._values: dict[SSAValue, Any] = {}
         self._implementations = RuleTable[Implementation]()
@@ -314,6 +310,8 @@ class Machine(Interpreter):
         body = function.regions[0]
         if body.first_block is None:
             return self._call_external(function, args)
+        if args and not body.first_block.args:
+            self.interface = args
         return self.run_isolated(body, args)
 
     def run_isolated(self, region: Region, args: PythonValues) -> PythonValues:
@@ -349,7 +347,7 @@ class Machine(Interpreter):
         finally:
             self.call_stack.pop()
             if is_kernel(function):
-                times = self.dispatch_times.setdefault(symbol_name(function), DispatchTime())
+                times = self.dispatch_times.setdefault(symbol_name(function) or function.name, DispatchTime())
                 times.launches += 1
                 times.seconds += time.perf_counter() - start
 
@@ -393,4 +391,4 @@ class Machine(Interpreter):
 
     def call_notes(self) -> list[Diagnostic]:
         callers = self.call_stack[::-1][:_MAX_CALL_NOTES]
-        return [note_at(op, "dispatched here" if op.name.endswith("dispatch") else "called here") for op in callers]
+        return [note_at(op, "dispatched here" if "dispatch" in op.name else "called here") for op in callers]

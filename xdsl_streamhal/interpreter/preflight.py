@@ -14,7 +14,8 @@ from xdsl_streamhal.data.constants import missing_data
 from xdsl_streamhal.data.elements import element_of
 from xdsl_streamhal.diagnostics import Diagnostic, Fault, UnsupportedError, error_at, note_at
 from xdsl_streamhal.dialects import util
-from xdsl_streamhal.interpreter.launching import Dispatch, kernel_of
+from xdsl_streamhal.dialects.common.executables import CallsExport
+from xdsl_streamhal.interpreter.launching import kernel_of
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.upstream.constants import dense_bytes
 
@@ -67,7 +68,7 @@ def _callee(machine: Machine, op: Operation) -> Operation | None:
         "value" if op.name == "func.constant" else "callee"
     )
     if not isinstance(symbol, SymbolRefAttr):
-        return kernel_of(machine, op).function if isinstance(op, Dispatch) else None
+        return kernel_of(machine, op).function if isinstance(op, CallsExport) else None
     callee = machine.lookup(op, symbol)
     if callee.regions[0].first_block is None and symbol_name(callee) not in machine.externals:
         advice = f"supply it from Python: load(..., externals={{{symbol_name(callee)!r}: function}})"

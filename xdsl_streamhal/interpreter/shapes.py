@@ -35,6 +35,14 @@ def check_fits(shape: Sequence[int], expected: Sequence[int]) -> None:
         raise Fault(f"shape {shape_text(shape)} does not match {shape_text(expected)}")
 
 
+def tensor_of(machine: Machine, value: SSAValue, dims: Sequence[SSAValue]) -> Array:
+    """A tensor whose dynamic dimensions an op states. Later phases trust those, so they must be its own."""
+    tensor = np.asarray(machine.value_of(value))
+    if dims:
+        check_fits(tensor.shape, shape_of(machine, value.type, dims))
+    return tensor
+
+
 def slice_of(machine: Machine, op: SlicingOp) -> tuple[list[int], list[int], list[int]]:
     return (
         machine.mixed(op.static_offsets.get_values(), op.offsets),

@@ -157,7 +157,7 @@ def _argument(function: Operation, value: BlockArgument) -> Port:
     if port.kind is Kind.FENCE:
         is_last = value.index == len(value.block.args) - 1
         is_signal = is_last and function.attributes.get("iree.abi.model") == StringAttr("coarse-fences")
-        signalers = (stream.TimepointChainExternalOp, hal.FenceSignalOp)
+        signalers = (stream.TimepointChainExternalOp, hal.FenceSignalOp, hal.TensorBarrierOp)
         is_signal = is_signal or any(isinstance(op, signalers) for op in users)
         return Port(port.name, port.kind, origin=function, is_signaled_by_program=is_signal)
     if port.kind not in (Kind.VIEW, Kind.BYTES):
@@ -168,6 +168,8 @@ def _argument(function: Operation, value: BlockArgument) -> Port:
             element = None if code is None or is_opaque(code) else element_of_code(code)
             return Port(port.name, port.kind, element, tuple(map(_constant, op.shape)), op)
     tensors = [(op.result_encoding, op) for op in users if isinstance(op, stream.TensorImportOp)]
+    tensors += [(op.target_encoding, op) for op in users if isinstance(op, hal.TensorImportOp) and not op.byte_offset]
+    tensors += [(op.source.type, op) for op in users if isinstance(op, hal.TensorAliasOp) and port.kind is Kind.VIEW]
     for tensor, op in [*tensors, (boundary.attributes_of(value).get(boundary.TENSOR_ATTRIBUTE), function)]:
         if isinstance(tensor, TensorType):
             return replace(port_of_type(port.name, tensor, op), kind=port.kind)

@@ -14,12 +14,11 @@ from xdsl_streamhal.analysis.resources.boundary import holds_constant
 from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.data.constants import value_of_attribute
 from xdsl_streamhal.data.elements import Array, element_of, is_numeric
-from xdsl_streamhal.dialects import flow, hal, stream, util
+from xdsl_streamhal.dialects import hal, stream, util
+from xdsl_streamhal.dialects.opaque import OpaqueAttr
 from xdsl_streamhal.interpreter.buffers import Buffer, BufferView, Device
 from xdsl_streamhal.interpreter.machine import Machine
-from xdsl_streamhal.interpreter.transfers import buffer_of_attribute, protected
-
-_STORED_AS_BYTES = (flow.NamedParameterAttr, stream.NamedParameterAttr, util.BytePatternAttr, util.UninitializedAttr)
+from xdsl_streamhal.interpreter.transfers import buffer_of_attribute, protected, tensor_of_attribute
 
 
 def default_value(machine: Machine, type_: Attribute) -> Any:
@@ -36,9 +35,8 @@ def _initial_value(machine: Machine, variable: util.GlobalOp) -> Any:
         return Device(symbol_name(variable))
     if isinstance(variable.type, util.BufferType):
         return buffer_of_attribute(machine, variable, value)
-    if isinstance(variable.type, TensorType) and isinstance(value, _STORED_AS_BYTES):
-        element, data = element_of(variable.type), buffer_of_attribute(machine, variable, value).data
-        return element.decode(data, variable.type.element_count()).reshape(variable.type.get_shape())
+    if isinstance(variable.type, TensorType) and not isinstance(value, OpaqueAttr):
+        return tensor_of_attribute(machine, variable, value)
     if isinstance(value, IntegerAttr | FloatAttr | DenseIntOrFPElementsAttr | DenseResourceAttr):
         return value_of_attribute(value)
     return default_value(machine, variable.type)

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
 from xdsl.dialects.builtin import IntegerAttr, ShapedType, StringAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from xdsl_streamhal.analysis.resources.typed_views import TypedView, view_of_type
 from xdsl_streamhal.data.allocation import aligned_copy
-from xdsl_streamhal.data.constants import bytes_of_attribute
+from xdsl_streamhal.data.constants import bytes_of_attribute, value_of_attribute
 from xdsl_streamhal.data.elements import Array, Value, element_of
-from xdsl_streamhal.dialects import flow, stream
+from xdsl_streamhal.dialects import flow, stream, util
 from xdsl_streamhal.interpreter.buffers import Buffer, Owner, Window
 from xdsl_streamhal.interpreter.machine import Machine
+
+_STORED_AS_BYTES = (flow.NamedParameterAttr, stream.NamedParameterAttr, util.BytePatternAttr, util.UninitializedAttr)
 
 
 def _scalar_window(buffer: Buffer, offset: int, type_: Attribute) -> Window:
@@ -69,6 +72,15 @@ def buffer_of_attribute(machine: Machine, op: Operation, value: Attribute) -> Bu
     return machine.constant(
         machine.parameters.find(scope, value.key.data, offset, length, [view_of_type(value.type, op)])
     )
+
+
+def tensor_of_attribute(machine: Machine, op: Operation, value: Attribute) -> Array:
+    """A literal, or the contents of a parameter."""
+    if not isinstance(value, _STORED_AS_BYTES):
+        return np.asarray(value_of_attribute(value))
+    assert isinstance(value.type, ShapedType)
+    data = buffer_of_attribute(machine, op, value).data
+    return element_of(value.type).decode(data, value.type.element_count()).reshape(value.type.get_shape())
 
 
 def parameter(

@@ -165,7 +165,9 @@ def test_an_executable_with_its_kernel():
         bound = stream.BindingSubspanOp(binding, n, type, [rows]).result
         box = tensor_ext.BindingBox([stream.DispatchWorkgroupIDOp(1).result, 0], [1, 2], [1, 2])
         tensor_ext.DispatchTensorLoadOp(bound, [rows], box)
-        whole = flow.TensorCloneOp(tensor_ext.DispatchTensorLoadOp(bound, [rows]).result, [rows]).result
+        whole = flow.TensorCloneOp(
+            flow.ShapedValue(tensor_ext.DispatchTensorLoadOp(bound, [rows]).result, [rows])
+        ).result
         tensor_ext.DispatchTensorStoreOp(whole, bound, [rows])
         func.ReturnOp()
     executable = stream.ExecutableOp("kernels", [stream.ExecutableExportOp("run", grid)], ModuleOp([kernel]))

@@ -46,7 +46,11 @@ def is_output_storage(argument: BlockArgument) -> bool:
     if not {OUTPUT_ATTRIBUTE, STORAGE_ATTRIBUTE}.isdisjoint(attributes_of(argument)):
         return True
     users = users_through_calls(argument, lambda view: isinstance(view.type, hal.BufferType | hal.BufferViewType))
-    return any(isinstance(op, stream.TensorImportOp) and op.consume for op in users) or _is_reflected_output(argument)
+    return any(map(_takes_as_storage, users)) or _is_reflected_output(argument)
+
+
+def _takes_as_storage(op: Operation) -> bool:
+    return isinstance(op, hal.TensorAliasOp) or (isinstance(op, stream.TensorImportOp) and op.consume is not None)
 
 
 def declaration_of(function: Operation) -> str:
@@ -69,7 +73,7 @@ def _is_reflected_output(argument: BlockArgument) -> bool:
     declared = inputs[argument.index] if argument.index < len(inputs) else ""
     # IREE asserts the type of every view that it imports as a tensor, but not of one that it only aliases.
     is_imported = is_asserted(argument) or any(
-        isinstance(op, stream.TensorImportOp) for op in users_through_calls(argument)
+        isinstance(op, stream.TensorImportOp | hal.TensorImportOp) for op in users_through_calls(argument)
     )
     return f"{OUTPUT_ATTRIBUTE} = " in declared or (": !hal.buffer_view" in declared and not is_imported)
 

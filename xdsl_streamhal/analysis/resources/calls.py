@@ -12,6 +12,7 @@ from xdsl_streamhal.analysis.kernels import TARGET_ATTRIBUTE
 from xdsl_streamhal.analysis.resources.stock_ops import trait_of
 from xdsl_streamhal.analysis.resources.uses import has_memory
 from xdsl_streamhal.dialects import stream
+from xdsl_streamhal.dialects.common.executables import Executable, Export
 from xdsl_streamhal.dialects.common.traits import CallsFunction
 from xdsl_streamhal.upstream.core.symbols import find_symbol
 
@@ -28,7 +29,7 @@ class BoundRange(NamedTuple):
 
 def host_ops(module: Operation) -> Iterator[Operation]:
     for top in module.regions[0].ops:
-        if not isinstance(top, stream.ExecutableOp):
+        if not isinstance(top, Executable):
             yield from top.walk()
 
 
@@ -62,7 +63,7 @@ def entry_arguments(call: Operation) -> Sequence[SSAValue] | None:
         else callee_of(call)
     )
     callee = find_symbol(call, symbol) if isinstance(symbol, SymbolRefAttr) else None
-    if isinstance(callee, stream.ExecutableExportOp):
+    if isinstance(callee, Export):
         callee = callee.function()
     entry = callee.regions[0].first_block if callee and callee.regions else None
     return entry.args if entry else None

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
+from xdsl_streamhal.analysis.kernels import argument_types
 from xdsl_streamhal.analysis.resources.boundary import declaration_of
 from xdsl_streamhal.analysis.resources.memory_flow import MemoryFlow
 from xdsl_streamhal.analysis.symbols import qualified_name, symbol_name
@@ -178,9 +179,10 @@ class Compiler:
         while name in self._functions:
             name += "'"
         type = function_type(variant.op)
+        inputs = () if variant.op is self.module else argument_types(variant.op)
         self._functions[name] = CompiledFunction(
             symbol,
-            slot_types(type.inputs if type else ()),
+            slot_types(inputs),
             slot_types(type.outputs if type else ()),
             tuple(translation.environment),
             site_table(translation.sites),

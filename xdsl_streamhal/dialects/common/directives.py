@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import islice, repeat
 from typing import Any, ClassVar, TypeVar
 
-from xdsl.dialects.builtin import ArrayAttr, StringAttr
+from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, StringAttr, i32
 from xdsl.ir import Block, Region
 from xdsl.irdl import IRDLOperation
 from xdsl.irdl.declarative_assembly_format import (
@@ -25,7 +25,7 @@ from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, SingleBlockImplicitTerminator
 
-from xdsl_streamhal.dialects.common.constraints import VISIBILITIES
+from xdsl_streamhal.dialects.common.constraints import VISIBILITIES, Satisfies
 from xdsl_streamhal.dialects.common.operation import dynamic_dim_count
 from xdsl_streamhal.dialects.common.phrases import placeholders, read, write
 
@@ -128,6 +128,32 @@ class OptionalString(Directive):
 
     def write(self, printer: Printer, op: IRDLOperation) -> None:
         write(printer, "A", self.text.get(op))
+
+
+class Keyword(Directive):
+    """One of the words `NAMES`, which is held as its position among them."""
+
+    NAMES: ClassVar[Sequence[str]]
+
+    number: AttributeVariable
+
+    def parse(self, parser: Parser, state: ParsingState) -> None:
+        start, word = parser.pos, parser.parse_optional_identifier() or parser.parse_optional_str_literal()
+        if word is None or word not in self.NAMES:
+            parser.raise_error(f"expected one of {', '.join(self.NAMES)}", start)
+        self.number.set(state, IntegerAttr(self.NAMES.index(word), i32))
+
+    def write(self, printer: Printer, op: IRDLOperation) -> None:
+        number = self.number.get(op)
+        assert isinstance(number, IntegerAttr)
+        printer.print_identifier_or_string_literal(self.NAMES[number.value.data])
+
+    @classmethod
+    def constraint(cls) -> Satisfies[IntegerAttr]:
+        return Satisfies(
+            f"an integer below {len(cls.NAMES)}",
+            lambda attr: isinstance(attr, IntegerAttr) and attr.value.data in range(len(cls.NAMES)),
+        )
 
 
 def parse_body(parser: Parser, state: ParsingState, arguments: Sequence[Parser.Argument] | None = None) -> Region:

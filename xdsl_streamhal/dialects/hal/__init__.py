@@ -38,6 +38,22 @@ from xdsl_streamhal.dialects.hal.devices import (
     FenceQueryOp,
     FenceSignalOp,
 )
+from xdsl_streamhal.dialects.hal.interface import (
+    InterfaceBindingSubspanOp,
+    InterfaceConstantLoadOp,
+    InterfaceWorkgroupCountOp,
+    InterfaceWorkgroupIDOp,
+    InterfaceWorkgroupSizeOp,
+    PipelineBindingAttr,
+    PipelineLayoutAttr,
+)
+from xdsl_streamhal.dialects.hal.tensors import (
+    TensorAliasOp,
+    TensorBarrierOp,
+    TensorExportOp,
+    TensorImportOp,
+    TensorTransientsOp,
+)
 from xdsl_streamhal.dialects.hal.types import (
     AllocatorType,
     BufferType,
@@ -86,10 +102,23 @@ __all__ = [
     "FenceSignalOp",
     "FenceType",
     "Hal",
+    "InterfaceBindingSubspanOp",
+    "InterfaceConstantLoadOp",
+    "InterfaceWorkgroupCountOp",
+    "InterfaceWorkgroupIDOp",
+    "InterfaceWorkgroupSizeOp",
     "MemoryTypeOp",
+    "PipelineBindingAttr",
+    "PipelineLayoutAttr",
+    "TensorAliasOp",
+    "TensorBarrierOp",
+    "TensorExportOp",
+    "TensorImportOp",
+    "TensorTransientsOp",
     "element_type_code",
 ]
 
 _TYPES = (BufferType, BufferViewType, FenceType, DeviceType, AllocatorType)
+_ATTRIBUTES = (DeviceAffinityAttr, DeviceOptimalAttr, DevicePromiseAttr, PipelineBindingAttr, PipelineLayoutAttr)
 
-Hal = Dialect("hal", ops_of(globals()), [*_TYPES, DeviceAffinityAttr, DeviceOptimalAttr, DevicePromiseAttr])
+Hal = Dialect("hal", ops_of(globals()), [*_TYPES, *_ATTRIBUTES])

@@ -5,7 +5,7 @@ from typing import ClassVar
 from xdsl.dialects.builtin import IntegerAttr, IntegerType, i32, i64
 from xdsl.irdl import IRDLOperation
 from xdsl.irdl.declarative_assembly_format import AttributeVariable, ParsingState
-from xdsl.parser import Parser
+from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 
 from xdsl_streamhal.dialects.common.directives import Directive
@@ -19,20 +19,43 @@ class Flags(Directive):
 
     flags: AttributeVariable
 
-    def parse(self, parser: Parser, state: ParsingState) -> None:
+    @classmethod
+    def read(cls, parser: AttrParser) -> int:
         start = parser.pos
         bits = 0
         for name in (parser.parse_optional_identifier() or parser.parse_str_literal()).split("|"):
-            if name.strip() not in ("None", *self.NAMES):
-                parser.raise_error(f"expected None or flags out of {', '.join(self.NAMES)}", start)
-            bits |= self.NAMES.get(name.strip(), 0)
-        self.flags.set(state, IntegerAttr(bits, self.TYPE))
+            if name.strip() not in ("None", *cls.NAMES):
+                parser.raise_error(f"expected None or flags out of {', '.join(cls.NAMES)}", start)
+            bits |= cls.NAMES.get(name.strip(), 0)
+        return bits
+
+    @classmethod
+    def spelled(cls, flags: int) -> str:
+        return "|".join(name for name, bits in cls.NAMES.items() if flags & bits == bits) or "None"
+
+    def parse(self, parser: Parser, state: ParsingState) -> None:
+        self.flags.set(state, IntegerAttr(self.read(parser), self.TYPE))
 
     def write(self, printer: Printer, op: IRDLOperation) -> None:
         flags = self.flags.get(op)
         assert isinstance(flags, IntegerAttr)
-        names = [name for name, bits in self.NAMES.items() if flags.value.data & bits == bits]
-        printer.print_string_literal("|".join(names) or "None")
+        printer.print_string_literal(self.spelled(flags.value.data))
+
+
+class DescriptorFlags(Flags):
+    """A binding may have none, not even `None`."""
+
+    NAMES = {"ReadOnly": 0x1, "Indirect": 0x2}
+
+    def is_anchorable(self) -> bool:
+        return True
+
+    def is_present(self, op: IRDLOperation) -> bool:
+        return self.flags.is_present(op)
+
+
+class LayoutFlags(Flags):
+    NAMES = {"Indirect": 0x1}
 
 
 class FenceFlags(Flags):

@@ -23,6 +23,7 @@ from xdsl.traits import HasParent
 from xdsl_streamhal.dialects.common.arguments import MaybeSized, Tied, columns, symbol_ref, tie_array
 from xdsl_streamhal.dialects.common.constraints import DICTIONARIES, INDEX, INTEGERS
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, ON, Directive
+from xdsl_streamhal.dialects.common.executables import EntryPoints
 from xdsl_streamhal.dialects.common.functions import FunctionOp
 from xdsl_streamhal.dialects.common.operation import SEGMENTS, op_definition
 from xdsl_streamhal.dialects.common.phrases import read, write
@@ -48,7 +49,7 @@ from xdsl_streamhal.dialects.stream.base import (
     with_sizes,
 )
 from xdsl_streamhal.dialects.stream.calls import require_callee
-from xdsl_streamhal.dialects.stream.executables import DispatchOp, EntryPoints
+from xdsl_streamhal.dialects.stream.executables import DispatchOp
 from xdsl_streamhal.dialects.stream.regions import CapturesAndResults, ExecutionRegionOp
 from xdsl_streamhal.dialects.stream.traits import Access, AccessRange, AsyncPhase, Streamable
 from xdsl_streamhal.dialects.stream.types import (

@@ -45,6 +45,7 @@ from xdsl_streamhal.dialects.common.arguments import (
 from xdsl_streamhal.dialects.common.constraints import DICTIONARIES, I32, INDEX, INTEGERS, PRIMITIVE, Satisfies
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, ON, Body, Directive, Rows, sized
 from xdsl_streamhal.dialects.common.effects import HasOutsideEffect, Reads, Writes
+from xdsl_streamhal.dialects.common.executables import EntryPoints
 from xdsl_streamhal.dialects.common.functions import FunctionOp, Parameter
 from xdsl_streamhal.dialects.common.operation import SEGMENTS, op_definition
 from xdsl_streamhal.dialects.common.phrases import ACCESS_MODES, read, read_optional_access_mode, write
@@ -66,7 +67,7 @@ from xdsl_streamhal.dialects.stream.base import (
     resources_among,
 )
 from xdsl_streamhal.dialects.stream.calls import require_callee
-from xdsl_streamhal.dialects.stream.executables import DispatchOp, EntryPoints
+from xdsl_streamhal.dialects.stream.executables import DispatchOp
 from xdsl_streamhal.dialects.stream.regions import Captures, ExecutionRegionOp, YieldOp
 from xdsl_streamhal.dialects.stream.traits import Access, CmdPhase, Streamable
 from xdsl_streamhal.dialects.stream.types import (

@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 
 from xdsl_streamhal.data import element_codes
 from xdsl_streamhal.data.constants import value_of_attribute
-from xdsl_streamhal.data.elements import describe, element_of
+from xdsl_streamhal.data.elements import element_of
 from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.dialects import hal, hal_inline
 from xdsl_streamhal.interpreter.buffers import BufferView, Device, Fence
@@ -77,16 +77,8 @@ class BufferViews(InterpreterFunctions):
         return (view,)
 
     def assertion(self, machine: Machine, op: hal.BufferViewAssertOp | hal_inline.BufferViewAssertOp) -> None:
-        view, shape, code = (
-            _view(machine, op.buffer_view),
-            tuple(machine.integers(op.shape)),
-            machine.integer(op.element_type),
-        )
-        if view.shape != shape or not element_codes.are_compatible(view.element_type, code):
-            expected = describe(shape, element_codes.element_of_code(code))
-            raise Fault(f"{op.message.data}: expected {expected}, but got {describe(view.shape, view.element)}")
-        if (encoding := machine.integer(op.encoding_type)) not in (0, view.encoding):
-            raise Fault(f"{op.message.data}: expected the encoding {encoding}, but got {view.encoding}")
+        shape, codes = tuple(machine.integers(op.shape)), machine.integers((op.element_type, op.encoding_type))
+        _view(machine, op.buffer_view).check_type(op.message.data, shape, *codes)
 
     def buffer(self, machine: Machine, op: hal.BufferViewBufferOp | hal_inline.BufferViewBufferOp) -> Results:
         return (_view(machine, op.buffer_view).buffer,)

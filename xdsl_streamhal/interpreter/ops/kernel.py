@@ -1,13 +1,18 @@
 """What kernels use to reach their bindings and their grid: `iree_tensor_ext` and parts of other dialects."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 from xdsl.interpreter import InterpreterFunctions, ReturnedValues
+from xdsl.ir import Attribute, SSAValue
 
 from xdsl_streamhal.data.elements import element_of
 from xdsl_streamhal.diagnostics import Fault
-from xdsl_streamhal.dialects import iree_encoding, stream, util
+from xdsl_streamhal.dialects import flow, hal, iree_encoding, stream, util
 from xdsl_streamhal.dialects import iree_tensor_ext as ext
-from xdsl_streamhal.interpreter.buffers import Window
+from xdsl_streamhal.dialects.common.executables import WorkgroupID
+from xdsl_streamhal.interpreter.buffers import Buffer, Window
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings
 from xdsl_streamhal.interpreter.shapes import shape_of, window_slice
@@ -15,22 +20,53 @@ from xdsl_streamhal.interpreter.snapshots import snapshot, store
 from xdsl_streamhal.upstream.interpretation import implementations
 
 
+def _typed(
+    machine: Machine, binding: Buffer, offset: int, type_: Attribute, dims: Sequence[SSAValue]
+) -> Buffer | Window:
+    if isinstance(type_, util.BufferType):
+        return binding.subspan(offset, len(binding) - offset)
+    bound = type_.bound_type if isinstance(type_, ext.DispatchTensorType) else type_
+    return Window.dense(binding, element_of(bound), shape_of(machine, bound, dims), offset)
+
+
+def _window(machine: Machine, binding: SSAValue, dims: Sequence[SSAValue]) -> Window:
+    """A dispatch tensor that is an argument of the kernel has no shape until an op gives it one."""
+    found = machine.value_of(binding)
+    window = _typed(machine, found, 0, binding.type, dims) if isinstance(found, Buffer) else found
+    assert isinstance(window, Window)
+    return window
+
+
+def _from_interface(machine: Machine, is_binding: bool, position: int) -> Any:
+    given = [each for each in machine.interface if isinstance(each, Buffer) == is_binding]
+    if position >= len(given):
+        raise Fault(f"the kernel asks for {'binding' if is_binding else 'constant'} {position}, but has {len(given)}")
+    return given[position]
+
+
 @meanings
 class Kernels(InterpreterFunctions):
     def subspan(self, machine: Machine, op: stream.BindingSubspanOp) -> Results:
-        binding, offset, type_ = machine.buffer(op.binding), machine.integer(op.byte_offset), op.result.type
-        if isinstance(type_, util.BufferType):
-            return (binding.subspan(offset, len(binding) - offset),)
-        bound = type_.bound_type if isinstance(type_, ext.DispatchTensorType) else type_
-        return (Window.dense(binding, element_of(bound), shape_of(machine, bound, op.dims), offset),)
+        return (_typed(machine, machine.buffer(op.binding), machine.integer(op.byte_offset), op.result.type, op.dims),)
+
+    def interface_binding(self, machine: Machine, op: hal.InterfaceBindingSubspanOp) -> Results:
+        binding = _from_interface(machine, True, op.binding.value.data)
+        offset = machine.integer(op.byte_offset) if op.byte_offset else 0
+        return (_typed(machine, binding, offset, op.result.type, op.dims),)
+
+    def interface_constant(self, machine: Machine, op: hal.InterfaceConstantLoadOp) -> Results:
+        element, word = element_of(op.result.type), _from_interface(machine, False, op.ordinal.value.data)
+        return (element.from_bits(np.asarray(word).view(np.uint32).astype(element.unsigned_dtype))[()],)
 
     def load(self, machine: Machine, op: ext.DispatchTensorLoadOp) -> Results:
-        return (snapshot(machine, op, window_slice(machine, op, machine.value_of(op.source), op.result.type)),)
+        window = _window(machine, op.source, op.source_dims)
+        return (snapshot(machine, op, window_slice(machine, op, window, op.result.type)),)
 
     def store(self, machine: Machine, op: ext.DispatchTensorStoreOp) -> None:
-        store(window_slice(machine, op, machine.value_of(op.target), op.value.type), machine.value_of(op.value))
+        window = _window(machine, op.target, op.target_dims)
+        store(window_slice(machine, op, window, op.value.type), machine.value_of(op.value))
 
-    def bitcast(self, machine: Machine, op: ext.BitCastOp) -> Results:
+    def bitcast(self, machine: Machine, op: ext.BitCastOp | flow.TensorBitCastOp) -> Results:
         data, element = element_of(op.source.type).encode(machine.value_of(op.source)), element_of(op.result.type)
         shape = shape_of(machine, op.result.type, op.result_dims)
         if (size := element.byte_length(count := int(np.prod(shape)))) != data.size:
@@ -38,7 +74,12 @@ class Kernels(InterpreterFunctions):
         return (element.decode(data, count).reshape(shape),)
 
     def identity(
-        self, machine: Machine, op: ext.DispatchWorkloadOrdinalOp | ext.ComputeBarrierStartOp | ext.ComputeBarrierEndOp
+        self,
+        machine: Machine,
+        op: ext.DispatchWorkloadOrdinalOp
+        | ext.ComputeBarrierStartOp
+        | ext.ComputeBarrierEndOp
+        | flow.DispatchTieShapeOp,
     ) -> Results:
         return (machine.value_of(op.operands[0]),)
 
@@ -50,12 +91,23 @@ class Kernels(InterpreterFunctions):
         machine: Machine,
         op: ext.DispatchWorkgroupCountFromSliceOp
         | ext.DispatchWorkgroupCountSplitReductionModifierOp
-        | stream.DispatchWorkgroupSizeOp,
+        | stream.DispatchWorkgroupSizeOp
+        | flow.DispatchWorkgroupSizeOp
+        | hal.InterfaceWorkgroupSizeOp,
     ) -> Results:
         return (np.int64(1),) * len(op.results)
 
-    def position(self, machine: Machine, op: stream.DispatchWorkgroupIDOp | stream.DispatchWorkgroupCountOp) -> Results:
-        grid = machine.workgroup.id if isinstance(op, stream.DispatchWorkgroupIDOp) else machine.workgroup.count
+    def position(
+        self,
+        machine: Machine,
+        op: stream.DispatchWorkgroupIDOp
+        | stream.DispatchWorkgroupCountOp
+        | flow.DispatchWorkgroupIDOp
+        | flow.DispatchWorkgroupCountOp
+        | hal.InterfaceWorkgroupIDOp
+        | hal.InterfaceWorkgroupCountOp,
+    ) -> Results:
+        grid = machine.workgroup.id if isinstance(op, WorkgroupID) else machine.workgroup.count
         return (np.int64(grid[op.dimension.value.data]),)
 
     def leave(self, machine: Machine, op: stream.ReturnOp) -> ReturnedValues:

@@ -6,6 +6,7 @@ from importlib import import_module
 
 from xdsl.ir import Operation
 
+from xdsl_streamhal.analysis.kernels import BINDING_TYPES, argument_types
 from xdsl_streamhal.codegen.abi import BufferSlot
 from xdsl_streamhal.codegen.cpu import Unsupported
 from xdsl_streamhal.codegen.cpu.frontend import bindings, bodies, linalg, linalg_ext, tensors
@@ -30,18 +31,19 @@ def read_kernel(function: Operation) -> Kernel:
     arguments: list[Expr | Bytes] = []
     reader = Reader()
     names = reader.builder.kernel.slot_names
-    for parameter in body.block.args:
-        slot, name = len(names), f"arg{parameter.index}"
-        if type := scalar_type(parameter.type):
+    for position, parameter in enumerate(argument_types(function)):
+        slot, name = len(names), f"arg{position}"
+        if type := scalar_type(parameter):
             arguments.append(argument(slot, type))
             names.append(name)
-        elif parameter.type.name in ("stream.binding", "util.buffer"):
+        elif parameter.name in (*BINDING_TYPES, "util.buffer"):
             arguments.append(
                 Bytes(*(argument(slot + each) for each in (BufferSlot.DATA, BufferSlot.SIZE, BufferSlot.FLAGS)))
             )
             names += (f"{name}.{each.name.lower()}" for each in BufferSlot)
         else:
-            raise Unsupported(f"a kernel's argument of type {parameter.type}")
-    if reader.run(body.block, arguments):
+            raise Unsupported(f"a kernel's argument of type {parameter}")
+    reader.interface = () if body.block.args else arguments
+    if reader.run(body.block, arguments if body.block.args else ()):
         raise Unsupported("a kernel with results")
     return reader.builder.kernel

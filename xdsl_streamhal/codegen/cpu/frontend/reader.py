@@ -35,6 +35,8 @@ BODY_RULES = RuleTable[Rule]()
 class Reader:
     builder: KernelBuilder = field(default_factory=KernelBuilder)
     values: MutableMapping[SSAValue, Any] = field(default_factory=dict[SSAValue, Any])
+    interface: Sequence[Any] = ()
+    """The constants and the bindings of a kernel that asks for them with `hal.interface` ops."""
     is_body: bool = False
     loop_indices: Sequence[Expr] = ()
     reached: Expr = TRUE

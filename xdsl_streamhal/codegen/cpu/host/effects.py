@@ -16,6 +16,7 @@ from xdsl_streamhal.codegen.cpu.host.kinds import find_kind, slot_type
 from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.dialects import stream, util
 from xdsl_streamhal.dialects.common.effects import WritesParameters
+from xdsl_streamhal.dialects.common.executables import Executable, Export
 from xdsl_streamhal.interpreter.signatures import function_type
 from xdsl_streamhal.upstream.core.symbols import find_symbol
 
@@ -27,14 +28,16 @@ def launch_arguments(op: stream.CmdDispatchOp) -> tuple[Operation, list[SSAValue
     """
     bindings, target = range(len(op.resources)), op.attributes.get(kernels.TARGET_ATTRIBUTE)
     found = find_symbol(op, target if isinstance(target, SymbolRefAttr) else op.entry_points.data[0])
-    function = found.function() if isinstance(found, stream.ExecutableExportOp) else found
+    function = found.function() if isinstance(found, Export) else found
     if function is None or function_type(function) is None or not function.regions[0].blocks:
         raise Fault("the module has no code for the kernel")
     if isinstance(target, SymbolRefAttr):
         lengths = [-1 - number for number in bindings]
         return function, [*op.workload, *op.uniform_operands, *bindings, *[None] * len(bindings), *lengths]
-    takes_binding = [isinstance(each, stream.BindingType) for each in function.regions[0].blocks[0].arg_types]
-    if (sum(takes_binding), len(takes_binding)) != (len(bindings), len(bindings) + len(op.uniform_operands)):
+    types = kernels.argument_types(function)
+    takes_binding = [each.name in kernels.BINDING_TYPES for each in types]
+    scalars = tuple(each for each in types if each.name not in kernels.BINDING_TYPES)
+    if (sum(takes_binding), scalars) != (len(bindings), tuple(op.uniform_operands.types)):
         raise Fault("the kernel takes other operands")
     sources = iter(op.uniform_operands), iter(bindings)
     return function, [next(sources[is_binding]) for is_binding in takes_binding]
@@ -61,5 +64,5 @@ def global_uses(module: Operation, flow: MemoryFlow) -> dict[str, GlobalUse]:
 
 def _ops_after_startup(module: Operation) -> Iterator[Operation]:
     for top in module.regions[0].ops:
-        if not isinstance(top, util.InitializerOp | stream.ExecutableOp):
+        if not isinstance(top, util.InitializerOp | Executable):
             yield from top.walk()

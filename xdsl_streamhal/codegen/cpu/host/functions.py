@@ -26,6 +26,8 @@ def first_uncovered(function: Operation) -> Operation | None:
         arguments = [argument for region in op.regions for block in region.blocks for argument in block.args]
         if not all(find_kind(value.type) for value in (*op.results, *arguments)) or op.name in _NEED_IDENTITY:
             return op
+        if op.name.startswith("hal.interface."):
+            return op
         if op is not function and (
             op.name not in control.TERMINATORS if op.next_op is None else op.regions and op.name not in RULES
         ):

@@ -12,6 +12,7 @@ from xdsl_streamhal.codegen.cpu.frontend.scalars import scalar_type
 
 _KINDS = {
     **dict.fromkeys(("util.buffer", "hal.buffer", "stream.resource", "stream.binding", "stream.file"), SlotKind.BUFFER),
+    "iree_tensor_ext.dispatch.tensor": SlotKind.BUFFER,
     "hal.buffer_view": SlotKind.VIEW,
     "hal.fence": SlotKind.FENCE,
     "stream.timepoint": SlotKind.TIMEPOINT,

@@ -1,0 +1,166 @@
+"""Executables, their exports, and the ops inside kernels."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import (
+    IndexType,
+    ModuleOp,
+    StringAttr,
+)
+from xdsl.ir import Attribute, Region, SSAValue
+from xdsl.irdl import BaseAttr, lazy_traits_def, operand_def, result_def, traits_def, var_operand_def
+from xdsl.traits import (
+    HasParent,
+    IsTerminator,
+    Pure,
+    ReturnLike,
+    SingleBlockImplicitTerminator,
+)
+
+from xdsl_streamhal.dialects.common.arguments import string_attr, terminated
+from xdsl_streamhal.dialects.common.constraints import (
+    INDEX,
+    same,
+)
+from xdsl_streamhal.dialects.common.directives import shaped
+from xdsl_streamhal.dialects.common.executables import (
+    EXECUTABLE,
+    FUNCTION_EXPORT,
+    WORKGROUP_INFO,
+    Executable,
+    FunctionExport,
+    WorkgroupCount,
+    WorkgroupID,
+    WorkgroupSize,
+)
+from xdsl_streamhal.dialects.common.operation import (
+    IreeOp,
+    op_definition,
+)
+from xdsl_streamhal.dialects.common.shapes import (
+    ShapedValue,
+)
+from xdsl_streamhal.dialects.common.traits import Views
+from xdsl_streamhal.dialects.iree_tensor_ext import DispatchTensorType
+
+
+@op_definition
+class ExecutableOp(Executable):
+    """A module of kernels, and the exports by which they are dispatched."""
+
+    name = "flow.executable"
+
+    traits = lazy_traits_def(lambda: (SingleBlockImplicitTerminator(ExecutableEndOp),))
+    assembly_format = EXECUTABLE
+
+    def __init__(
+        self,
+        name: str,
+        exports: Sequence["ExecutableExportOp"],
+        module: ModuleOp | None,
+        *,
+        visibility: str | None = "private",
+    ) -> None:
+        ops = exports if module is None else [*exports, module]
+        super().__init__(
+            properties={"sym_name": StringAttr(name), "sym_visibility": string_attr(visibility)},
+            regions=[terminated(ops, ExecutableEndOp)],
+        )
+
+    @property
+    def exports(self) -> list["ExecutableExportOp"]:
+        return [op for op in self.body.ops if isinstance(op, ExecutableExportOp)]
+
+
+@op_definition
+class ExecutableEndOp(IreeOp):
+    """Ends an executable."""
+
+    name = "flow.executable_end"
+
+    traits = traits_def(IsTerminator(), HasParent(ExecutableOp))
+    assembly_format = "attr-dict"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+
+@op_definition
+class ExecutableExportOp(FunctionExport):
+    """Names a kernel, and says how many workgroups a workload takes."""
+
+    name = "flow.executable.export"
+
+    traits = traits_def(HasParent(ExecutableOp))
+    assembly_format = FUNCTION_EXPORT
+
+    def verify_(self) -> None:
+        require_returns(self, self.workgroup_count, "a workgroup count", [IndexType()] * 3)
+
+
+@op_definition
+class ReturnOp(IreeOp):
+    """Ends a region of a dispatch or an export, with its results or the workgroup count."""
+
+    name = "flow.return"
+
+    operands_ = var_operand_def()
+
+    traits = traits_def(IsTerminator(), ReturnLike(), Pure())
+    assembly_format = "attr-dict ($operands_^ `:` type($operands_))?"
+
+    def __init__(self, *values: SSAValue) -> None:
+        super().__init__(operands=[values])
+
+
+def require_returns(op: IreeOp, region: Region, what: str, types: Sequence[Attribute]) -> None:
+    for block in region.blocks:
+        if isinstance(block.last_op, ReturnOp):
+            op.require_types(what, block.last_op.operand_types, types)
+
+
+@op_definition
+class DispatchWorkgroupIDOp(WorkgroupID):
+    """The position of this workgroup along a dimension."""
+
+    name = "flow.dispatch.workgroup.id"
+
+    assembly_format = WORKGROUP_INFO
+
+
+@op_definition
+class DispatchWorkgroupCountOp(WorkgroupCount):
+    """The number of workgroups along a dimension."""
+
+    name = "flow.dispatch.workgroup.count"
+
+    assembly_format = WORKGROUP_INFO
+
+
+@op_definition
+class DispatchWorkgroupSizeOp(WorkgroupSize):
+    """The extent of a workgroup along a dimension."""
+
+    name = "flow.dispatch.workgroup.size"
+
+    assembly_format = WORKGROUP_INFO
+
+
+@op_definition
+class DispatchTieShapeOp(IreeOp):
+    """A binding, with the values of its dynamic dimensions."""
+
+    name = "flow.dispatch.tie_shape"
+
+    operand = operand_def(same(BaseAttr(DispatchTensorType)))
+    dynamic_dims = var_operand_def(INDEX)
+    result = result_def(same(BaseAttr(DispatchTensorType)))
+
+    traits = traits_def(Pure(), Views("operand"))
+    assembly_format = f"$operand attr-dict `:` {shaped('result', 'dynamic_dims')}"
+
+    def __init__(self, binding: ShapedValue) -> None:
+        super().__init__(operands=[*binding], result_types=[binding.value.type])
+
+    def verify_(self) -> None:
+        self.require_dims(self.dynamic_dims, self.result.type)
