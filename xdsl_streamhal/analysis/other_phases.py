@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import re
 
-_EARLIER = re.compile(
-    r"(?<![\w.@%#])(?:flow|hal\.tensor|torch|torch_c|stablehlo|vhlo|chlo|mhlo|tosa|tm_tensor|ml_program)\.[a-z]"
-)
+_EARLIER = re.compile(r"(?<![\w.@%#])(?:torch|torch_c|stablehlo|vhlo|chlo|mhlo|tosa|tm_tensor|ml_program)\.[a-z]")
 _LATER = re.compile(r"(?<![\w.@%#])(?:vm|hal\.executable|hal\.command_buffer|hal\.device\.queue|hal_loader)[. ]")
 _STREAM = re.compile(r"(?<![\w.@%#])stream\.(?!affinity|topology)[a-z]")
 

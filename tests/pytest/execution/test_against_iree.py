@@ -65,9 +65,8 @@ def test_data_tiling(name, monkeypatch):
 
 def test_ir_from_before_the_stream_phase_says_what_to_run():
     sample = SAMPLES["gelu"]
-    for text in (sample.source, tool("iree-compile", sample.source, *INLINE, "--compile-to=flow").decode()):
-        with pytest.raises(sh.StreamHalError, match=r"before the stream phase.*iree-compile --compile-to=stream"):
-            sh.load(text).main(*sample.inputs())
+    with pytest.raises(sh.StreamHalError, match=r"before the stream phase.*iree-compile --compile-to=stream"):
+        sh.load(sample.source).main(*sample.inputs())
 
 
 def test_elided_constants_open_but_do_not_run():
