@@ -8,6 +8,7 @@ import os
 import sys
 import traceback
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from typing import TypeAlias
@@ -22,11 +23,15 @@ from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException
 from xdsl_streamhal import upstream
 from xdsl_streamhal.analysis.other_phases import advice_on_phase
 from xdsl_streamhal.diagnostics import CallError, Diagnostic, IRError, PassError, StreamHalError, error_at, note_at
-from xdsl_streamhal.sources import Source, clean_text, read_source
+from xdsl_streamhal.frontends.dialects import foreign_dialect, import_text
+from xdsl_streamhal.frontends.imported import ImportedSource
+from xdsl_streamhal.frontends.reading import read_program
+from xdsl_streamhal.frontends.tools import MissingExtraError
+from xdsl_streamhal.sources import Source, clean_text
 from xdsl_streamhal.universe import UNIVERSE
 
 ModuleSource: TypeAlias = str | os.PathLike[str] | Source | ModuleOp
-"""A path, IR text or a module."""
+"""The path of IR or of a model, IR text or a module."""
 
 Pipeline: TypeAlias = str | ModulePass | Sequence[str | ModulePass]
 """Passes as `xdsl-opt -p` takes them, as objects, or a mix of both."""
@@ -61,11 +66,21 @@ def to_source(source: str | os.PathLike[str] | Source) -> Source:
     if isinstance(source, Source):
         return source
     is_text = isinstance(source, str) and ("\n" in source or ("{" in source and not os.path.exists(source)))
-    return Source(clean_text(str(source))) if is_text else read_source(source)
+    return Source(clean_text(str(source))) if is_text else read_program(source)
 
 
-def read_module(source: Source, context: Context, implicit_module: bool = True) -> ModuleOp:
-    """The module in the text, not yet verified."""
+def read_module(source: Source, context: Context, implicit_module: bool = True, may_import: bool = True) -> ModuleOp:
+    """The module in the text, not yet verified. The dialects of other front ends are imported as linalg on tensors."""
+    if isinstance(source, ImportedSource):
+        return source.module(context)
+    if may_import and not context.allow_unregistered and (dialect := foreign_dialect(source.text)):
+        try:
+            return import_text(source, dialect).module(context)
+        except MissingExtraError:
+            # xDSL reads some of these dialects, for its own passes.
+            with suppress(IRError):
+                return read_module(source, context, implicit_module, may_import=False)
+            raise
     try:
         return upstream.parse_module(context, source.text, source.name, source.line_offset, implicit_module)
     except IRError as error:

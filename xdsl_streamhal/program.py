@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from xdsl.dialects.builtin import ModuleOp
 
 from xdsl_streamhal.data.draws import Draw
+from xdsl_streamhal.data.model_weights import embed_weights
 from xdsl_streamhal.diagnostics import CallError, Diagnostic, ExecutionError, error_at
 from xdsl_streamhal.forks import fork_waits
 from xdsl_streamhal.interpreter.random_inputs import with_random_inputs
@@ -130,7 +131,7 @@ class Program:
 
 
 def load(source: ModuleSource, pipeline: Pipeline = "", target: str | type[Target] = "cpu", **options: Any) -> Program:
-    """Reads a path, IR text or a `ModuleOp`, applies the passes, and makes the functions callable on the target.
+    """Reads a file of IR, a model, IR text or a `ModuleOp`, applies the passes, and makes the functions callable.
 
     The keyword options are the fields of `Options`, such as `parameters` and `externals`.
     """
@@ -148,7 +149,9 @@ def program_of(module: ModuleOp, target: str | type[Target], **options: Any) -> 
 
 def compile(source: ModuleSource, pipeline: Pipeline = "") -> Artifact:
     """Reads like `load`, and compiles the whole program for this machine's CPU."""
-    module = transform(source, pipeline)
+    module = transform(source)
+    embed_weights(module)  # An artifact stands alone.
+    module = transform(module, pipeline) if pipeline else module
     with fork_waits:
         from xdsl_streamhal.codegen.cpu import compiler
         from xdsl_streamhal.codegen.cpu.llvm.processor import this_processor

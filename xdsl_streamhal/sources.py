@@ -1,4 +1,4 @@
-"""Reading IR text from wherever and however users keep it, and writing files whole or not at all."""
+"""Reading programs from wherever and however users keep them, and writing files whole or not at all."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Literal
 
 from xdsl_streamhal.diagnostics import CallError, Diagnostic, IRError, Place, StreamHalError
 
@@ -25,7 +25,7 @@ SPLIT_MARKER = re.compile(r"^[ \t]*// -----(?!-)", re.MULTILINE)
 _READ_STEP = 1 << 24
 _GZIP_MAGIC = b"\x1f\x8b"
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[mK]")
-_STREAM_DUMP = "`iree-compile --compile-to=stream`"
+_HEAD_BYTES = 16
 
 
 @dataclass(frozen=True)
@@ -50,15 +50,35 @@ class Source:
         return parts
 
 
+@dataclass(frozen=True)
+class Binary:
+    """A program that is not text. A file of its own is not read until somebody needs it."""
+
+    format: Literal["onnx", "bytecode"]
+    name: str
+    folder: Path | None
+    """That of the file, unless it is standard input."""
+    open: Callable[[], io.BufferedReader | io.BytesIO]
+
+
 def read_source(path: str | os.PathLike[str]) -> Source:
     """The text of a file, or of standard input for `-`. It may be gzipped and in any Unicode encoding."""
-    name = "<stdin>" if path == "-" else os.fspath(path)
+    if isinstance(given := read_input(path), Binary):
+        raise IRError(Diagnostic("this is a binary file, where text is needed", Place(given.name, 1, 1)))
+    return given
+
+
+def read_input(path: str | os.PathLike[str]) -> Source | Binary:
+    """Like `read_source`, but the file may be an ONNX model or MLIR bytecode too."""
+    name, folder = ("<stdin>", None) if path == "-" else (os.fspath(path), Path(path).parent)
     try:
         if path == "-":
             data = _read_unpacked(sys.stdin.buffer, name)
         else:
             with open(path, "rb") as file:
                 _check_size(os.fstat(file.fileno()).st_size, name)
+                if os.path.isfile(path) and (format := _binary_format(file.peek(_HEAD_BYTES), name)):
+                    return Binary(format, name, folder, lambda: open(path, "rb"))
                 data = _read_unpacked(file, name)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise IRError(Diagnostic(f"damaged gzip file: {error}", Place(name))) from None
@@ -66,7 +86,8 @@ def read_source(path: str | os.PathLike[str]) -> Source:
         raise IRError(Diagnostic("the input does not fit in memory", Place(name))) from None
     except OSError as error:
         raise CallError(Diagnostic(f"cannot read the file: {error.strerror}", Place(name))) from None
-    _refuse_binary_formats(data, name)
+    if format := _binary_format(data, name):
+        return Binary(format, name, folder, lambda: io.BytesIO(data))
     return Source(clean_text(_decode(data, name)), name)
 
 
@@ -100,17 +121,20 @@ def _check_size(size: int, name: str) -> None:
         raise IRError(Diagnostic(f"the input is larger than the limit of {MAX_SOURCE_BYTES} bytes", Place(name)))
 
 
-def _refuse_binary_formats(data: bytearray, name: str) -> None:
+def _binary_format(data: bytes | bytearray, name: str) -> Literal["onnx", "bytecode"] | None:
+    """Of a program. Other files that are known to be none are refused."""
     if data.startswith(b"ML\xefR"):
-        what = f"this is MLIR bytecode; `iree-opt FILE -o FILE.mlir` prints it as text, and so does {_STREAM_DUMP}"
-    elif data.startswith(b"PK\x03\x04") or data[8:12] == b"IREE":
-        what = f"this is an archive or a compiled module, not IR; {_STREAM_DUMP} prints a usable file"
-    elif data.startswith(b"IRPA"):
+        return "bytecode"
+    if data.startswith(b"PK\x03\x04") or data[8:12] == b"IREE":
+        what = "this is an archive or a compiled module, not IR; give the ONNX model or the MLIR that it comes from"
+    elif data.startswith((b"IRPA", b"GGUF")) or data[4:9] == b"\0\0\0\0{":
         what = "this is a parameter archive, not IR; give it with --parameters"
-    elif name.endswith(".onnx") and data.startswith(b"\x08"):
-        what = f"this is an ONNX model, not IR; `iree-import-onnx` and then {_STREAM_DUMP} give a usable file"
+    elif data.startswith(b"version https://git-lfs"):
+        what = "this is only a pointer of Git LFS; `git lfs pull` fetches the file"
     else:
-        return
+        # A model starts with the field of its IR version.
+        is_model = data.startswith(b"\x08") or (name.lower().endswith(".onnx") and not data.startswith(_GZIP_MAGIC))
+        return "onnx" if is_model else None
     raise IRError(Diagnostic(what, Place(name, 1, 1)))
 
 

@@ -1,10 +1,10 @@
-"""Recognising IR that IREE prints before the stream phase, or after it."""
+"""Recognising IR that IREE prints before linalg, or after the stream phase."""
 
 from __future__ import annotations
 
 import re
 
-_EARLIER = re.compile(r"(?<![\w.@%#])(?:torch|torch_c|stablehlo|vhlo|chlo|mhlo|tosa|tm_tensor|ml_program)\.[a-z]")
+_EARLIER = re.compile(r"(?<![\w.@%#])(?:torch|torch_c|stablehlo|vhlo|chlo|tosa|tm_tensor|ml_program)\.[a-z]")
 _LATER = re.compile(r"(?<![\w.@%#])(?:vm|hal\.executable|hal\.command_buffer|hal\.device\.queue|hal_loader)[. ]")
 _STREAM = re.compile(r"(?<![\w.@%#])stream\.(?!affinity|topology)[a-z]")
 
@@ -31,13 +31,10 @@ def advice_on_phase(text: str) -> str | None:
         return "it runs on --target=wafer"
     if text in THREAD_OPS:
         return "this is the code of one GPU thread; run it with --target=simt"
-    when = (
-        None
-        if _STREAM.search(text)
-        else "before"
-        if _EARLIER.search(text)
-        else "after"
-        if _LATER.search(text)
-        else None
-    )
-    return when and f"this IR is from {when} the stream phase; `iree-compile --compile-to=stream` gives a usable file"
+    if _STREAM.search(text):
+        return None
+    if _EARLIER.search(text):
+        return "this is a front end's dialect; the extra 'iree' imports a program in it as linalg"
+    if _LATER.search(text):
+        return "this IR is from after the stream phase; `iree-compile --compile-to=stream` gives a usable file"
+    return None

@@ -11,7 +11,7 @@ from xdsl_streamhal.diagnostics import error_at
 
 def main(words: Sequence[str]) -> int:
     parser = flags.new_parser("check", "Run every public function without arguments and report its check ops.")
-    parser.add_argument("file", metavar="FILE", help="the IR, or - for standard input")
+    parser.add_argument("file", metavar="FILE", help="the IR or an ONNX model, or - for standard input")
     program = flags.load_program(parser.parse_args(words))
     report = program.run_checks()
     errors = report.failures or ([] if report.passed else [error_at(program.module, "no check op ran")])

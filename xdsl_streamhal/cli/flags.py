@@ -9,9 +9,9 @@ from dataclasses import replace
 from typing import Any
 
 from xdsl_streamhal.cli.arrays import read_values
+from xdsl_streamhal.frontends.reading import read_program
 from xdsl_streamhal.pipelines import Pipeline, passes_of
 from xdsl_streamhal.program import Program, load
-from xdsl_streamhal.sources import read_source
 from xdsl_streamhal.targets import TARGETS
 from xdsl_streamhal.targets.base import Options
 
@@ -32,7 +32,7 @@ def new_parser(command: str, description: str, many_targets: bool = False) -> ar
         action="append",
         default=[],
         metavar="[SCOPE=]FILE",
-        help="weights from an .irpa, .safetensors or .gguf file; may be repeated",
+        help="weights from an .irpa, .safetensors, .gguf or .onnx file; may be repeated",
     )
     parser.add_argument(
         "--pe-memory",
@@ -128,4 +128,4 @@ def comparison_options(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def load_program(args: argparse.Namespace, **options: Any) -> Program:
-    return load(read_source(args.file), pipeline(args), args.target, **target_options(args), **options)
+    return load(read_program(args.file), pipeline(args), args.target, **target_options(args), **options)

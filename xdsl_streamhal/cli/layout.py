@@ -6,7 +6,8 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from xdsl_streamhal.sources import read_source, write_files
+from xdsl_streamhal.frontends.reading import read_program
+from xdsl_streamhal.sources import write_files
 from xdsl_streamhal.views.layouts import show_layouts
 
 
@@ -17,7 +18,7 @@ def main(words: Sequence[str]) -> int:
     parser.add_argument("--line", type=int, help="draw the results of the op on this line (default: the anchors)")
     parser.add_argument("-o", "--output-file", default="-", metavar="OUT", help="default: standard output")
     args = parser.parse_args(words)
-    picture = show_layouts(args.file if ".nested_layout<" in args.file else read_source(args.file), args.line)
+    picture = show_layouts(args.file if ".nested_layout<" in args.file else read_program(args.file), args.line)
     if args.output_file == "-":
         print(picture)
     else:

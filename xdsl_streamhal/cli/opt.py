@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import argparse
 import io
+import shlex
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import IO
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.arg_spec import parse_spec
@@ -16,11 +18,20 @@ from xdsl.xdsl_opt_main import xDSLOptMain
 
 from xdsl_streamhal import __version__, upstream
 from xdsl_streamhal.cli.expectations import mismatches
-from xdsl_streamhal.diagnostics import CallError, Diagnostic, IRError, PassError, StreamHalError, error_at
+from xdsl_streamhal.data.archives import write_irpa
+from xdsl_streamhal.data.elements import Array
+from xdsl_streamhal.data.model_weights import SCOPE
+from xdsl_streamhal.diagnostics import CallError, Diagnostic, IRError, PassError, Place, StreamHalError, error_at
+from xdsl_streamhal.frontends.imported import ImportedSource
+from xdsl_streamhal.frontends.reading import read_program
 from xdsl_streamhal.pipelines import apply_pass, passes_of, read_module
-from xdsl_streamhal.sources import SPLIT_MARKER, Source, read_source, write_files
+from xdsl_streamhal.sources import SPLIT_MARKER, Source, write_files
 from xdsl_streamhal.upstream.failures import cause_of
 from xdsl_streamhal.upstream.tools import equip
+
+
+def _weights_of(source: Source) -> list[tuple[str, Array]]:
+    return list(source.weights.items()) if isinstance(source, ImportedSource) else []
 
 
 class _Driver(xDSLOptMain):
@@ -37,13 +48,21 @@ class _Driver(xDSLOptMain):
             action="store_true",
             help="succeed if the errors are exactly those of the `// expected-error @+1 {{...}}` comments",
         )
+        arg_parser.add_argument(
+            "--no-import",
+            action="store_true",
+            help="leave TOSA and the other dialects of front ends as they are, for passes that work on them",
+        )
+        arg_parser.add_argument(
+            "--save-parameters", type=Path, metavar="FILE", help="write the weights of an ONNX model as an .irpa file"
+        )
 
     def setup_pipeline(self) -> None:
         self.passes = passes_of(self.args.passes)
 
     def process_file(self) -> None:
         equip(self)
-        source = read_source(self.args.input_file or "-")
+        source = read_program(self.args.input_file or "-")
         printed: list[str] = []
         errors: list[Diagnostic] = []
         for chunk in source.split(SPLIT_MARKER) if self.args.split_input_file else [source]:
@@ -51,12 +70,27 @@ class _Driver(xDSLOptMain):
             printed.append(text)
             errors += mismatches(chunk, diagnostics) if self.args.verify_diagnostics else diagnostics
         output = "// -----\n".join(printed)
-        if self.args.output_file in (None, "-"):
+        is_printed = self.args.output_file in (None, "-")
+        files = self._weight_files(source)
+        if is_printed:
             sys.stdout.write(output)
-        elif not errors:
-            write_files({Path(self.args.output_file): lambda file: file.write(output.encode())})
+        else:
+            files[Path(self.args.output_file)] = lambda file: file.write(output.encode())
         if errors:
             raise StreamHalError(*errors)
+        write_files(files)
+        if _weights_of(source) and not self.args.save_parameters:
+            flag = shlex.quote(f"--parameters={SCOPE}={source.name}")
+            advice = f"the weights stay in the model: run the output with {flag}, or add --save-parameters=FILE.irpa"
+            print(Diagnostic(advice, Place(source.name), "note"), file=sys.stderr)
+
+    def _weight_files(self, source: Source) -> dict[Path, Callable[[IO[bytes]], object]]:
+        path: Path | None = self.args.save_parameters
+        if path and not isinstance(source, ImportedSource):
+            raise CallError("--save-parameters needs an ONNX model")
+        if path and path.resolve() in {Path(each).resolve() for each in (source.name, self.args.output_file) if each}:
+            raise CallError("--save-parameters needs a file of its own")
+        return {path: lambda file: write_irpa(file, _weights_of(source))} if path else {}
 
     def _process_chunk(self, chunk: Source) -> tuple[str, Sequence[Diagnostic]]:
         try:
@@ -79,7 +113,7 @@ class _Driver(xDSLOptMain):
         if self.args.frontend and parse_spec(self.args.frontend).name != "mlir":
             module = self.parse_chunk(io.BytesIO(chunk.text.encode()), self.args.frontend, chunk.line_offset)
             return module or ModuleOp([])
-        return read_module(chunk, self.ctx, implicit_module=not self.args.no_implicit_module)
+        return read_module(chunk, self.ctx, not self.args.no_implicit_module, may_import=not self.args.no_import)
 
     def _transform(self, module: ModuleOp) -> None:
         verify = not self.args.disable_verify

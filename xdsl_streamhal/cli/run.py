@@ -25,7 +25,7 @@ from xdsl_streamhal.sources import write_files
 
 def _parse(words: Sequence[str]) -> argparse.Namespace:
     parser = flags.new_parser("run", "Run a function, at whatever level the IR is.")
-    parser.add_argument("file", metavar="FILE", help="the IR, or - for standard input")
+    parser.add_argument("file", metavar="FILE", help="the IR or an ONNX model, or - for standard input")
     flags.add_input_flags(parser)
     parser.add_argument(
         "--random-inputs", nargs="?", type=Draw.parse, metavar="SEED", help="make up the inputs that are not given"

@@ -11,8 +11,9 @@ from pathlib import Path
 
 from xdsl_streamhal.cli import flags
 from xdsl_streamhal.diagnostics import CallError, Diagnostic, IRError
+from xdsl_streamhal.frontends.reading import read_program
 from xdsl_streamhal.pipelines import ModuleSource, passes_of
-from xdsl_streamhal.sources import SPLIT_MARKER, read_source
+from xdsl_streamhal.sources import SPLIT_MARKER
 from xdsl_streamhal.validation import Report, ValidationError, validate
 
 _STAGES_PER_PROGRESS_LINE = 200
@@ -71,7 +72,7 @@ def _report(args: argparse.Namespace, sources: Sequence[ModuleSource]) -> Report
 
 def _validate_parts(args: argparse.Namespace) -> None:
     """A test file's parts need not all be programs, so one that cannot be called is counted and passed over."""
-    files = [read_source(file).split(SPLIT_MARKER) for file in args.files]
+    files = [read_program(file).split(SPLIT_MARKER) for file in args.files]
     if len({len(parts) for parts in files}) > 1:
         raise CallError(f"the files have different numbers of parts: {', '.join(str(len(each)) for each in files)}")
     passes_of(flags.pipeline(args))
@@ -115,6 +116,6 @@ def main(words: Sequence[str]) -> int:
         _validate_parts(args)
     else:
         _report(
-            args, [Path(each) if os.path.isdir(each) else read_source(each) for each in args.files]
+            args, [Path(each) if os.path.isdir(each) else read_program(each) for each in args.files]
         ).raise_if_failed()
     return 0

@@ -1,4 +1,4 @@
-"""Reading `.irpa`, `.safetensors` and `.gguf` files.
+"""Reading `.irpa`, `.safetensors` and `.gguf` files, and writing the first.
 
 A file is read whole, not mapped: a mapping would show whatever is saved over the file later, or end the process.
 """
@@ -8,14 +8,14 @@ from __future__ import annotations
 import json
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
-from xdsl_streamhal.data.allocation import MAX_ALLOCATION_BYTES, aligned_bytes
+from xdsl_streamhal.data.allocation import ALIGNMENT, MAX_ALLOCATION_BYTES, aligned_bytes
 from xdsl_streamhal.data.elements import Array, Element, element_named
 from xdsl_streamhal.diagnostics import CallError, Diagnostic, Fault, IRError, Place
 
@@ -118,6 +118,29 @@ def _irpa_table(table: Array, count: int, metadata: Array, storage: Array) -> It
         elif kind != _IRPA_SKIP_TYPE:
             raise _Damaged(f"{what} is kept in another file, or has the unknown type {kind}")
         position += -(-size // _IRPA_ENTRY_ALIGNMENT) * _IRPA_ENTRY_ALIGNMENT
+
+
+def write_irpa(file: IO[bytes], parameters: Sequence[tuple[str, Array]]) -> None:
+    """Writes the bytes of each key, aligned."""
+    table, names, storage_length = bytearray(), bytearray(), 0
+    for key, data in parameters:
+        name, size = key.encode(), _IRPA_ENTRY.size + _IRPA_DATA.size
+        table += bytes(-len(table) % _IRPA_ENTRY_ALIGNMENT)
+        table += _IRPA_ENTRY.pack(size, _IRPA_DATA_TYPE, 0, len(names), len(name), 0, 0, ALIGNMENT)
+        table += _IRPA_DATA.pack(storage_length, data.size)
+        names += name
+        storage_length += _padded(data.size)
+    table_start = _padded(_IRPA_HEADER.size)
+    names_start = table_start + _padded(len(table))
+    segments = table_start, len(table), names_start, len(names), names_start + _padded(len(names)), storage_length
+    header = _IRPA_HEADER.pack(b"IRPA", 0, 0, _IRPA_HEADER.size, 0, 0, len(parameters), *segments)
+    for part in (header, table, names, *(data.data for _, data in parameters)):
+        file.write(part)
+        file.write(bytes(-len(part) % ALIGNMENT))
+
+
+def _padded(size: int) -> int:
+    return size + -size % ALIGNMENT
 
 
 _ELEMENTS = {

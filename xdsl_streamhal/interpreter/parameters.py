@@ -13,7 +13,9 @@ from xdsl_streamhal.data.allocation import aligned_copy
 from xdsl_streamhal.data.archives import Entry, read_archive
 from xdsl_streamhal.data.elements import Array, Element, as_signless, element_named, element_of_dtype
 from xdsl_streamhal.data.host_arrays import host_array
+from xdsl_streamhal.data.model_weights import SCOPE
 from xdsl_streamhal.diagnostics import CallError, Fault, note_at
+from xdsl_streamhal.frontends.reading import weights_of_model
 
 Archive: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 """A file, or arrays by key."""
@@ -25,7 +27,8 @@ ParameterSources: TypeAlias = str | os.PathLike[str] | Mapping[str, Archive] | S
 class Parameters:
     """Each is a copy of its source. Of several with one scope and key the first counts, as in IREE."""
 
-    def __init__(self, sources: ParameterSources = ()) -> None:
+    def __init__(self, sources: ParameterSources = (), own: Mapping[str, Array] | None = None) -> None:
+        """`own` are the weights of an imported model, which come last and are shared."""
         self._scopes: dict[str, dict[str, Entry]] = {}
         if isinstance(sources, str | os.PathLike):
             sources = [("", sources)]
@@ -33,6 +36,8 @@ class Parameters:
             entries = self._scopes.setdefault(scope, {})
             for key, entry in _entries(archive):
                 entries.setdefault(key, entry)
+        for key, data in (own or {}).items():
+            self._scopes.setdefault(SCOPE, {}).setdefault(key, Entry(data))
 
     def find(self, scope: str, key: str, offset: int, length: int, views: Sequence[TypedView]) -> Array:
         """`length` bytes of a parameter, which the program will read in these ways."""
@@ -83,6 +88,8 @@ def _entries(archive: Archive) -> Iterable[tuple[str, Entry]]:
         return [(key, _entry_of_array(key, value)) for key, value in archive.items()]
     if not isinstance(archive, str | os.PathLike):
         raise CallError(f"the parameters of a scope are a path or arrays by key, not {type(archive).__name__}")
+    if os.fspath(archive).lower().endswith(".onnx"):
+        return [(key, Entry(data)) for key, data in weights_of_model(archive).items()]
     return read_archive(archive)
 
 

@@ -134,9 +134,20 @@ def signature_of(flow: MemoryFlow, function: Operation) -> FunctionSignature:
     type_, entry = function_type(function), function.regions[0].first_block
     if type_ is None or entry is None:
         raise Fault(f"@{symbol_name(function)} is only declared")
-    results = [port_of_type(f"result {index}", result, function) for index, result in enumerate(type_.outputs)]
+    results = [_result(function, index, result) for index, result in enumerate(type_.outputs)]
     arguments = (_with_effects(flow, _argument(function, each), each, results) for each in entry.args)
     return FunctionSignature(function, tuple(arguments), tuple(results))
+
+
+def _result(function: Operation, index: int, type_: Attribute) -> Port:
+    """Importers give signless tensors, and declare those that are unsigned."""
+    port = port_of_type(f"result {index}", type_, function)
+    dictionaries = getattr(function.get_attr_or_prop("res_attrs"), "data", ())
+    declared = dictionaries[index].data.get(boundary.TENSOR_ATTRIBUTE) if index < len(dictionaries) else None
+    if isinstance(declared, TensorType) and isinstance(type_, TensorType):
+        is_unsigned_twin = str(declared.element_type) == f"u{type_.element_type}"
+        return replace(port, element=element_of(declared)) if is_unsigned_twin else port
+    return port
 
 
 def _with_effects(flow: MemoryFlow, port: Port, value: BlockArgument, results: list[Port]) -> Port:

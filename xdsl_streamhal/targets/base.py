@@ -12,6 +12,7 @@ from xdsl.interpreter import InterpreterFunctions
 from xdsl.ir import Operation
 
 from xdsl_streamhal.analysis.symbols import symbol_name
+from xdsl_streamhal.data.model_weights import attached_weights
 from xdsl_streamhal.diagnostics import CallError, error_at
 from xdsl_streamhal.forks import mend_in_children
 from xdsl_streamhal.interpreter import calling, state
@@ -52,7 +53,8 @@ class Target:
     def __init__(self, module: ModuleOp, options: Options) -> None:
         self.module = module
         self.options = options
-        self.machine = self.machine_type(module, parameters=Parameters(options.parameters), file=options.trace_output)
+        parameters = Parameters(options.parameters, attached_weights(module))
+        self.machine = self.machine_type(module, parameters=parameters, file=options.trace_output)
         if options.grid != ():
             from xdsl_streamhal.analysis.gpu.workgroups import checked_grid
 

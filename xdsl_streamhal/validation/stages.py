@@ -78,17 +78,22 @@ def pass_stages(source: ModuleSource, passes: Sequence[ModulePass], is_part: boo
 def file_stages(sources: Sequence[Source | ModuleOp], are_parts: bool = False) -> list[Stage]:
     context = new_context()
     return [
-        Stage(each.name, partial(read_dump, each, context), each.name, lines_of_part(each) if are_parts else None)
+        Stage(
+            each.name,
+            partial(read_dump, each, context, may_import=True),
+            each.name,
+            lines_of_part(each) if are_parts else None,
+        )
         if isinstance(each, Source)
         else Stage(f"module {index}", partial(parse, each))
         for index, each in enumerate(sources)
     ]
 
 
-def read_dump(dump: Source, context: Context) -> ModuleOp:
+def read_dump(dump: Source, context: Context, may_import: bool = False) -> ModuleOp:
     """The verified module. Text that holds what we do not know is `UnsupportedError`: we cannot call it broken."""
     try:
-        module = read_module(dump, context)
+        module = read_module(dump, context, may_import=may_import)
         upstream.verify(module)
     except IRError as error:
         # The keys of resources, such as `torch_tensor_4_torch.float32`, look like ops.

@@ -6,6 +6,7 @@ from support.oracle import INLINE, NATIVE, dump, needs_iree, run_in_iree, tool
 from support.programs import SAMPLES
 
 import xdsl_streamhal as sh
+from xdsl_streamhal.frontends.dialects import foreign_dialect
 
 pytestmark = needs_iree
 
@@ -63,10 +64,10 @@ def test_data_tiling(name, monkeypatch):
     assert b"set_encoding" in tool("iree-opt", sh.printed(sh.transform(text, LOWERING)))
 
 
-def test_ir_from_before_the_stream_phase_says_what_to_run():
-    sample = SAMPLES["gelu"]
-    with pytest.raises(sh.StreamHalError, match=r"before the stream phase.*iree-compile --compile-to=stream"):
-        sh.load(sample.source).main(*sample.inputs())
+@pytest.mark.parametrize("name", [name for name, each in SAMPLES.items() if foreign_dialect(each.source)])
+def test_sources_in_the_dialects_of_front_ends(name):
+    sample = SAMPLES[name]
+    sample.check(sh.load(sample.source).outputs("main", *sample.inputs()))
 
 
 def test_elided_constants_open_but_do_not_run():
@@ -74,9 +75,3 @@ def test_elided_constants_open_but_do_not_run():
     program = sh.load(tool("iree-opt", dump(sample.source), "--mlir-elide-elementsattrs-if-larger=4").decode())
     with pytest.raises(sh.UnsupportedError, match=r"elided constants.*iree-compile --compile-to=stream"):
         program.main(*sample.inputs())
-
-
-def test_bytecode_is_named(tmp_path):
-    (tmp_path / "a.mlirbc").write_bytes(tool("iree-opt", dump(SAMPLES["gelu"].source), "--emit-bytecode"))
-    with pytest.raises(sh.IRError, match=r"a\.mlirbc:1:1: error: this is MLIR bytecode; `iree-opt"):
-        sh.load(tmp_path / "a.mlirbc")
