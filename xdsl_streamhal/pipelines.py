@@ -23,10 +23,8 @@ from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException
 from xdsl_streamhal import upstream
 from xdsl_streamhal.analysis.other_phases import advice_on_phase
 from xdsl_streamhal.diagnostics import CallError, Diagnostic, IRError, PassError, StreamHalError, error_at, note_at
-from xdsl_streamhal.frontends.dialects import foreign_dialect, import_text
-from xdsl_streamhal.frontends.imported import ImportedSource
-from xdsl_streamhal.frontends.reading import read_program
-from xdsl_streamhal.frontends.tools import MissingExtraError
+from xdsl_streamhal.frontends.formats import MissingExtraError
+from xdsl_streamhal.frontends.reading import imported_module, read_program
 from xdsl_streamhal.sources import Source, clean_text
 from xdsl_streamhal.universe import UNIVERSE
 
@@ -71,16 +69,14 @@ def to_source(source: str | os.PathLike[str] | Source) -> Source:
 
 def read_module(source: Source, context: Context, implicit_module: bool = True, may_import: bool = True) -> ModuleOp:
     """The module in the text, not yet verified. The dialects of other front ends are imported as linalg on tensors."""
-    if isinstance(source, ImportedSource):
-        return source.module(context)
-    if may_import and not context.allow_unregistered and (dialect := foreign_dialect(source.text)):
-        try:
-            return import_text(source, dialect).module(context)
-        except MissingExtraError:
-            # xDSL reads some of these dialects, for its own passes.
-            with suppress(IRError):
-                return read_module(source, context, implicit_module, may_import=False)
-            raise
+    try:
+        if module := imported_module(source, context, may_import and not context.allow_unregistered):
+            return module
+    except MissingExtraError:
+        # xDSL reads some of these dialects, for its own passes.
+        with suppress(IRError):
+            return read_module(source, context, implicit_module, may_import=False)
+        raise
     try:
         return upstream.parse_module(context, source.text, source.name, source.line_offset, implicit_module)
     except IRError as error:

@@ -18,20 +18,13 @@ from xdsl.xdsl_opt_main import xDSLOptMain
 
 from xdsl_streamhal import __version__, upstream
 from xdsl_streamhal.cli.expectations import mismatches
-from xdsl_streamhal.data.archives import write_irpa
-from xdsl_streamhal.data.elements import Array
-from xdsl_streamhal.data.model_weights import SCOPE
 from xdsl_streamhal.diagnostics import CallError, Diagnostic, IRError, PassError, Place, StreamHalError, error_at
-from xdsl_streamhal.frontends.imported import ImportedSource
+from xdsl_streamhal.frontends.formats import ImportedSource
 from xdsl_streamhal.frontends.reading import read_program
 from xdsl_streamhal.pipelines import apply_pass, passes_of, read_module
 from xdsl_streamhal.sources import SPLIT_MARKER, Source, write_files
 from xdsl_streamhal.upstream.failures import cause_of
 from xdsl_streamhal.upstream.tools import equip
-
-
-def _weights_of(source: Source) -> list[tuple[str, Array]]:
-    return list(source.weights.items()) if isinstance(source, ImportedSource) else []
 
 
 class _Driver(xDSLOptMain):
@@ -79,18 +72,24 @@ class _Driver(xDSLOptMain):
         if errors:
             raise StreamHalError(*errors)
         write_files(files)
-        if _weights_of(source) and not self.args.save_parameters:
+        if isinstance(source, ImportedSource) and source.weights and not self.args.save_parameters:
+            from xdsl_streamhal.data.model_weights import SCOPE
+
             flag = shlex.quote(f"--parameters={SCOPE}={source.name}")
             advice = f"the weights stay in the model: run the output with {flag}, or add --save-parameters=FILE.irpa"
             print(Diagnostic(advice, Place(source.name), "note"), file=sys.stderr)
 
     def _weight_files(self, source: Source) -> dict[Path, Callable[[IO[bytes]], object]]:
         path: Path | None = self.args.save_parameters
-        if path and not isinstance(source, ImportedSource):
+        if not path:
+            return {}
+        if not isinstance(source, ImportedSource):
             raise CallError("--save-parameters needs an ONNX model")
-        if path and path.resolve() in {Path(each).resolve() for each in (source.name, self.args.output_file) if each}:
+        if path.resolve() in {Path(each).resolve() for each in (source.name, self.args.output_file) if each}:
             raise CallError("--save-parameters needs a file of its own")
-        return {path: lambda file: write_irpa(file, _weights_of(source))} if path else {}
+        from xdsl_streamhal.data.archives import write_irpa
+
+        return {path: lambda file: write_irpa(file, list(source.weights.items()))}
 
     def _process_chunk(self, chunk: Source) -> tuple[str, Sequence[Diagnostic]]:
         try:

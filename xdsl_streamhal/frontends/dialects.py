@@ -3,32 +3,12 @@
 from __future__ import annotations
 
 import hashlib
-import re
 from collections.abc import Callable
 
 from xdsl_streamhal.frontends import cache, tools
-from xdsl_streamhal.frontends.imported import ImportedSource
+from xdsl_streamhal.frontends.formats import ImportedSource
 from xdsl_streamhal.frontends.places import Origin
 from xdsl_streamhal.sources import Binary, Source
-
-_DIALECTS = ("torch", "torch_c", "tm_tensor", "tosa", "stablehlo", "vhlo", "chlo", "ml_program")
-_NAMES = "|".join(_DIALECTS)
-# Comments and strings are matched to be passed over. An attribute's or a resource's name is told by what follows it.
-_FOREIGN = re.compile(
-    rf"""//.*
-    | "({_NAMES})\.[\w.]+"\s*\(\s*[%)]
-    | "[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"
-    | !(torch)\.
-    | (?<![\w.$@%\#!^<-])({_NAMES})\.[\w.]++(?![ \t]*[=,:}}])""",
-    re.VERBOSE,
-)
-
-
-def foreign_dialect(text: str) -> str | None:
-    """The first dialect in the text that takes an importer."""
-    if not any(f"{each}." in text for each in _DIALECTS):
-        return None
-    return next((found[found.lastindex] for found in _FOREIGN.finditer(text) if found.lastindex), None)
 
 
 def import_text(source: Source, dialect: str) -> ImportedSource:

@@ -30,7 +30,7 @@ class ModelError(Exception):
     """The model is damaged, or cannot be imported as it is."""
 
 
-class Tensors:
+class TensorStore:
     """Reads the model's tensors wherever they are kept, and moves the large ones to a file."""
 
     def __init__(self, folder: str, file: IO[bytes], alignment: int) -> None:
@@ -79,7 +79,7 @@ def graphs_in(graph: GraphProto) -> Iterator[GraphProto]:
                 yield from graphs_in(attribute.g)
 
 
-def make_weights_inputs(graph: GraphProto, tensors: Tensors) -> None:
+def make_weights_inputs(graph: GraphProto, tensors: TensorStore) -> None:
     """They become the last inputs. What is left is small, so ONNX's tools are quick and far from their 2 GB limit."""
     initialized = {each.name for each in graph.initializer}
     for index in reversed([index for index, each in enumerate(graph.input) if each.name in initialized]):
@@ -94,7 +94,7 @@ def make_weights_inputs(graph: GraphProto, tensors: Tensors) -> None:
             del graph.node[index]
 
 
-def load_constants(graph: GraphProto, tensors: Tensors) -> None:
+def load_constants(graph: GraphProto, tensors: TensorStore) -> None:
     for each in graphs_in(graph):
         attributes = [attribute.t for node in each.node for attribute in node.attribute if attribute.HasField("t")]
         for tensor in [*each.initializer, *attributes]:
@@ -154,7 +154,7 @@ def steps_of_qlinear_matmul(node: NodeProto) -> list[NodeProto]:
     return steps
 
 
-def prepared(data: bytes, tensors: Tensors) -> tuple[ModelProto, list[str]]:
+def prepared(data: bytes, tensors: TensorStore) -> tuple[ModelProto, list[str]]:
     """The model as the importer wants it, and its nodes as the user knows them. Each is renamed after its number."""
     try:
         model = onnx.load_model_from_string(data)

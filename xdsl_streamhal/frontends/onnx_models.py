@@ -12,7 +12,7 @@ from xdsl_streamhal.data.allocation import ALIGNMENT, aligned_bytes
 from xdsl_streamhal.data.model_weights import SCOPE
 from xdsl_streamhal.diagnostics import Diagnostic, Fault, IRError, Place
 from xdsl_streamhal.frontends import cache, tools
-from xdsl_streamhal.frontends.imported import ImportedSource
+from xdsl_streamhal.frontends.formats import ImportedSource
 from xdsl_streamhal.frontends.places import Origin
 from xdsl_streamhal.sources import Binary, Source
 

@@ -20,7 +20,7 @@ from iree.compiler import ir
 from iree.compiler.extras import onnx_importer
 from onnx import TensorProto
 
-from xdsl_streamhal.frontends.onnx_graphs import NODE_PREFIX, Tensors, prepared
+from xdsl_streamhal.frontends.onnx_graphs import NODE_PREFIX, TensorStore, prepared
 
 NEWEST_OPSET = 22
 """IREE lacks most operators that came later."""
@@ -75,7 +75,7 @@ def locate_at_line(op: ir.Operation) -> ir.WalkResult:
 
 def main(folder: str, scratch: str, scope: str, alignment: str) -> None:
     with open(Path(scratch, "weights"), "wb") as file:
-        tensors = Tensors(folder, file, int(alignment))
+        tensors = TensorStore(folder, file, int(alignment))
         model, lines = prepared(sys.stdin.buffer.read(), tensors)
     with ir.Context() as context, ir.Location.unknown():
         config = onnx_importer.Config(function_expansion_allowlists_by_domain={"": operators_to_expand()})

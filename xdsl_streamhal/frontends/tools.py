@@ -13,6 +13,7 @@ from importlib import metadata
 from pathlib import Path
 
 from xdsl_streamhal.diagnostics import Diagnostic, IRError, Place
+from xdsl_streamhal.frontends.formats import MissingExtraError
 from xdsl_streamhal.frontends.places import Origin
 
 COMPILER = "iree-base-compiler"
@@ -34,10 +35,6 @@ _NOT_LEGALIZED = re.compile(r"failed to legalize operation '([^']*)'")
 _OPERATOR = re.compile(r'"torch\.operator"\([^)]*\) <\{name = "([^"]*)"')
 _MOST_MESSAGES = 5
 _LONGEST_MESSAGE = 400
-
-
-class MissingExtraError(IRError):
-    """The input is in a format that only the extra `iree` reads."""
 
 
 def _missing_extra(what: str, name: str) -> MissingExtraError:

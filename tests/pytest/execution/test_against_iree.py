@@ -6,7 +6,7 @@ from support.oracle import INLINE, NATIVE, dump, needs_iree, run_in_iree, tool
 from support.programs import SAMPLES
 
 import xdsl_streamhal as sh
-from xdsl_streamhal.frontends.dialects import foreign_dialect
+from xdsl_streamhal.frontends.formats import foreign_dialect
 
 pytestmark = needs_iree
 

@@ -10,7 +10,7 @@ from support.oracle import dump, needs_iree, tool
 import xdsl_streamhal as sh
 from xdsl_streamhal import cli
 from xdsl_streamhal.data.archives import read_archive, write_irpa
-from xdsl_streamhal.frontends.dialects import foreign_dialect
+from xdsl_streamhal.frontends.formats import foreign_dialect
 
 X = np.float32([1, -2, 3])
 TOSA = """func.func @main(%x: tensor<3xf32>) -> tensor<3xf32> {
