@@ -39,8 +39,13 @@ class DispatchedKernel:
         )
 
 
-def kernel_of(machine: Machine, dispatch: CallsExport) -> DispatchedKernel:
+def kernel_of(machine: Machine, dispatch: CallsExport, workload: Sequence[Any] | None = None) -> DispatchedKernel:
+    """With a workload, an export whose condition fails gives way to its fallback."""
     export = machine.lookup(dispatch, dispatch.entry_points.data[0])
+    while workload is not None and isinstance(export, hal.ExecutableExportOp) and (fallback := export.fallback()):
+        if _run_on_workload(machine, export.condition, workload)[0]:
+            break
+        export = fallback
     if export not in machine.constants:
         function = export.function() if isinstance(export, Export) else None
         if not isinstance(export, Export) or function is None or not function.regions[0].blocks:
@@ -57,7 +62,7 @@ def launch(machine: Machine, dispatch: CallsExport, uniforms: Sequence[Any], bin
             dispatch, machine.lookup(dispatch, target), (*workload, *uniforms, *bindings, *offsets, *lengths)
         )
     else:
-        run_grid(machine, dispatch, kernel_of(machine, dispatch), workload, uniforms, bindings)
+        run_grid(machine, dispatch, kernel_of(machine, dispatch, workload), workload, uniforms, bindings)
 
 
 def run_grid(
@@ -81,7 +86,7 @@ def run_grid(
     if not kernel.reads_grid:
         machine.call_from(dispatch, kernel.function, arguments)
         return
-    x, y, z = count = (*map(int, _workgroup_counts(machine, kernel.workgroup_count, workload)), 1, 1, 1)[:3]
+    x, y, z = count = (*map(int, _run_on_workload(machine, kernel.workgroup_count, workload)), 1, 1, 1)[:3]
     grid = itertools.product(range(z), range(y), range(x)) if kernel.runs_per_workgroup else [(0, 0, 0)]
     for position in grid:
         machine.workgroup = Workgroup(position[::-1], count)
@@ -94,8 +99,10 @@ def _as_word(constant: Any) -> np.int32:
     return constant.view(np.int32)
 
 
-def _workgroup_counts(machine: Machine, region: Region, workload: Sequence[Any]) -> Sequence[Any]:
+def _run_on_workload(machine: Machine, region: Region, workload: Sequence[Any]) -> Sequence[Any]:
     if (entry := region.first_block) is None:
         return workload
-    devices = (Device() for type in entry.arg_types if isinstance(type, hal.DeviceType))
+    devices = [Device() for type in entry.arg_types if isinstance(type, hal.DeviceType)]
+    if len(workload) < (needed := len(entry.args) - len(devices)):
+        raise Fault(f"the export takes a workload of {needed} values, but gets {len(workload)}")
     return machine.run_isolated(region, (*devices, *workload))

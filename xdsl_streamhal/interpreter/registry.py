@@ -26,7 +26,7 @@ _MODULES = {
     "hal_inline": ["hal"],
     "io_parameters": ["parameters"],
     "iree_encoding": ["kernel"],
-    "iree_linalg_ext": ["linalg_ext", "ordering", "attention"],
+    "iree_linalg_ext": ["linalg_ext", "ordering", "attention", "convolutions", "generics"],
     "iree_tensor_ext": ["kernel"],
     "iree_vector_ext": ["vector"],
     "linalg": ["linalg"],

@@ -16,7 +16,7 @@ from xdsl.dialects.builtin import (
     i64,
 )
 from xdsl.dialects.utils import parse_dynamic_index_list_without_types, split_dynamic_index_list
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.irdl import IRDLOperation
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -86,6 +86,20 @@ def parse_mixed_indices(
     """A list such as `[%i, 4]`, as its values and as the array that marks their places."""
     values, static = parse_dynamic_index_list_without_types(parser, DYNAMIC_INDEX, delimiter=delimiter)
     return [parser.resolve_operand(value, IndexType()) for value in values], DenseArrayBase.from_list(i64, static)
+
+
+def parse_isolated_region(parser: Parser, arguments: Sequence[Parser.Argument]) -> Region:
+    """A region that may reuse the names of the values around it, which it cannot see."""
+    outer = parser.ssa_values, parser.forward_ssa_references
+    parser.ssa_values, parser.forward_ssa_references = {}, {}
+    region = parser.parse_region(arguments)
+    undefined = parser.forward_ssa_references
+    parser.ssa_values, parser.forward_ssa_references = outer
+    for name in undefined:
+        parser.raise_error(
+            f"the region is isolated, and does not define %{name}", arguments[0].name if arguments else None
+        )
+    return region
 
 
 def parse_typed_operand(parser: Parser) -> SSAValue:

@@ -97,3 +97,51 @@ def test_a_boolean_mask_hides_no_nan():
     inputs[3] = (inputs[3] > 0).astype(np.int8)
     inputs[1][0, 5], inputs[3][0, :, 5] = np.nan, 0
     np.testing.assert_allclose(sh.load(source).main(*inputs)[0], run_in_iree(source, inputs)[0], atol=1e-4)
+
+
+@pytest.mark.parametrize("target", ["reference", "cpu"])
+def test_custom_op_runs_its_body_on_the_whole(target, monkeypatch):
+    monkeypatch.setenv("STREAMHAL_NATIVE", "always")
+    tile = "tensor<?x?xf32>"
+    text = f"""func.func @main(%a: tensor<3x4xf32>, %b: tensor<4x2xf32>, %c: tensor<3x2xf32>) -> tensor<3x2xf32> {{
+      %r = iree_linalg_ext.custom_op {{
+          indexing_maps = [affine_map<(i)[k, n] -> (i, k)>, affine_map<() -> ()>, affine_map<(i)[k, n] -> (i, n)>],
+          iterator_types = [#iree_linalg_ext.iterator_type<parallel>]}}
+          ins(%a, %b : tensor<3x4xf32>, tensor<4x2xf32>) outs(%c : tensor<3x2xf32>) {{
+      ^bb0(%x: {tile}, %y: {tile}, %z: {tile}):
+        %product = linalg.matmul ins(%x, %y : {tile}, {tile}) outs(%z : {tile}) -> {tile}
+        %row = iree_linalg_ext.index 0 : index
+        %marker = arith.constant -1.0 : f32
+        %marked = tensor.insert %marker into %product[%row, %row] : {tile}
+        iree_linalg_ext.yield %marked : {tile}
+      }} -> tensor<3x2xf32>
+      return %r : tensor<3x2xf32>
+    }}"""
+    a, b, c = (np.arange(m * n, dtype=np.float32).reshape(m, n) for m, n in ((3, 4), (4, 2), (3, 2)))
+    expected = a @ b + c
+    expected[0, 0] = -1
+    np.testing.assert_array_equal(sh.load(text, target=target).main(a, b, c), expected)
+
+
+def test_exp_reduction_goes_on_from_an_earlier_maximum_without_overflow():
+    types = "tensor<3xf32>, tensor<3x2xf32>"
+    maps = ", ".join(f"affine_map<(m, n, k) -> ({each})>" for each in ("m, k", "k, n", "m", "m, n"))
+    loops = ", ".join(f"#iree_linalg_ext.iterator_type<{each}>" for each in ("parallel", "parallel", "reduction"))
+    text = f"""func.func @main(%s: tensor<3x5xf32>, %v: tensor<5x2xf32>, %m: tensor<3xf32>, %o: tensor<3x2xf32>) -> ({types}) {{
+      %r:2 = iree_linalg_ext.exp_reduction {{indexing_maps = [{maps}], iterator_types = [{loops}], exp_reduced_operands = [1]}}
+          ins(%s, %v : tensor<3x5xf32>, tensor<5x2xf32>) outs(%m, %o : {types}) {{
+      ^bb0(%power: f32, %value: f32, %maximum: f32, %sum: f32):
+        %term = arith.mulf %power, %value : f32
+        %more = arith.addf %term, %sum : f32
+        iree_linalg_ext.yield %maximum, %more : f32, f32
+      }} -> {types}
+      return %r#0, %r#1 : {types}
+    }}"""
+    random = np.random.default_rng(3)
+    scores, values, earlier = (random.standard_normal(shape, np.float32) for shape in ((3, 5), (5, 2), (3, 2)))
+    scores, maximum = scores + 200, np.float32([-np.inf, 199, 205])
+    got_maximum, got = sh.load(text, target="reference").main(scores, values, maximum, earlier)
+    largest = np.maximum(maximum, scores.max(1))
+    total = np.exp2(scores.astype(float)) @ values + np.exp2(maximum.astype(float))[:, None] * earlier
+    np.testing.assert_array_equal(got_maximum, largest)
+    np.testing.assert_allclose(got, total / np.exp2(largest.astype(float))[:, None], rtol=1e-4)

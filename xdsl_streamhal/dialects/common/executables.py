@@ -9,7 +9,7 @@ from xdsl.irdl import IRDLOperation, opt_prop_def, prop_def, region_def, result_
 from xdsl.irdl.declarative_assembly_format import AttributeVariable, ParsingState, RegionVariable
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsolatedFromAbove, Pure, SymbolOpInterface, SymbolTable
+from xdsl.traits import IsolatedFromAbove, Pure, ReturnLike, SymbolOpInterface, SymbolTable
 
 from xdsl_streamhal.dialects.common.arguments import string_attr
 from xdsl_streamhal.dialects.common.constraints import INDEX, INDEX_ATTR, SYMBOL_NAME, VISIBILITY, array_of
@@ -39,6 +39,13 @@ def parse_arguments(parser: Parser) -> list[Parser.Argument]:
 def print_arguments(printer: Printer, region: Region) -> None:
     with printer.in_parens():
         printer.print_list(region.blocks[0].args if region.blocks else (), printer.print_block_argument)
+
+
+def require_returns(op: IreeOp, region: Region, what: str, types: Sequence[Attribute]) -> None:
+    """Each block that does not branch must give values of these types."""
+    for end in (block.last_op for block in region.blocks):
+        if end is not None and end.has_trait(ReturnLike, value_if_unregistered=False):
+            op.require_types(what, end.operand_types, types)
 
 
 class ExportedName(Directive):

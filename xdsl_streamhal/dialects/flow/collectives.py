@@ -80,26 +80,22 @@ class ChannelCountOp(_ChannelInfo):
     name = "flow.channel.count"
 
 
-class Element(Keyword):
+class CollectiveElement(Keyword):
     NAMES = ("si8", "ui8", "si16", "ui16", "si32", "ui32", "si64", "ui64", "f16", "f32", "f64", "bf16")
 
 
-class Reduction(Keyword):
+class CollectiveReduction(Keyword):
     NAMES = ("none", "sum", "product", "minimum", "maximum", "average")
 
 
 def _syntax(*operands: str) -> str:
     fields = ("target", "source", "channel", *operands)
     values, types = (" `,` ".join(form.format(each) for each in fields) for form in ("${}", "type(${})"))
-    return (
-        f"custom<Element>($element_type) `,` {values} `:` `(` {types} `)` `->` custom<Result>({_RESULT}) {ATTRIBUTES}"
-    )
+    return f"""custom<CollectiveElement>($element_type) `,` {values} `:` `(` {types} `)`
+        `->` custom<CollectiveResult>(ref($target), type($result), $target_dims, $tied_operands) {ATTRIBUTES}"""
 
 
-_RESULT = "ref($target), type($result), $target_dims, $tied_operands"
-
-
-class Result(TiedTensor):
+class CollectiveResult(TiedTensor):
     """Its tie is also held as a property."""
 
     ties: AttributeVariable
@@ -109,10 +105,10 @@ class Result(TiedTensor):
         self.ties.set(state, index_array([0]))
 
 
-class Collective(ShapeAware):
+class TensorCollective(ShapeAware):
     """All participants of the channel exchange their `source`, and the result is `target` with what arrives."""
 
-    element_type = prop_def(Element.constraint())
+    element_type = prop_def(CollectiveElement.constraint())
     target = operand_def(same(TENSOR))
     target_dims = var_operand_def(INDEX)
     source = operand_def(TENSOR)
@@ -121,31 +117,33 @@ class Collective(ShapeAware):
     result = result_def(same(TENSOR))
 
     traits = traits_def(TiedTo("target"))
-    custom_directives = (Element, Reduction, Result)
+    custom_directives = (CollectiveElement, CollectiveReduction, CollectiveResult)
 
     def _build(self, element: str, target: MaybeShaped, *operands: SSAValue, **properties: Attribute) -> None:
         target = with_dims(target)
         properties |= {
-            "element_type": IntegerAttr(Element.NAMES.index(element), i32),
+            "element_type": IntegerAttr(CollectiveElement.NAMES.index(element), i32),
             "tied_operands": index_array([0]),
         }
         super().__init__(operands=[*target, *operands], result_types=[target.value.type], properties=properties)
 
 
-class _Moving(Collective):
+class _Moving(TensorCollective):
     assembly_format = _syntax()
 
     def __init__(self, element: str, target: MaybeShaped, source: SSAValue, channel: SSAValue) -> None:
         self._build(element, target, source, channel)
 
 
-class _Reducing(Collective):
-    reduction_op = prop_def(Reduction.constraint())
+class _Reducing(TensorCollective):
+    reduction_op = prop_def(CollectiveReduction.constraint())
 
-    assembly_format = f"custom<Reduction>($reduction_op) `,` {_syntax()}"
+    assembly_format = f"custom<CollectiveReduction>($reduction_op) `,` {_syntax()}"
 
     def __init__(self, reduction: str, element: str, target: MaybeShaped, source: SSAValue, channel: SSAValue) -> None:
-        self._build(element, target, source, channel, reduction_op=IntegerAttr(Reduction.NAMES.index(reduction), i32))
+        self._build(
+            element, target, source, channel, reduction_op=IntegerAttr(CollectiveReduction.NAMES.index(reduction), i32)
+        )
 
 
 @op_definition
@@ -177,7 +175,7 @@ class CollectiveReduceScatterOp(_Reducing):
 
 
 @op_definition
-class CollectiveSendRecvOp(Collective):
+class CollectiveSendRecvOp(TensorCollective):
     """Sends the source to one participant, and gives what another sends."""
 
     name = "flow.collective.send_recv"

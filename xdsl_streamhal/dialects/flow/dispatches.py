@@ -28,6 +28,7 @@ from xdsl_streamhal.dialects.common.executables import (
     EntryPoints,
     parse_arguments,
     print_arguments,
+    require_returns,
 )
 from xdsl_streamhal.dialects.common.operation import (
     SEGMENTS,
@@ -47,8 +48,8 @@ from xdsl_streamhal.dialects.common.shapes import (
     with_their_dims,
 )
 from xdsl_streamhal.dialects.common.ties import SizedFunctionType
-from xdsl_streamhal.dialects.flow.executables import require_returns
 from xdsl_streamhal.dialects.iree_tensor_ext import DispatchTensorType, TensorAccess
+from xdsl_streamhal.upstream.syntax import parse_isolated_region
 
 _WORKLOAD = "(`` `[` $workload^ `]`)?"
 
@@ -132,7 +133,7 @@ class KernelBody(Directive):
     region: RegionVariable
 
     def parse(self, parser: Parser, state: ParsingState) -> None:
-        self.region.set(state, parser.parse_region(parse_arguments(parser)))
+        self.region.set(state, parse_isolated_region(parser, parse_arguments(parser)))
 
     def print(self, printer: Printer, state: PrintingState, op: IRDLOperation) -> None:
         self.write(printer, op)

@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import (
     ModuleOp,
     StringAttr,
 )
-from xdsl.ir import Attribute, Region, SSAValue
+from xdsl.ir import SSAValue
 from xdsl.irdl import BaseAttr, lazy_traits_def, operand_def, result_def, traits_def, var_operand_def
 from xdsl.traits import (
     HasParent,
@@ -32,6 +32,7 @@ from xdsl_streamhal.dialects.common.executables import (
     WorkgroupCount,
     WorkgroupID,
     WorkgroupSize,
+    require_returns,
 )
 from xdsl_streamhal.dialects.common.operation import (
     IreeOp,
@@ -111,12 +112,6 @@ class ReturnOp(IreeOp):
 
     def __init__(self, *values: SSAValue) -> None:
         super().__init__(operands=[values])
-
-
-def require_returns(op: IreeOp, region: Region, what: str, types: Sequence[Attribute]) -> None:
-    for block in region.blocks:
-        if isinstance(block.last_op, ReturnOp):
-            op.require_types(what, block.last_op.operand_types, types)
 
 
 @op_definition

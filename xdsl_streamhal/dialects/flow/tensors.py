@@ -431,7 +431,7 @@ class TensorUpdateOp(ShapeAware):
         self.require_indices("start indices", self.start_indices, self.target)
 
 
-class TracedTensors(Rows):
+class TracedValues(Rows):
     ROW = "% : TD"
     BRACKETS = "[]"
 
@@ -448,8 +448,8 @@ class TensorTraceOp(IreeOp):
 
     irdl_options = SEGMENTS
     traits = traits_def(HasOutsideEffect())
-    custom_directives = (TracedTensors,)
-    assembly_format = f"$key `=` custom<TracedTensors>($values, type($values), $value_dims) {ATTRIBUTES}"
+    custom_directives = (TracedValues,)
+    assembly_format = f"$key `=` custom<TracedValues>($values, type($values), $value_dims) {ATTRIBUTES}"
 
     def __init__(self, key: str, values: Sequence[MaybeShaped]) -> None:
         super().__init__(operands=[*shaped_operands(values)], properties={"key": StringAttr(key)})

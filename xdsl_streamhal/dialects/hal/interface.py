@@ -116,7 +116,7 @@ class PipelineLayoutAttr(ParametrizedAttribute):
                 printer.print_string(f", flags = {LayoutFlags.spelled(self.flags.data)}")
 
 
-class Layout(Directive):
+class InterfaceLayout(Directive):
     """`layout(<bindings = […]>)`, where the attribute's name may be left out."""
 
     layout: AttributeVariable
@@ -186,8 +186,8 @@ class InterfaceConstantLoadOp(IreeOp):
     result = result_def(PRIMITIVE)
 
     traits = traits_def(Pure())
-    custom_directives = (Layout,)
-    assembly_format = """custom<Layout>($layout) `ordinal` `(` $ordinal `)` (`alignment` `(` $alignment^ `)`)?
+    custom_directives = (InterfaceLayout,)
+    assembly_format = """custom<InterfaceLayout>($layout) `ordinal` `(` $ordinal `)` (`alignment` `(` $alignment^ `)`)?
         (`values` `(` $values^ `)`)? attr-dict `:` type($result)"""
 
     def __init__(self, layout: PipelineLayoutAttr, ordinal: int, type: Attribute = i32) -> None:
@@ -214,8 +214,8 @@ class InterfaceBindingSubspanOp(IreeOp):
 
     irdl_options = SEGMENTS
     traits = traits_def(Pure())
-    custom_directives = (Layout, DescriptorFlags)
-    assembly_format = f"""custom<Layout>($layout) `binding` `(` $binding `)` (`alignment` `(` $alignment^ `)`)?
+    custom_directives = (InterfaceLayout, DescriptorFlags)
+    assembly_format = f"""custom<InterfaceLayout>($layout) `binding` `(` $binding `)` (`alignment` `(` $alignment^ `)`)?
         (`offset` `(` $byte_offset^ `)`)? (`flags` `(` custom<DescriptorFlags>($descriptor_flags)^ `)`)? attr-dict
         `:` {shaped("result", "dynamic_dims")}"""
 

@@ -49,7 +49,7 @@ from xdsl_streamhal.dialects.stream.base import (
     with_sizes,
 )
 from xdsl_streamhal.dialects.stream.calls import require_callee
-from xdsl_streamhal.dialects.stream.executables import DispatchOp
+from xdsl_streamhal.dialects.stream.executables import StreamDispatch
 from xdsl_streamhal.dialects.stream.regions import CapturesAndResults, ExecutionRegionOp
 from xdsl_streamhal.dialects.stream.traits import Access, AccessRange, AsyncPhase, Streamable
 from xdsl_streamhal.dialects.stream.types import (
@@ -126,7 +126,7 @@ def _ranges_of(op: "AsyncDispatchOp | AsyncCallOp") -> list[AccessRange]:
 
 
 @op_definition
-class AsyncDispatchOp(DispatchOp, PlacedOp):
+class AsyncDispatchOp(StreamDispatch, PlacedOp):
     """Runs a kernel on ranges of resources.
 
     A tied result is its operand as the kernel leaves it; other users of that operand still see the old contents.

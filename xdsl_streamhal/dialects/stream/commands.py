@@ -67,7 +67,7 @@ from xdsl_streamhal.dialects.stream.base import (
     resources_among,
 )
 from xdsl_streamhal.dialects.stream.calls import require_callee
-from xdsl_streamhal.dialects.stream.executables import DispatchOp
+from xdsl_streamhal.dialects.stream.executables import StreamDispatch
 from xdsl_streamhal.dialects.stream.regions import Captures, ExecutionRegionOp, YieldOp
 from xdsl_streamhal.dialects.stream.traits import Access, CmdPhase, Streamable
 from xdsl_streamhal.dialects.stream.types import (
@@ -273,7 +273,7 @@ class CmdCollectiveOp(_Command):
 
 
 @op_definition
-class CmdDispatchOp(DispatchOp):
+class CmdDispatchOp(StreamDispatch):
     """Runs a kernel on ranges of resources.
 
     It runs after the command before it, unless both are in one `stream.cmd.concurrent`.

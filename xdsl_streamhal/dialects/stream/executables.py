@@ -172,7 +172,7 @@ class DispatchWorkgroupSizeOp(WorkgroupSize, StreamOp):
     assembly_format = WORKGROUP_INFO
 
 
-class DispatchOp(CallsExport, StreamOp):
+class StreamDispatch(CallsExport, StreamOp):
     """What the dispatches of all three phases share."""
 
     traits = traits_def(Streamable())

@@ -32,7 +32,7 @@ from xdsl_streamhal.dialects.common.ties import (
 from xdsl_streamhal.dialects.common.traits import SizedBy, TiedTo
 from xdsl_streamhal.dialects.stream.arguments import EncodedTensor, NewTensor, entry_point_array, sized_results
 from xdsl_streamhal.dialects.stream.base import WORKLOAD, PlacedOp, ProducesOrUpdates
-from xdsl_streamhal.dialects.stream.executables import DispatchOp
+from xdsl_streamhal.dialects.stream.executables import StreamDispatch
 from xdsl_streamhal.dialects.stream.traits import TensorPhase
 from xdsl_streamhal.dialects.stream.types import DEVICE_RESOURCE, DISPATCH_OPERAND
 from xdsl_streamhal.dialects.util.types import UnusedType
@@ -97,7 +97,7 @@ class EncodedSignature(Directive):
 
 
 @op_definition
-class TensorDispatchOp(DispatchOp, PlacedOp):
+class TensorDispatchOp(StreamDispatch, PlacedOp):
     """Runs a kernel on whole tensors.
 
     A tied result is its operand as the kernel leaves it; other users of that operand still see the old contents.

@@ -39,7 +39,7 @@ def _element_at(machine: Machine, tensor: Array, indices: Sequence[SSAValue]) ->
 
 
 @meanings
-class Tensors(InterpreterFunctions):
+class FlowTensors(InterpreterFunctions):
     def constant(self, machine: Machine, op: flow.TensorConstantOp | flow.TensorDynamicConstantOp) -> Results:
         if op not in machine.constants:
             machine.constants[op] = tensor_of_attribute(machine, op, op.value)
@@ -163,7 +163,7 @@ class Dispatches(InterpreterFunctions):
 
 
 @meanings
-class Channels(InterpreterFunctions):
+class FlowChannels(InterpreterFunctions):
     """There is one participant, for whom each collective is a copy."""
 
     def create(self, machine: Machine, op: flow.ChannelDefaultOp | flow.ChannelSplitOp) -> Results:
@@ -191,4 +191,4 @@ class Channels(InterpreterFunctions):
         return (source.reshape(target.shape),)
 
 
-IMPLEMENTATIONS = implementations(Tensors()) | implementations(Dispatches()) | implementations(Channels())
+IMPLEMENTATIONS = implementations(FlowTensors()) | implementations(Dispatches()) | implementations(FlowChannels())

@@ -22,7 +22,7 @@ def _storage(machine: Machine, storage: SSAValue, fence: SSAValue | None) -> Buf
 
 
 @meanings
-class Boundary(InterpreterFunctions):
+class TensorBoundary(InterpreterFunctions):
     def import_tensor(self, machine: Machine, op: hal.TensorImportOp) -> Results:
         source = _storage(machine, op.source, op.wait_fence)
         if isinstance(source, BufferView):
@@ -58,4 +58,4 @@ class Boundary(InterpreterFunctions):
         return machine.values_of(op.sources)
 
 
-IMPLEMENTATIONS = implementations(Boundary())
+IMPLEMENTATIONS = implementations(TensorBoundary())

@@ -11,8 +11,8 @@ from xdsl_streamhal.data.elements import element_of
 from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.dialects import flow, hal, iree_encoding, stream, util
 from xdsl_streamhal.dialects import iree_tensor_ext as ext
-from xdsl_streamhal.dialects.common.executables import WorkgroupID
-from xdsl_streamhal.interpreter.buffers import Buffer, Window
+from xdsl_streamhal.dialects.common.executables import Executable, WorkgroupID
+from xdsl_streamhal.interpreter.buffers import Buffer, Device, Window
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings
 from xdsl_streamhal.interpreter.shapes import shape_of, window_slice
@@ -57,6 +57,18 @@ class Kernels(InterpreterFunctions):
     def interface_constant(self, machine: Machine, op: hal.InterfaceConstantLoadOp) -> Results:
         element, word = element_of(op.result.type), _from_interface(machine, False, op.ordinal.value.data)
         return (element.from_bits(np.asarray(word).view(np.uint32).astype(element.unsigned_dtype))[()],)
+
+    def executable_constant(self, machine: Machine, op: hal.ExecutableConstantLoadOp) -> Results:
+        variant = op.parent_op()
+        while variant is not None and not isinstance(variant, Executable):
+            variant = variant.parent_op()
+        for block in variant.body.ops if variant else ():
+            if isinstance(block, hal.ExecutableConstantBlockOp) and op.key in block.keys.data:
+                position = block.keys.data.index(op.key)
+                if (type_ := block.function_type.outputs.data[position]) != op.result.type:
+                    raise Fault(f"the constant {op.key} is of type {type_}")
+                return (machine.run_isolated(block.body, (Device(),))[position],)
+        raise Fault(f"the executable has no constant {op.key}")
 
     def load(self, machine: Machine, op: ext.DispatchTensorLoadOp) -> Results:
         window = _window(machine, op.source, op.source_dims)
@@ -110,7 +122,7 @@ class Kernels(InterpreterFunctions):
         grid = machine.workgroup.id if isinstance(op, WorkgroupID) else machine.workgroup.count
         return (np.int64(grid[op.dimension.value.data]),)
 
-    def leave(self, machine: Machine, op: stream.ReturnOp) -> ReturnedValues:
+    def leave(self, machine: Machine, op: stream.ReturnOp | hal.ReturnOp) -> ReturnedValues:
         return ReturnedValues(machine.values_of(op.operands))
 
 

@@ -81,7 +81,8 @@ class LinalgExt(InterpreterFunctions):
         return ReturnedValues(machine.values_of(op.operands))
 
     def index(self, machine: Machine, op: ext.IndexOp) -> Results:
-        return (machine.loop_indices[op.dim.value.data],)
+        """The one tile of a `custom_op` starts at the origin."""
+        return (np.int64(0) if isinstance(op.parent_op(), ext.CustomOp) else machine.loop_indices[op.dim.value.data],)
 
     def scan(self, machine: Machine, op: ext.ScanOp) -> Results:
         axis, total = op.dimension.value.data, np.asarray(contents(machine, op.accumulator))

@@ -98,7 +98,15 @@ def _masked(score: Expr, mask: Expr) -> Expr:
 
 @BODY_RULES.add
 def _index(reader: Reader, op: linalg_ext.IndexOp) -> Expr:
-    return reader.loop_indices[op.dim.value.data]
+    return index(0) if isinstance(op.parent_op(), linalg_ext.CustomOp) else reader.loop_indices[op.dim.value.data]
+
+
+@RULES.add
+def _custom(reader: Reader, op: linalg_ext.CustomOp) -> list[Any]:
+    results = reader.run(op.region.block, [reader.values[each] for each in op.operands])
+    for result, output in zip(results, op.outputs, strict=True):
+        reader.builder.require_equal(result.shape, reader.tensor(output).shape)
+    return results
 
 
 def _without(axis: int, items: Sequence[Expr]) -> list[Expr]:

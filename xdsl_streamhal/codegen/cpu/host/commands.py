@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from xdsl.ir import Operation, SSAValue
 
+from xdsl_streamhal.analysis.kernels import argument_types
 from xdsl_streamhal.codegen.abi import WORD_BYTES
 from xdsl_streamhal.codegen.artifact import Referent, SiteKind
 from xdsl_streamhal.codegen.cpu import Unsupported
@@ -50,7 +51,7 @@ def _dispatch(translator: Translator, op: stream.CmdDispatchOp) -> list[Slots] |
         function, sources = launch_arguments(op)
     except Fault:
         return launch_without_code(translator, op)
-    kernel, parameters = translator.context.kernel(function), function.regions[0].blocks[0].args
+    kernel, parameters = translator.context.kernel(function), argument_types(function)
     if kernel is None or len(parameters) != len(sources):
         return launch_without_code(translator, op)
     ranges = [
@@ -66,7 +67,7 @@ def _dispatch(translator: Translator, op: stream.CmdDispatchOp) -> list[Slots] |
 
     arguments, is_valid = [argument(source) for source in sources], translator.function.constant(1, I1)
     if any(
-        len(value) != (kind.slots if (kind := find_kind(each.type)) else -1)
+        len(value) != (kind.slots if (kind := find_kind(each)) else -1)
         for value, each in zip(arguments, parameters, strict=True)
     ):
         return launch_without_code(translator, op)

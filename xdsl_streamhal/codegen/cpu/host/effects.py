@@ -14,7 +14,7 @@ from xdsl_streamhal.analysis.resources.memory_flow import MemoryFlow
 from xdsl_streamhal.codegen.artifact import GlobalUse
 from xdsl_streamhal.codegen.cpu.host.kinds import find_kind, slot_type
 from xdsl_streamhal.diagnostics import Fault
-from xdsl_streamhal.dialects import stream, util
+from xdsl_streamhal.dialects import hal, stream, util
 from xdsl_streamhal.dialects.common.effects import WritesParameters
 from xdsl_streamhal.dialects.common.executables import Executable, Export
 from xdsl_streamhal.interpreter.signatures import function_type
@@ -31,6 +31,8 @@ def launch_arguments(op: stream.CmdDispatchOp) -> tuple[Operation, list[SSAValue
     function = found.function() if isinstance(found, Export) else found
     if function is None or function_type(function) is None or not function.regions[0].blocks:
         raise Fault("the module has no code for the kernel")
+    if isinstance(found, hal.ExecutableExportOp) and found.fallback():
+        raise Fault("the export has a condition")
     if isinstance(target, SymbolRefAttr):
         lengths = [-1 - number for number in bindings]
         return function, [*op.workload, *op.uniform_operands, *bindings, *[None] * len(bindings), *lengths]
