@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 
 _EARLIER = re.compile(r"(?<![\w.@%#])(?:torch|torch_c|stablehlo|vhlo|chlo|tosa|tm_tensor|ml_program)\.[a-z]")
-_LATER = re.compile(r"(?<![\w.@%#])(?:vm|hal\.executable|hal\.command_buffer|hal\.device\.queue|hal_loader)[. ]")
+_LATER = re.compile(
+    r"(?<![\w.@%#])(?:vm|hal\.executable\.(?:create|lookup)|hal\.command_buffer|hal\.device\.queue|hal_loader)[. ]"
+)
 _STREAM = re.compile(r"(?<![\w.@%#])stream\.(?!affinity|topology)[a-z]")
 
 THREAD_OPS = frozenset(

@@ -15,13 +15,13 @@ builtin.module {
         %one = arith.constant 1 : i32
         hal.return %one : i32
       }
-      hal.executable.export public @small ordinal(0) layout(<constants = 1, bindings = [#hal.pipeline.binding<storage_buffer>]>) condition(%device: !hal.device, %n: index) -> i1 {
+      hal.executable.export public @small ordinal(0) layout(#hal.pipeline.layout<constants = 1, bindings = [#hal.pipeline.binding<storage_buffer>]>) condition(%device: !hal.device, %n: index) -> i1 {
         %true = arith.constant true
         hal.return %true : i1
       } fallback(@large) count(%same: !hal.device, %load: index) -> (index, index, index) {
         hal.return %load, %load, %load : index, index, index
       } <subgroup_size = 64, workgroup_size = [64 : index, 1 : index, 1 : index]> attributes {note}
-      hal.executable.export public @large ordinal(1) layout(<constants = 1, bindings = [#hal.pipeline.binding<storage_buffer>]>)
+      hal.executable.export public @large ordinal(1) layout(#hal.pipeline.layout<constants = 1, bindings = [#hal.pipeline.binding<storage_buffer>]>)
       builtin.module {
         func.func @small() {
           %first = hal.executable.constant.load "first" : i32
@@ -32,7 +32,7 @@ builtin.module {
     hal.executable.binary public @translated <data = dense<1> : vector<2xi8>, format = "elf">
   }
   hal.executable.source private @handwritten <objects = #hal.executable.objects<{#hal.executable.target<"a", "b"> = [#hal.executable.object<{path = "a.o"}>]}>> {
-    hal.executable.export public @run ordinal(0) layout(<constants = 1, bindings = [#hal.pipeline.binding<storage_buffer>]>)
+    hal.executable.export public @run ordinal(0) layout(#hal.pipeline.layout<constants = 1, bindings = [#hal.pipeline.binding<storage_buffer>]>)
   }
   util.func public @external(%t: tensor<?xf32>, %n: index) {
     %result = hal.dispatch.extern "main"[%n](%t) : (tensor<?xf32>{%n}) -> %t{%n} count(%device: !hal.device, %w: index) -> (index, index, index) {

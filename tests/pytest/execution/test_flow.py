@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.oracle import NATIVE, needs_iree, tool
+from support.oracle import dump, needs_iree
 from support.programs import SAMPLES
 
 import xdsl_streamhal as sh
@@ -51,7 +51,7 @@ def program(body, results, declarations=""):
 def test_irees_dumps(name, phase, monkeypatch):
     monkeypatch.setenv("STREAMHAL_NATIVE", "always")
     sample = SAMPLES[name]
-    text = tool("iree-compile", sample.source, *NATIVE, f"--compile-to={phase}").decode()
+    text = dump(sample.source, phase)
     for target in TARGETS:
         sample.check(sh.load(text, target=target).outputs("main", *sample.inputs()))
 

@@ -144,7 +144,7 @@ WRONG = [("scale", np.int32), ("scale", np.float64), ("steps", np.float32), ("st
 
 
 @pytest.mark.parametrize("flags", [NATIVE, GATHERED], ids=["mapped", "gathered"])
-@pytest.mark.parametrize(("phase", "pipeline"), LEVELS)
+@pytest.mark.parametrize(("phase", "pipeline"), [*LEVELS, ("flow", ""), ("executable-sources", "")])
 def test_weights_of_another_type_are_refused(phase, pipeline, flags):
     module = sh.transform(at_level(MIXED, phase, flags), pipeline)
 

@@ -22,9 +22,9 @@ def tool(name, text, *flags):
 
 
 def dump(source, phase="cmd", flags=NATIVE):
-    """The program as IREE prints it in the tensor, async or cmd phase."""
-    if phase == "cmd":
-        return tool("iree-compile", source, *flags, "--compile-to=stream").decode()
+    """The program as IREE prints it in the tensor, async or cmd phase, or in one that `--compile-to` names."""
+    if phase not in ("tensor", "async"):
+        return tool("iree-compile", source, *flags, f"--compile-to={'stream' if phase == 'cmd' else phase}").decode()
     flow = tool("iree-compile", source, *flags, "--compile-to=flow").decode()
     pipelines = ["tensor", "async"][: 1 + (phase == "async")]
     return tool("iree-opt", flow, *(f"--iree-stream-{each}-transformation-pipeline" for each in pipelines)).decode()

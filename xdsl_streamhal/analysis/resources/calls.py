@@ -11,7 +11,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl_streamhal.analysis.kernels import TARGET_ATTRIBUTE
 from xdsl_streamhal.analysis.resources.stock_ops import trait_of
 from xdsl_streamhal.analysis.resources.uses import has_memory
-from xdsl_streamhal.dialects import stream
+from xdsl_streamhal.dialects import hal, stream
 from xdsl_streamhal.dialects.common.executables import Executable, Export
 from xdsl_streamhal.dialects.common.traits import CallsFunction
 from xdsl_streamhal.upstream.core.symbols import find_symbol
@@ -55,18 +55,31 @@ def bound_ranges(dispatch: Dispatch) -> list[BoundRange]:
     return [*map(BoundRange, resources)]
 
 
-def entry_arguments(call: Operation) -> Sequence[SSAValue] | None:
-    """The arguments of the function that a call or a dispatch runs, if it has a body."""
+def _target_of(call: Operation) -> Operation | None:
     symbol = (
         call.attributes.get(TARGET_ATTRIBUTE, call.entry_points.data[0])
         if isinstance(call, Dispatch)
         else callee_of(call)
     )
-    callee = find_symbol(call, symbol) if isinstance(symbol, SymbolRefAttr) else None
+    return find_symbol(call, symbol) if isinstance(symbol, SymbolRefAttr) else None
+
+
+def entry_arguments(call: Operation) -> Sequence[SSAValue] | None:
+    """The arguments of the function that a call or a dispatch runs, if it has a body."""
+    callee = _target_of(call)
     if isinstance(callee, Export):
         callee = callee.function()
     entry = callee.regions[0].first_block if callee and callee.regions else None
     return entry.args if entry else None
+
+
+def interface_subspans(dispatch: Dispatch) -> list[hal.InterfaceBindingSubspanOp] | None:
+    """All the ops by which the kernel of a `hal.executable` takes its bindings. None if they may be elsewhere too."""
+    export = _target_of(dispatch)
+    kernel = export.function() if isinstance(export, hal.ExecutableExportOp) and not export.fallback() else None
+    if kernel is None or not kernel.regions[0].blocks or any(map(callee_of, kernel.walk())):
+        return None
+    return [op for op in kernel.walk() if isinstance(op, hal.InterfaceBindingSubspanOp)]
 
 
 def passed_values(call: Operation) -> dict[SSAValue, SSAValue]:

@@ -9,7 +9,14 @@ from typing import NamedTuple
 from xdsl.ir import Operation, SSAValue, Use
 from xdsl.traits import IsTerminator, ReturnLike
 
-from xdsl_streamhal.analysis.resources.calls import Dispatch, bound_ranges, callee_of, entry_arguments, host_ops
+from xdsl_streamhal.analysis.resources.calls import (
+    Dispatch,
+    bound_ranges,
+    callee_of,
+    entry_arguments,
+    host_ops,
+    interface_subspans,
+)
 from xdsl_streamhal.analysis.resources.stock_ops import trait_of
 from xdsl_streamhal.analysis.resources.uses import has_memory, may_write, sources_of, successors_of, views_of
 from xdsl_streamhal.analysis.symbols import symbol_name
@@ -30,6 +37,8 @@ class Step(NamedTuple):
     is_copy: bool = False
     call: Operation | None = None
     """The call or dispatch by which the step enters a function."""
+    inner_offset: SSAValue | int = 0
+    """What that function skips of the part."""
 
 
 class Fate(NamedTuple):
@@ -172,12 +181,16 @@ def _within_op(use: Use) -> list[Step] | None:
 
 def _into_kernel(op: Dispatch, operand: SSAValue) -> list[Step] | None:
     ranges, bindings = bound_ranges(op), [*filter(has_memory, entry_arguments(op) or ())]
+    # Each name of a binding in the kernel, with the binding's number and the bytes that the name skips.
+    names: list[tuple[SSAValue, int, SSAValue | int]] = [(each, number, 0) for number, each in enumerate(bindings)]
     if len(bindings) < len(ranges):
-        return None
+        if (subspans := interface_subspans(op)) is None:
+            return None
+        names = [(each.result, each.binding.value.data, each.byte_offset or 0) for each in subspans]
     # Where resources are values, a kernel that writes to a tied operand gets a copy of it.
     results = [Step(result, is_copy=True) for result in op.results if op.tied_operand(result.index) is operand]
     return results + [
-        Step(binding, each.offset, each.length, 0, bool(results), op)
-        for binding, each in zip(bindings, ranges, strict=False)
-        if each.resource is operand
+        Step(name, ranges[number].offset, ranges[number].length, 0, bool(results), op, skipped)
+        for name, number, skipped in names
+        if number < len(ranges) and ranges[number].resource is operand
     ]

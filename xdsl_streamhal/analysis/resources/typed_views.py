@@ -10,9 +10,10 @@ from xdsl.dialects.builtin import IntegerType, MemRefType, NoneAttr, TensorType
 from xdsl.ir import Attribute, BlockArgument, Operation, OpResult, SSAValue
 
 from xdsl_streamhal.analysis.resources.boundary import users_through_calls
-from xdsl_streamhal.analysis.resources.calls import passed_values
+from xdsl_streamhal.analysis.resources.calls import Dispatch, kernel_operands, passed_values
 from xdsl_streamhal.analysis.resources.memory_flow import MemoryFlow, Step, stays_in_call
 from xdsl_streamhal.analysis.resources.stock_ops import trait_of
+from xdsl_streamhal.analysis.resources.uses import has_memory
 from xdsl_streamhal.dialects import hal, hal_inline, stream, util
 from xdsl_streamhal.dialects.common.element_codes import name_of
 from xdsl_streamhal.dialects.common.traits import Views
@@ -107,6 +108,8 @@ def _names_of(buffer: SSAValue) -> Sequence[SSAValue]:
 
 def _is_typed(value: SSAValue) -> bool:
     """Whether the value lays a shaped type over bytes."""
+    if isinstance(value.owner, hal.InterfaceBindingSubspanOp):
+        return True
     views = trait_of(value.op, Views) if isinstance(value, OpResult) else None
     return bool(views and views.offset) and isinstance(value.type, DispatchTensorType | MemRefType | TensorType)
 
@@ -156,10 +159,11 @@ def _byte_size(type_: Attribute) -> int | None:
 
 def _part_after(step: Step, place: _Place) -> range | None:
     offset, length, target = (_integer(each, place.call) for each in (step.offset, step.length, step.target_offset))
-    if place.part is None or offset is None or target is None:
+    skipped = _integer(step.inner_offset, step.call)
+    if place.part is None or offset is None or target is None or skipped is None:
         return None
-    start, stop = max(place.part.start - offset, 0), place.part.stop - offset
-    return range(start + target, (stop if length is None else min(stop, length)) + target)
+    start, stop = max(place.part.start - offset - skipped, 0), place.part.stop - offset
+    return range(start + target, (stop if length is None else min(stop, length)) - skipped + target)
 
 
 def _integer(value: SSAValue | int | None, call: Operation | None, depth: int = 0) -> int | None:
@@ -170,6 +174,9 @@ def _integer(value: SSAValue | int | None, call: Operation | None, depth: int = 
         return _integer(passed_values(call).get(value), None, depth) if call else None
     assert isinstance(value, OpResult)
     op = value.op
+    if isinstance(op, hal.InterfaceConstantLoadOp) and isinstance(call, Dispatch):
+        constants, ordinal = [each for each in kernel_operands(call) if not has_memory(each)], op.ordinal.value.data
+        return _integer(constants[ordinal], None, depth) if ordinal < len(constants) else None
     if depth < _MAX_DEPTH and op.name in _CASTS:
         number, type_ = _integer(op.operands[value.index], call, depth + 1), op.operands[value.index].type
         return number % (1 << type_.bitwidth) if number and isinstance(type_, IntegerType) else number

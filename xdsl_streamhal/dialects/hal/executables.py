@@ -67,7 +67,7 @@ from xdsl_streamhal.dialects.common.operation import (
 )
 from xdsl_streamhal.dialects.common.phrases import read, write
 from xdsl_streamhal.dialects.common.ties import parse_result_list, print_one_or_list
-from xdsl_streamhal.dialects.hal.interface import InterfaceLayout, PipelineLayoutAttr
+from xdsl_streamhal.dialects.hal.interface import PipelineLayoutAttr
 from xdsl_streamhal.dialects.hal.types import DeviceType
 from xdsl_streamhal.dialects.opaque import parse_bare_or_named
 from xdsl_streamhal.upstream.core.symbols import find_symbol
@@ -266,8 +266,8 @@ class ExecutableExportOp(Export):
     condition = region_def()
 
     traits = traits_def(HasParent(ExecutableSourceOp, ExecutableVariantOp))
-    custom_directives = (Visibility, InterfaceLayout, ExportCondition, Count)
-    assembly_format = f"""{_NAMED} (`ordinal` `(` $ordinal^ `)`)? custom<InterfaceLayout>($layout)
+    custom_directives = (Visibility, ExportCondition, Count)
+    assembly_format = f"""{_NAMED} (`ordinal` `(` $ordinal^ `)`)? `layout` `(` qualified($layout) `)`
         custom<ExportCondition>($condition) (`fallback` `(` $condition_fallback^ `)`)? custom<Count>($workgroup_count)
         {ATTRIBUTES}"""
 
@@ -295,7 +295,7 @@ class ExecutableExportOp(Export):
         self.require(
             bool(self.condition.blocks) == bool(self.condition_fallback), "needs a condition and a fallback, or neither"
         )
-        chain = [self]
+        chain: list[ExecutableExportOp] = [self]
         while (fallback := chain[-1].fallback()) is not None:
             self.require(fallback not in chain, "has fallbacks that form a cycle")
             chain.append(fallback)

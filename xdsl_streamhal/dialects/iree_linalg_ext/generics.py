@@ -12,9 +12,9 @@ from xdsl.dialects.builtin import (
     TensorType,
     i64,
 )
+from xdsl.dialects.utils import EnumAttribute
 from xdsl.ir import (
     Attribute,
-    EnumAttribute,
     SSAValue,
 )
 from xdsl.ir.affine import AffineMap
