@@ -9,7 +9,9 @@ from xdsl.ir import Attribute, Operation
 
 from xdsl_streamhal.analysis.symbols import KERNEL_ATTRIBUTE, symbol_name
 from xdsl_streamhal.dialects.common.executables import Executable, WorkgroupCount, WorkgroupID
+from xdsl_streamhal.dialects.hal import PipelineLayoutAttr
 from xdsl_streamhal.dialects.stream import BindingType
+from xdsl_streamhal.upstream.core.symbols import find_symbol
 
 TARGET_ATTRIBUTE = "hal_inline.target"
 """On a dispatch, names the function that its export became."""
@@ -35,11 +37,13 @@ def argument_types(kernel: Operation) -> Sequence[Attribute]:
     if declared := kernel.regions[0].blocks[0].arg_types:
         return declared
     executable = _executable_of(kernel)
-    export = (
-        next((op for op in executable.body.ops if symbol_name(op) == symbol_name(kernel)), None) if executable else None
-    )
+    export = executable and find_symbol(executable, symbol_name(kernel), may_be_absent=True)
     layout = getattr(export, "layout", None)
-    return () if layout is None else (*[i32] * layout.constants.data, *[BindingType()] * len(layout.bindings))
+    return () if layout is None else types_of_layout(layout)
+
+
+def types_of_layout(layout: PipelineLayoutAttr) -> list[Attribute]:
+    return [*[i32] * layout.constants.data, *[BindingType()] * len(layout.bindings)]
 
 
 def reads_workgroup_id(function: Operation) -> bool:

@@ -6,12 +6,12 @@ from abc import abstractmethod
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import FunctionType, ModuleOp, StringAttr
 from xdsl.ir import Operation, OpTrait
 from xdsl.passes import ModulePass
 
 from xdsl_streamhal.analysis.legality import Illegal, Legality, OpPredicate, Phase
-from xdsl_streamhal.dialects import stream, util
+from xdsl_streamhal.dialects import flow, stream, util
 from xdsl_streamhal.dialects.stream.traits import AsyncPhase, CmdPhase, MetadataOnly, Streamable, TensorPhase
 
 LEGAL, ILLEGAL, RECURSIVELY_LEGAL = Legality
@@ -34,9 +34,26 @@ def _needs_execution_region(op: Operation) -> Illegal | None:
     return None if ancestor else Illegal(": streamable op expected to be in an execution region")
 
 
-INPUT = Phase(ops=dict.fromkeys([util.GlobalAddressOp, util.GlobalLoadIndirectOp, util.GlobalStoreIndirectOp], ILLEGAL))
+def _needs_kernels_without_results(op: Operation) -> Illegal | None:
+    module = op.inner_module if isinstance(op, flow.ExecutableOp) else None
+    public = (
+        each
+        for each in (module.ops if module else ())
+        if each.get_attr_or_prop("sym_visibility") in (None, StringAttr("public"))
+    )
+    types = (each.get_attr_or_prop("function_type") for each in public)
+    if any(isinstance(each, FunctionType) and each.outputs.data for each in types):
+        return Illegal("cannot be converted to stream because it contains public functions with a result")
+    return None
+
+
+INPUT = Phase(
+    ops=dict.fromkeys([util.GlobalAddressOp, util.GlobalLoadIndirectOp, util.GlobalStoreIndirectOp], ILLEGAL),
+    predicates=[_needs_kernels_without_results],
+)
 TENSORS = Phase(
-    ops={stream.ExecutableOp: RECURSIVELY_LEGAL}, dialects=dict.fromkeys(["tensor", "linalg", "flow"], ILLEGAL)
+    ops=dict.fromkeys(["stream.executable", "hal.executable", "hal.executable.source"], RECURSIVELY_LEGAL),
+    dialects=dict.fromkeys(["tensor", "linalg", "flow"], ILLEGAL),
 )
 ASYNC_RESOURCES = TENSORS.extended(predicates=[illegal_with(TensorPhase)])
 ASYNC = ASYNC_RESOURCES.extended(predicates=[_needs_execution_region], types={stream.ResourceType: _needs_lifetime})
@@ -71,7 +88,7 @@ class _VerifyBeforeCommandsPass(VerifyPhasePass):
 
 @dataclass(frozen=True)
 class VerifyInputPass(VerifyPhasePass):
-    """Verifies that no global is accessed through its address."""
+    """Verifies that no global is accessed through its address, and that no kernel of `flow` returns a value."""
 
     name = "stream-verify-input"
 

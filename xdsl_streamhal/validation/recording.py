@@ -14,6 +14,7 @@ from xdsl_streamhal.analysis.resources.calls import Dispatch
 from xdsl_streamhal.analysis.slices import SlicingOp
 from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.data.elements import Array, Element
+from xdsl_streamhal.interpreter.bindings import window_of
 from xdsl_streamhal.interpreter.buffers import Buffer, Window
 from xdsl_streamhal.interpreter.machine import Machine, is_kernel
 from xdsl_streamhal.interpreter.shapes import window_slice
@@ -49,7 +50,7 @@ class Launch:
 
     @property
     def name(self) -> str:
-        return symbol_name(self.kernel)
+        return symbol_name(self.kernel) or "dispatch"
 
 
 class _Recorder(Interpreter.Listener):
@@ -60,7 +61,7 @@ class _Recorder(Interpreter.Listener):
         self.workload: PythonValues = ()
 
     def _access(self, op: Operation, memory: SSAValue, tensor: SSAValue, values: Any) -> Transferred:
-        whole = self.machine.value_of(memory)
+        whole = window_of(self.machine, memory, getattr(op, "source_dims", None) or getattr(op, "target_dims", ()))
         is_sliced = "static_offsets" in op.properties
         window = window_slice(self.machine, cast(SlicingOp, op), whole, tensor.type) if is_sliced else whole
         return Transferred(op, np.array(values), whole, window)
@@ -71,10 +72,10 @@ class _Recorder(Interpreter.Listener):
             return
         if isinstance(op, Dispatch):
             self.workload = self.machine.values_of(op.workload)
-        if self.launch is None and op.prev_op is None and is_kernel(function) and self.machine.call_stack:
-            self.launch = Launch(
-                self.machine.call_stack[-1], function, self.machine.values_of(block.args), self.workload
-            )
+        is_first = op.prev_op is None and block.parent is function.regions[0]
+        if self.launch is None and is_first and is_kernel(function) and self.machine.call_stack:
+            arguments = self.machine.values_of(block.args) or tuple(self.machine.interface)
+            self.launch = Launch(self.machine.call_stack[-1], function, arguments, self.workload)
         if self.launch is None:
             return
         if op.name in STORES and not op.results:

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.oracle import dump, needs_iree
+from support.oracle import INLINE, dump, needs_iree, tool
 from support.programs import SAMPLES
 
 import xdsl_streamhal as sh
+from xdsl_streamhal.validation.dispatches import dump_dispatches
 
 TARGETS = ["reference", "cpu", "sim"]
 ROWS = "tensor<?x4xf32>"
@@ -265,3 +266,28 @@ def test_calls_collectives_and_traces():
     results = sh.load(text, target="reference", externals={"outside": np.negative}, trace_output=trace).main(X[:1])
     np.testing.assert_array_equal(results, [-X[:1], X[:1]])
     assert trace.getvalue().split("\n")[:2] == ["=== seen ===", "1x4xf32=[0 1 2 3]"]
+
+
+def translated_by_vmvx(source):
+    steps = "iree-hal-materialize-interfaces,hal.executable(iree-hal-configure-executables,iree-hal-translate-all-executables)"
+    return tool("iree-opt", dump(source, flags=INLINE), f"--pass-pipeline=builtin.module({steps})").decode()
+
+
+@needs_iree
+@pytest.mark.parametrize("is_translated", [False, True])
+@pytest.mark.parametrize("name", ["constant_weights", "data_dependent_loop"])
+def test_hal_executables_go_to_the_inline_hal(name, is_translated):
+    sample = SAMPLES[name]
+    text = translated_by_vmvx(sample.source) if is_translated else dump(sample.source, "executable-sources")
+    assert ("!util.list<!util.buffer>" if is_translated else "hal.interface.binding.subspan") in text
+    lowered = sh.printed(sh.transform(text, "stream-to-hal-inline,hal-inline-verify"))
+    assert "hal.executable " not in lowered
+    assert b"util.func" in tool("iree-opt", lowered)
+    for target in TARGETS:
+        sample.check(sh.load(lowered, target=target).outputs("main", *sample.inputs()))
+
+
+@pytest.mark.parametrize("form", ["workgroups", "outlined"])
+def test_a_dispatch_is_dumped_as_a_program_of_its_own(form, tmp_path):
+    (folder,) = dump_dispatches(sh.load(DISPATCHES[form], target="reference"), "main", [X], tmp_path).folders
+    np.testing.assert_array_equal(sh.load(folder / "main.mlir", target="reference").main(X), [X * X, X + X * X])

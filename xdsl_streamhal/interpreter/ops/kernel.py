@@ -1,40 +1,22 @@
 """What kernels use to reach their bindings and their grid: `iree_tensor_ext` and parts of other dialects."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from xdsl.interpreter import InterpreterFunctions, ReturnedValues
-from xdsl.ir import Attribute, SSAValue
 
 from xdsl_streamhal.data.elements import element_of
 from xdsl_streamhal.diagnostics import Fault
-from xdsl_streamhal.dialects import flow, hal, iree_encoding, stream, util
+from xdsl_streamhal.dialects import flow, hal, iree_encoding, stream
 from xdsl_streamhal.dialects import iree_tensor_ext as ext
 from xdsl_streamhal.dialects.common.executables import Executable, WorkgroupID
-from xdsl_streamhal.interpreter.buffers import Buffer, Device, Window
+from xdsl_streamhal.interpreter.bindings import typed_view, window_of
+from xdsl_streamhal.interpreter.buffers import Buffer, Device
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings
 from xdsl_streamhal.interpreter.shapes import shape_of, window_slice
 from xdsl_streamhal.interpreter.snapshots import snapshot, store
 from xdsl_streamhal.upstream.interpretation import implementations
-
-
-def _typed(
-    machine: Machine, binding: Buffer, offset: int, type_: Attribute, dims: Sequence[SSAValue]
-) -> Buffer | Window:
-    if isinstance(type_, util.BufferType):
-        return binding.subspan(offset, len(binding) - offset)
-    bound = type_.bound_type if isinstance(type_, ext.DispatchTensorType) else type_
-    return Window.dense(binding, element_of(bound), shape_of(machine, bound, dims), offset)
-
-
-def _window(machine: Machine, binding: SSAValue, dims: Sequence[SSAValue]) -> Window:
-    """A dispatch tensor that is an argument of the kernel has no shape until an op gives it one."""
-    found = machine.value_of(binding)
-    window = _typed(machine, found, 0, binding.type, dims) if isinstance(found, Buffer) else found
-    assert isinstance(window, Window)
-    return window
 
 
 def _from_interface(machine: Machine, is_binding: bool, position: int) -> Any:
@@ -47,12 +29,14 @@ def _from_interface(machine: Machine, is_binding: bool, position: int) -> Any:
 @meanings
 class Kernels(InterpreterFunctions):
     def subspan(self, machine: Machine, op: stream.BindingSubspanOp) -> Results:
-        return (_typed(machine, machine.buffer(op.binding), machine.integer(op.byte_offset), op.result.type, op.dims),)
+        return (
+            typed_view(machine, machine.buffer(op.binding), machine.integer(op.byte_offset), op.result.type, op.dims),
+        )
 
     def interface_binding(self, machine: Machine, op: hal.InterfaceBindingSubspanOp) -> Results:
         binding = _from_interface(machine, True, op.binding.value.data)
         offset = machine.integer(op.byte_offset) if op.byte_offset else 0
-        return (_typed(machine, binding, offset, op.result.type, op.dims),)
+        return (typed_view(machine, binding, offset, op.result.type, op.dims),)
 
     def interface_constant(self, machine: Machine, op: hal.InterfaceConstantLoadOp) -> Results:
         element, word = element_of(op.result.type), _from_interface(machine, False, op.ordinal.value.data)
@@ -71,11 +55,11 @@ class Kernels(InterpreterFunctions):
         raise Fault(f"the executable has no constant {op.key}")
 
     def load(self, machine: Machine, op: ext.DispatchTensorLoadOp) -> Results:
-        window = _window(machine, op.source, op.source_dims)
+        window = window_of(machine, op.source, op.source_dims)
         return (snapshot(machine, op, window_slice(machine, op, window, op.result.type)),)
 
     def store(self, machine: Machine, op: ext.DispatchTensorStoreOp) -> None:
-        window = _window(machine, op.target, op.target_dims)
+        window = window_of(machine, op.target, op.target_dims)
         store(window_slice(machine, op, window, op.value.type), machine.value_of(op.value))
 
     def bitcast(self, machine: Machine, op: ext.BitCastOp | flow.TensorBitCastOp) -> Results:

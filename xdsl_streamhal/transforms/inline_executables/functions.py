@@ -129,8 +129,10 @@ def _pass_grid_as_arguments(body: Region) -> None:
 
 def _workgroup_counts(export: stream.ExecutableExportOp, entry: Block, rank: int) -> list[SSAValue]:
     counts: list[SSAValue] = list(entry.args[:rank])
-    if export.workgroup_count.blocks:
-        Rewriter.inline_block(export.workgroup_count.clone().block, InsertPoint.at_end(entry), counts)
+    if (types := export.workload_types) is not None:
+        if len(counts) < len(types):
+            raise PassError(error_at(export, f"the export takes a workload of {len(types)} values, but gets {rank}"))
+        Rewriter.inline_block(export.workgroup_count.clone().block, InsertPoint.at_end(entry), counts[: len(types)])
         assert entry.last_op is not None
         counts = list(entry.last_op.operands)
         entry.erase_op(entry.last_op)

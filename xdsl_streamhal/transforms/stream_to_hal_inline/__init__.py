@@ -59,10 +59,12 @@ def _refuse_what_has_no_rule(module: ModuleOp, conversion: Conversion) -> None:
     """Comes first, so that a module which is refused is left as it was."""
 
     def has_rule(op: Operation) -> Legality | None:
+        if op.name.startswith(("hal.tensor.", "hal.dispatch.")):
+            return Legality.ILLEGAL
         return Legality.LEGAL if conversion.has_pattern(op) or isinstance(op, stream.YieldOp) else None
 
     convertible = Phase(
-        ops={stream.ExecutableOp: Legality.RECURSIVELY_LEGAL},
+        ops=dict.fromkeys(["stream.executable", "hal.executable", "hal.executable.source"], Legality.RECURSIVELY_LEGAL),
         predicates=[has_rule],
         dialects={"stream": Legality.ILLEGAL, "flow": Legality.ILLEGAL},
     )

@@ -17,12 +17,13 @@ from xdsl.dialects.builtin import (
     NoneAttr,
     TensorType,
     f32,
+    i32,
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.data.elements import element_of
-from xdsl_streamhal.dialects import util
+from xdsl_streamhal.dialects import hal, util
 from xdsl_streamhal.dialects.iree_encoding import SetEncodingOp, UnsetEncodingOp
 from xdsl_streamhal.pipelines import printed
 from xdsl_streamhal.upstream.syntax import shape_of
@@ -30,6 +31,7 @@ from xdsl_streamhal.validation.dispatches.cases import Case, NotSelfContained, c
 from xdsl_streamhal.validation.recording import Launch, Transferred
 
 _TRANSPARENT = ("util.assume.int", "iree_tensor_ext.dispatch.workload.ordinal")
+_OF_THE_LAUNCH = ("stream.", "flow.dispatch.", "hal.interface.", "hal.executable.")
 
 
 def on_tensors(launch: Launch, lookup: Callable[[Operation, Any], Operation]) -> Case:
@@ -48,7 +50,7 @@ def on_tensors(launch: Launch, lookup: Callable[[Operation, Any], Operation]) ->
     ):
         raise NotSelfContained("its bindings do not say from which dynamic sizes its tensors were encoded")
     needed = _needed_values(body.block, results, set(values))
-    for argument, value in zip(body.block.args, launch.arguments, strict=True):
+    for argument, value in zip(body.block.args, launch.arguments, strict=False):
         if argument in needed:
             block.add_op(constant := constant_for(argument, value))
             values[argument] = constant.result
@@ -57,6 +59,9 @@ def on_tensors(launch: Launch, lookup: Callable[[Operation, Any], Operation]) ->
             values |= {
                 result: values[each] for result, each in zip(op.results, op.operands, strict=True) if result in needed
             }
+        elif isinstance(op, hal.InterfaceConstantLoadOp) and op.result.type == i32 and op.result in needed:
+            block.add_op(constant := constant_for(op.result, launch.arguments[op.ordinal.value.data]))
+            values[op.result] = constant.result
         elif any(result in needed and result not in values for result in op.results):
             block.add_op(op.clone(values))
     block.add_op(returned := func.ReturnOp(*(_result(block, values[result]) for result in results)))
@@ -123,7 +128,9 @@ def _needed_values(block: Block, results: Sequence[SSAValue], given: set[SSAValu
         if op.name in _TRANSPARENT:
             needed.update(each for each, result in zip(op.operands, op.results, strict=True) if result in needed)
         elif any(result in needed and result not in given for result in op.results):
-            if any(each.name.startswith("stream.") for each in op.walk()):
+            if not (isinstance(op, hal.InterfaceConstantLoadOp) and op.result.type == i32) and any(
+                each.name.startswith(_OF_THE_LAUNCH) for each in op.walk()
+            ):
                 raise NotSelfContained("it reads its bindings or its grid directly")
             needed.update(operand for nested in op.walk() for operand in nested.operands)
     return needed

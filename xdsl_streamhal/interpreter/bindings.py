@@ -1,0 +1,29 @@
+"""The typed views by which a kernel reaches its bindings."""
+
+from collections.abc import Sequence
+
+from xdsl.ir import Attribute, SSAValue
+
+from xdsl_streamhal.data.elements import element_of
+from xdsl_streamhal.dialects import iree_tensor_ext as ext
+from xdsl_streamhal.dialects import util
+from xdsl_streamhal.interpreter.buffers import Buffer, Window
+from xdsl_streamhal.interpreter.machine import Machine
+from xdsl_streamhal.interpreter.shapes import shape_of
+
+
+def typed_view(
+    machine: Machine, binding: Buffer, offset: int, type_: Attribute, dims: Sequence[SSAValue]
+) -> Buffer | Window:
+    if isinstance(type_, util.BufferType):
+        return binding.subspan(offset, len(binding) - offset)
+    bound = type_.bound_type if isinstance(type_, ext.DispatchTensorType) else type_
+    return Window.dense(binding, element_of(bound), shape_of(machine, bound, dims), offset)
+
+
+def window_of(machine: Machine, binding: SSAValue, dims: Sequence[SSAValue]) -> Window:
+    """A dispatch tensor that is an argument of the kernel has no shape until an op gives it one."""
+    found = machine.value_of(binding)
+    window = typed_view(machine, found, 0, binding.type, dims) if isinstance(found, Buffer) else found
+    assert isinstance(window, Window)
+    return window
