@@ -21,8 +21,10 @@ from xdsl.utils.arg_spec import parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException
 
 from xdsl_streamhal import upstream
+from xdsl_streamhal.analysis.host_code import has_tensors, host_functions
 from xdsl_streamhal.analysis.other_phases import advice_on_phase
 from xdsl_streamhal.diagnostics import CallError, Diagnostic, IRError, PassError, StreamHalError, error_at, note_at
+from xdsl_streamhal.forks import fork_waits
 from xdsl_streamhal.frontends.formats import MissingExtraError
 from xdsl_streamhal.frontends.reading import imported_module, read_program
 from xdsl_streamhal.sources import Source, clean_text
@@ -165,3 +167,13 @@ def transform(source: ModuleSource, pipeline: Pipeline = "", context: Context | 
     for module_pass in passes:
         apply_pass(module_pass, context, module)
     return module
+
+
+def as_commands(module: ModuleOp) -> ModuleOp:
+    """The module itself, or if its host code works on tensors, a copy in the command phase."""
+    if not any(map(has_tensors, host_functions(module))):
+        return module
+    with fork_waits:
+        from xdsl_streamhal.transforms.whole_route import TensorToCommandsPass
+
+    return TensorToCommandsPass().applied_to_copy(_bundled_context(), module)

@@ -15,7 +15,7 @@ from xdsl_streamhal.diagnostics import CallError, Diagnostic, ExecutionError, er
 from xdsl_streamhal.forks import fork_waits
 from xdsl_streamhal.interpreter.random_inputs import with_random_inputs
 from xdsl_streamhal.interpreter.signatures import FunctionSignature
-from xdsl_streamhal.pipelines import ModuleSource, Pipeline, did_you_mean, transform
+from xdsl_streamhal.pipelines import ModuleSource, Pipeline, as_commands, did_you_mean, transform
 from xdsl_streamhal.targets import target_named
 from xdsl_streamhal.targets.base import Options, Target
 
@@ -69,8 +69,8 @@ class Program:
 
     @property
     def module(self) -> ModuleOp:
-        """The IR that runs, after the pipeline."""
-        return self.target.module
+        """The IR after the pipeline."""
+        return self.target.given_module
 
     @property
     def functions(self) -> list[str]:
@@ -113,14 +113,14 @@ class Program:
             from xdsl_streamhal.codegen.cpu.listing import listing
             from xdsl_streamhal.codegen.cpu.llvm.processor import this_processor
 
-            return listing(self.module, this_processor(), step)
+            return listing(self.target.module, this_processor(), step)
 
     def run_checks(self) -> CheckReport:
         """Runs every public function without arguments. One that fails to run counts as a failed check."""
         results = self.target.machine.check_results
         first = len(results)
         for name in self.functions:
-            entry = self.target.machine.symbols_in(self.module)[name].regions[0].first_block
+            entry = self.target.machine.symbols_in(self.target.module)[name].regions[0].first_block
             if entry is None or entry.args:
                 continue
             try:
@@ -156,7 +156,7 @@ def compile(source: ModuleSource, pipeline: Pipeline = "") -> Artifact:
         from xdsl_streamhal.codegen.cpu import compiler
         from xdsl_streamhal.codegen.cpu.llvm.processor import this_processor
 
-    return compiler.compile(module, this_processor())
+    return compiler.compile(as_commands(module), this_processor())
 
 
 def load_artifact(source: Artifact | str | os.PathLike[str]) -> Program:

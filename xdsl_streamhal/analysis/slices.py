@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from xdsl.dialects.builtin import DenseArrayBase, ShapedType
+from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, ShapedType
 from xdsl.ir import Attribute, SSAValue
 
 
-def static_shape(type_: Attribute) -> tuple[int, ...]:
+def static_shape(type_: Attribute | None) -> tuple[int, ...]:
     return type_.get_shape() if isinstance(type_, ShapedType) else ()
 
 
@@ -39,3 +39,13 @@ def kept_dimensions(op: SlicingOp, reduced_type: Attribute) -> list[int]:
         if not can_drop or wanted[len(kept) : len(kept) + 1] == (1,):
             kept.append(dimension)
     return kept
+
+
+def is_one_run(op: SlicingOp, whole_type: Attribute) -> bool:
+    """Whether the slice's elements follow one another in memory, as far as the types tell."""
+    sizes, shape = op.static_sizes.get_values(), static_shape(whole_type)
+    first = next((dimension for dimension, size in enumerate(sizes) if size != 1), len(sizes))
+    are_whole = all(
+        size == own != DYNAMIC_INDEX for size, own in zip(sizes[first + 1 :], shape[first + 1 :], strict=True)
+    )
+    return are_whole and all(stride == 1 for stride in op.static_strides.get_values())

@@ -45,6 +45,8 @@ class Referent(StrEnum):
     PACKED = auto()
     """Zero. The code makes it the head of a list of packed constants, which the loader drops at the end."""
     ZERO = auto()
+    COUNTERS = auto()
+    """The address of two words, to which the code adds its launches and the bytes of their bindings."""
 
 
 class Reference(NamedTuple):

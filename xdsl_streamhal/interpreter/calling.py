@@ -90,7 +90,7 @@ def _checked(value: Any, port: Port) -> Any:
     is_donated = isinstance(value, Donation)
     value = value.array if is_donated else value
     if value is Null.NULL:
-        if port.kind in (Kind.TENSOR, Kind.MEMORY) or port.stored_result is not None:
+        if port.kind in (Kind.TENSOR, Kind.MEMORY) or port.stored_result is not None or port.was_tensor:
             raise ValueError(f"expected {port}, but got {value.value}")
         return checked_input(0, port) if port.kind is Kind.SCALAR else None
     if port.kind is Kind.LIST:

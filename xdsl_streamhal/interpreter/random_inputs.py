@@ -60,7 +60,8 @@ def _small_integers_for(module: IRNode) -> range:
 def with_random_inputs(signature: FunctionSignature, given: Sequence[Any], draw: Draw) -> list[Any]:
     """The given inputs, and then random ones for the remaining arguments."""
     random, inputs = np.random.default_rng(draw.seed), list(given)
-    small = cache(lambda: _small_integers_for(signature.function.get_toplevel_object()))
+    function = next((port.origin for port in signature.arguments if port.was_tensor), None) or signature.function
+    small = cache(lambda: _small_integers_for(function.get_toplevel_object()))
     ranges, sizes = itertools.cycle(draw.integers or ["small"]), itertools.cycle(draw.sizes or [DYNAMIC_SIZE])
 
     def integers(name: str, shape: Shape, bits: int) -> Array:

@@ -73,6 +73,8 @@ class Port:
     """Whether the program may write to the memory that it gets."""
     stored_result: int | None = None
     """The tensor result that belongs in this storage."""
+    was_tensor: bool = False
+    """Whether it is a view only because the target has lowered the function."""
 
     def __str__(self) -> str:
         return "any array" if self.shape is None else describe(self.shape, self.element)

@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.interpreter import InterpreterFunctions
 from xdsl.ir import Operation
 
+from xdsl_streamhal.analysis.slabs import recorded_slabs
 from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.data.model_weights import attached_weights
 from xdsl_streamhal.diagnostics import CallError, error_at
@@ -51,7 +52,8 @@ class Target:
     machine_type: type[Machine] = Machine
 
     def __init__(self, module: ModuleOp, options: Options) -> None:
-        self.module = module
+        self.module = self.given_module = module
+        """They differ where the target has lowered the module for itself."""
         self.options = options
         parameters = Parameters(options.parameters, attached_weights(module))
         self.machine = self.machine_type(module, parameters=parameters, file=options.trace_output)
@@ -150,4 +152,5 @@ class Target:
         return {
             "launches": sum(each.launches for each in times.values()),
             "dispatches": {name: {"launches": each.launches, "seconds": each.seconds} for name, each in times.items()},
+            "slabs": recorded_slabs(self.module),
         }

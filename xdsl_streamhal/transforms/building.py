@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from xdsl.builder import Builder
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from xdsl_streamhal.analysis.symbols import symbol_name
@@ -16,11 +16,10 @@ from xdsl_streamhal.analysis.symbols import symbol_name
 INDEX = IndexType()
 
 
-def builder_at(op: Operation) -> Builder:
-    """Inserts before `op`, and gives what it inserts the location of `op`."""
-    return Builder(
-        InsertPoint.before(op), operation_insertion_handler=[lambda new: setattr(new, "location", op.location)]
-    )
+def builder_at(op: Operation, origin: Operation | None = None) -> Builder:
+    """Inserts before `op`, and gives what it inserts the location of `origin`, or else of `op`."""
+    location = (origin or op).location
+    return Builder(InsertPoint.before(op), operation_insertion_handler=[lambda new: setattr(new, "location", location)])
 
 
 @lru_cache(maxsize=1024)
@@ -36,6 +35,15 @@ def constant(builder: Builder, value: int, type_: IndexType | IntegerType = INDE
     result = builder.insert(arith.ConstantOp.create(properties={"value": attribute}, result_types=[type_])).result
     result.name_hint = name
     return result
+
+
+def retyped(op: Operation, operands: Sequence[SSAValue], types: Sequence[Attribute]) -> Operation:
+    """A copy of an op without regions, on other operands and types."""
+    copy = op.create(operands=operands, result_types=types, properties=op.properties, attributes=op.attributes)
+    copy.location = op.location
+    for new, old in zip(copy.results, op.results, strict=True):
+        new.name_hint = old.name_hint
+    return copy
 
 
 class UniqueNames:

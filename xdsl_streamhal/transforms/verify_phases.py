@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import FunctionType, ModuleOp, StringAttr
 from xdsl.ir import Operation, OpTrait
 from xdsl.passes import ModulePass
 
+from xdsl_streamhal.analysis.host_code import is_tensor
 from xdsl_streamhal.analysis.legality import Illegal, Legality, OpPredicate, Phase
 from xdsl_streamhal.dialects import flow, stream, util
 from xdsl_streamhal.dialects.stream.traits import AsyncPhase, CmdPhase, MetadataOnly, Streamable, TensorPhase
@@ -47,6 +48,23 @@ def _needs_kernels_without_results(op: Operation) -> Illegal | None:
     return None
 
 
+def _needs_dispatch(op: Operation) -> Illegal | None:
+    if op.name.startswith(_PASS_TENSORS_ON) or not any(map(is_tensor, (*op.operands, *op.results))):
+        return None
+    return Illegal("cannot be placed: neither a dispatch nor the host can do this to a tensor")
+
+
+_PASS_TENSORS_ON = (
+    *("flow.", "hal.tensor.", "check.", "cf.", "arith.select", "util.global.", "util.call", "util.return"),
+    *("util.optimization_barrier", "scf.if", "scf.for", "scf.while", "scf.index_switch", "scf.execute_region"),
+    *("scf.yield", "scf.condition"),
+)
+
+FLOW = Phase(
+    ops=dict.fromkeys(["flow.executable", "hal.executable", "stream.executable"], RECURSIVELY_LEGAL),
+    predicates=[_needs_dispatch],
+    op_message="illegal outside executables in the flow phase",
+)
 INPUT = Phase(
     ops=dict.fromkeys([util.GlobalAddressOp, util.GlobalLoadIndirectOp, util.GlobalStoreIndirectOp], ILLEGAL),
     predicates=[_needs_kernels_without_results],
@@ -84,6 +102,16 @@ class _VerifyBeforeCommandsPass(VerifyPhasePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         self.phase().extended(predicates=[illegal_with(CmdPhase)] if self.strict else []).verify(op)
+
+
+@dataclass(frozen=True)
+class VerifyFlowPass(VerifyPhasePass):
+    """Verifies that the host only hands tensors on, and leaves all work on them to `flow`."""
+
+    name = "flow-verify"
+
+    def phase(self) -> Phase:
+        return FLOW
 
 
 @dataclass(frozen=True)

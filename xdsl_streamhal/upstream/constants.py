@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 
 from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
 from xdsl.dialects.builtin import (
@@ -111,3 +112,11 @@ def constant_integer(value: SSAValue) -> int | None:
         owner.properties.get("value") if isinstance(owner, Operation) and owner.name == "arith.constant" else None
     )
     return attribute.value.data if isinstance(attribute, IntegerAttr) else None
+
+
+def scalar_at(attr: DenseIntOrFPElementsAttr, number: int) -> IntegerAttr | FloatAttr | None:
+    """An element as an attribute, unless it is complex, or a NaN, which could lose its payload."""
+    element = next(islice(attr.iter_attrs(), number, None), None) if attr.get_element_type().name != "complex" else None
+    return (
+        element if isinstance(element, IntegerAttr | FloatAttr) and element.value.data == element.value.data else None
+    )

@@ -17,6 +17,7 @@ from xdsl_streamhal.diagnostics import IRError, UnsupportedError
 from xdsl_streamhal.interpreter.registry import RUNNABLE_DIALECTS
 from xdsl_streamhal.pipelines import ModuleSource, apply_pass, new_context, parse, read_module
 from xdsl_streamhal.sources import Source
+from xdsl_streamhal.transforms.named_pipeline import single_passes
 
 INPUT = "input"
 
@@ -68,6 +69,7 @@ def pass_stages(source: ModuleSource, passes: Sequence[ModulePass], is_part: boo
         upstream.verify(module)
         return module.clone()
 
+    passes = [*single_passes(passes)]
     stages = [
         Stage(each.name, partial(after, each), file, lines, tuple(passes[: index + 1]))
         for index, each in enumerate(passes)

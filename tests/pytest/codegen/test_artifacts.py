@@ -132,7 +132,7 @@ def test_a_kernel_that_works_in_place_leaves_the_callers_array_and_reports_its_f
             ":3:1: .*interpreter",
         ),
         (
-            "func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {\nreturn %x : tensor<2xf32>\n}",
+            "func.func @main(%x: vector<2xf32>) -> vector<2xf32> {\nreturn %x : vector<2xf32>\n}",
             ":1:1: .*cannot compile",
         ),
     ],

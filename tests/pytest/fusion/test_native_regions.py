@@ -21,7 +21,7 @@ def reasons(monkeypatch, caplog):
     """Gives why ops were interpreted."""
     monkeypatch.setenv("STREAMHAL_NATIVE", "always")
     caplog.set_level(logging.INFO, "xdsl_streamhal.codegen")
-    return lambda: [message for message in caplog.messages if message.startswith("'")]
+    return lambda: [message.partition(" interpreted: ")[2] for message in caplog.messages]
 
 
 def before_a_gap(array):
@@ -172,7 +172,7 @@ def test_a_prologue_with_too_many_taps_is_interpreted(reasons):
     for n in range(12):
         x = graph.resize(x, "linear", [6 + n % 2, 8 + n % 3])
     checked(graph, [x])
-    assert reasons() == ["'fusion.transform' is interpreted: a prologue that does too much for each point"]
+    assert reasons() == ["a prologue that does too much for each point"]
     graph.check(
         sh.load(graph.text(x), "fuse-regions,fusion-to-linalg", "reference").outputs("main", *graph.inputs), [x]
     )
@@ -219,5 +219,5 @@ def test_statistics_count_launches_and_bytes(mode, monkeypatch):
     crop = graph.crop(graph.argument(image((20, 20), "i8")), [1, 2], [4, 5])
     y = graph.apply("arith.negf", graph.resize(graph.cast("uitofp", crop, "f32"), "nearest", [8, 8]))
     counts = [checked(graph, [y], pipeline).statistics() for pipeline in ("", "fuse-regions")]
-    unfused = (20 + 80) + (80 + 256) + (256 + 256)
-    assert [(each["launches"], each["bytes moved"]) for each in counts] == [(3, unfused), (1, 20 + 256)]
+    unfused = (400 + 80) + (80 + 256) + (256 + 256)
+    assert [(each["launches"], each["bytes moved"]) for each in counts] == [(3, unfused), (1, 400 + 256)]

@@ -16,7 +16,7 @@ from xdsl_streamhal.dialects import fusion
 from xdsl_streamhal.dialects.fusion import Input
 from xdsl_streamhal.dialects.fusion.ops import is_scalar, is_scalar_op, is_static_tensor
 from xdsl_streamhal.dialects.fusion.steps import AS_IT_IS, CASTS, Cast, Crop, Form, Read, Shape, Transpose
-from xdsl_streamhal.upstream.constants import splat_bytes
+from xdsl_streamhal.upstream.constants import scalar_at, splat_bytes
 
 _STEP_OPS = ("fusion.resize", "tensor.extract_slice", "linalg.", *(f"arith.{name}" for name in CASTS))
 
@@ -153,8 +153,6 @@ def uniform_constant(value: SSAValue) -> Attribute | None:
     attribute: Any = value.owner.value
     if isinstance(attribute, IntegerAttr | FloatAttr):
         return attribute
-    if not isinstance(attribute, DenseIntOrFPElementsAttr) or splat_bytes(attribute) is None:
-        return None
-    first = next(iter(attribute.iter_attrs())) if attribute.get_element_type().name != "complex" else None
-    # A scalar NaN may lose its payload.
-    return first if isinstance(first, IntegerAttr | FloatAttr) and first.value.data == first.value.data else None
+    return (
+        scalar_at(attribute, 0) if isinstance(attribute, DenseIntOrFPElementsAttr) and splat_bytes(attribute) else None
+    )

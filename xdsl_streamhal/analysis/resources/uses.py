@@ -83,10 +83,15 @@ def _givers(value: SSAValue) -> Iterator[Operation]:
         yield from (owner, *(end for end in ends if end is not None and end.has_trait(IsTerminator)))
 
 
+def givers_of(value: SSAValue) -> list[Use]:
+    """The operands that control flow may turn into this value."""
+    uses = (Use(op, index) for op in _givers(value) for index in range(len(op.operands)))
+    return [use for use in uses if value in (successors_of(use) or ())]
+
+
 def sources_of(value: SSAValue) -> Sequence[SSAValue] | None:
     """The values in its function whose storage this one may have: none for new memory, and None if it is not known."""
-    uses = (Use(op, index) for op in _givers(value) for index in range(len(op.operands)))
-    if given := [use.operation.operands[use.index] for use in uses if value in (successors_of(use) or ())]:
+    if given := [use.operation.operands[use.index] for use in givers_of(value)]:
         return given
     if not isinstance(value, OpResult) or value.op.has_trait(SharesConstant, value_if_unregistered=True):
         return None

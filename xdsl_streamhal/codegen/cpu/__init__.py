@@ -4,11 +4,15 @@ frontend/   xDSL ops to the kernel IR
 kernel/     the kernel IR: scalar expressions, lazy tensors, stages
 schedule/   for each stage its loop order, vectors, blocks and register tiles
 emit/       the kernel IR to LLVM IR: vector loops, contractions, maths
-regions/    one op on tensors as a kernel: a fused region, or a plain op
 host/       host functions to LLVM IR
 runtime/    the thread pool and the buffer pool, themselves generated, and the hooks that they call
 llvm/       writing LLVM IR, compiling it, caching the objects
 """
+
+import logging
+
+logger = logging.getLogger("xdsl_streamhal.codegen")
+"""Says what is interpreted, and why."""
 
 STEPS = ("kernel", "schedule", "llvm", "asm")
 """After each of these, a program can be printed."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import logging
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import cached_property, partial
@@ -15,10 +14,11 @@ from xdsl.ir import Operation
 from xdsl_streamhal.analysis.kernels import argument_types
 from xdsl_streamhal.analysis.resources.boundary import declaration_of
 from xdsl_streamhal.analysis.resources.memory_flow import MemoryFlow
+from xdsl_streamhal.analysis.sameness import Fingerprints
 from xdsl_streamhal.analysis.symbols import qualified_name, symbol_name
 from xdsl_streamhal.codegen.abi import ENTRY
 from xdsl_streamhal.codegen.artifact import Artifact, Code, CompiledFunction, GlobalUse, Interface, Referent, SiteKind
-from xdsl_streamhal.codegen.cpu import Unsupported
+from xdsl_streamhal.codegen.cpu import Unsupported, logger
 from xdsl_streamhal.codegen.cpu.emit.launch import emit_kernel
 from xdsl_streamhal.codegen.cpu.frontend.kernels import read_kernel
 from xdsl_streamhal.codegen.cpu.host.effects import global_uses
@@ -34,15 +34,13 @@ from xdsl_streamhal.diagnostics import Diagnostic, Fault, StreamHalError, Unsupp
 from xdsl_streamhal.forks import fork_waits
 from xdsl_streamhal.interpreter.signatures import function_type, functions_in, signature_of
 
-logger = logging.getLogger("xdsl_streamhal.codegen")
-
 REFUSALS = (Unsupported, Fault, StreamHalError, RecursionError)
 """What the compiler raises for a function that it does not cover."""
 _MAX_ERRORS = 10
 
 
 def compile_kernel(function: Operation, processor: Processor) -> Translation:
-    kernel = read_kernel(function)
+    kernel = read_kernel(function, processor)
     steps = schedule_kernel(kernel, processor)
     return emit_kernel(kernel, steps, processor)
 
@@ -96,6 +94,7 @@ class Compiler:
         self._constants: dict[str, Array] = {}
         self._constant_names: dict[Operation, str] = {}
         self._uncovered: dict[Operation, Operation | None] = {}
+        self._fingerprints, self._kernels = Fingerprints(), dict[str, Translation]()
 
     @cached_property
     def globals(self) -> dict[str, GlobalUse]:
@@ -149,7 +148,10 @@ class Compiler:
     def _translate_kernel(self, function: Operation) -> Translation:
         if any(op.name in self.overridden for op in function.walk()):
             raise Unsupported("it has an op whose meaning the user gave")
-        return compile_kernel(function, self.processor)
+        fingerprint = self._fingerprints.of(function)
+        if fingerprint not in self._kernels:
+            self._kernels[fingerprint] = compile_kernel(function, self.processor)
+        return self._kernels[fingerprint]
 
     def _compiled(self, variant: _Variant, translate: Callable[[], Translation]) -> str | None:
         if variant in self._names:
@@ -195,6 +197,7 @@ class Compiler:
 
 def name_entry(translation: Translation) -> str:
     """Names the entry after the code, so that all objects of a program can be linked into one."""
-    symbol = f"streamhal_{hashlib.sha256(str(translation.module).encode()).hexdigest()[:24]}"
-    translation.module.rename(ENTRY, symbol)
-    return symbol
+    if ENTRY in translation.module.functions:
+        digest = hashlib.sha256(str(translation.module).encode()).hexdigest()
+        translation.module.rename(ENTRY, f"streamhal_{digest[:24]}")
+    return translation.module.exports[0]

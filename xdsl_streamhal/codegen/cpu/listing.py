@@ -45,9 +45,9 @@ def listing(module: ModuleOp, processor: Processor, step: str) -> str:
 def _text(compiler: Compiler, function: Operation, step: str) -> str:
     processor = compiler.processor
     if step == "kernel":
-        return printed_kernel(read_kernel(function))
+        return printed_kernel(read_kernel(function, processor))
     if step == "schedule":
-        kernel = read_kernel(function)
+        kernel = read_kernel(function, processor)
         return printed_schedule(kernel, schedule_kernel(kernel, processor))
     if compiler.covers(function):
         translation = translate_function(function, compiler)

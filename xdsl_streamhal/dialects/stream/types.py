@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import DictionaryAttr, NoneAttr, StringAttr
-from xdsl.ir import Attribute, Data, ParametrizedAttribute, TypeAttribute
+from xdsl.ir import Attribute, Data, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import BaseAttr, irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
@@ -180,3 +180,8 @@ class CollectiveAttr(Data[Collective]):
     def print_parameter(self, printer: Printer) -> None:
         kind, reduction, element_type = self.data
         printer.print_string(f"<{kind}{f' with {reduction}' if reduction else ''} : {element_type}>")
+
+
+def lifetime_of(resource: SSAValue) -> Lifetime:
+    assert isinstance(resource.type, ResourceType)
+    return resource.type.lifetime

@@ -55,7 +55,7 @@ def _prefix_mask(bounds: Sequence[Value], shape: Sequence[int]) -> Value:
 
 
 @meanings
-class Shapes(InterpreterFunctions):
+class VectorShapes(InterpreterFunctions):
     def anchor(self, machine: Machine, op: vector_ext.ToLayoutOp) -> Results:
         return (machine.value_of(op.input),)
 
@@ -195,4 +195,4 @@ class ArgCompare(InterpreterFunctions):
         return best, best_index
 
 
-IMPLEMENTATIONS = implementations(Shapes()) | implementations(Arithmetic()) | implementations(ArgCompare())
+IMPLEMENTATIONS = implementations(VectorShapes()) | implementations(Arithmetic()) | implementations(ArgCompare())

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,11 +11,12 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.interpreter import PythonValues
 from xdsl.ir import Operation
 
-from xdsl_streamhal.codegen.cpu import Unsupported
-from xdsl_streamhal.diagnostics import Fault
+from xdsl_streamhal.analysis.symbols import symbol_name
+from xdsl_streamhal.codegen.cpu import Unsupported, logger
+from xdsl_streamhal.diagnostics import Fault, StreamHalError
 from xdsl_streamhal.forks import fork_waits
-from xdsl_streamhal.interpreter.machine import is_kernel
-from xdsl_streamhal.interpreter.signatures import FunctionSignature, function_type
+from xdsl_streamhal.interpreter.signatures import FunctionSignature, Kind, functions_in
+from xdsl_streamhal.pipelines import as_commands
 from xdsl_streamhal.targets.base import Options, Target
 from xdsl_streamhal.targets.cpu.machine import CpuMachine
 from xdsl_streamhal.targets.cpu.tiering import Mode, Tiers
@@ -24,22 +26,29 @@ if TYPE_CHECKING:
     from xdsl_streamhal.targets.cpu.loading import NativeFunction
 
 
-def _computes_on_tensors(module: ModuleOp) -> bool:
-    types = (function_type(op) for op in module.ops if not is_kernel(op))
-    return any(each.name == "tensor" for type in types if type for each in (*type.inputs, *type.outputs))
+def _lowered(module: ModuleOp, options: Options, mode: Mode) -> ModuleOp:
+    """A program that cannot be lowered is interpreted as it is. So is one for whose ops the user gives meanings."""
+    try:
+        return module if options.implementations else as_commands(module)
+    except (StreamHalError, Fault) as reason:
+        logger.info("the ops on tensors are interpreted: %s", reason)
+    except Exception as error:
+        if mode is Mode.ALWAYS:
+            raise
+        logger.warning("the ops on tensors are interpreted, because lowering them failed: %r", error)
+    return module
 
 
 class CpuTarget(Target):
     machine_type = CpuMachine
+    native_counters: Iterable[int] = (0, 0)
 
     def __init__(self, module: ModuleOp, options: Options) -> None:
-        if _computes_on_tensors(module) and self.machine_type is CpuMachine:
-            from xdsl_streamhal.targets.cpu.tensor_ops import TensorMachine
-
-            self.machine_type = TensorMachine
-        super().__init__(module, options)
+        mode = Mode.from_environment()
+        super().__init__(_lowered(module, options, mode), options)
         assert isinstance(self.machine, CpuMachine)
-        self.tiers = self.machine.tiers = Tiers(Mode.from_environment())
+        self.given_module = module
+        self.tiers = self.machine.tiers = Tiers(mode)
         self.machine.native_function = self._native_function
         self._cpu = self.machine
 
@@ -49,11 +58,23 @@ class CpuTarget(Target):
             from xdsl_streamhal.targets.cpu.jit import Jit
 
         jit = Jit(self._cpu, self._cpu.overridden, self._interpret, is_strict=self.tiers.mode is Mode.ALWAYS)
-        self._cpu.cells = jit.instance.cells
+        self._cpu.cells, self.native_counters = jit.instance.cells, jit.instance.counters
         return jit
 
     def host(self, function: Operation) -> NativeFunction | None:
         return self.jit.host(function, is_startup=not self._is_initialized)
+
+    def describe(self, function: Operation) -> FunctionSignature:
+        signature, given = super().describe(function), self.machine.symbols_in(self.given_module)[symbol_name(function)]
+        types = zip(signature.arguments, given.regions[0].blocks[0].arg_types, strict=True)
+        ports = (
+            replace(port, origin=given, was_tensor=True) if (port.kind, type_.name) == (Kind.VIEW, "tensor") else port
+            for port, type_ in types
+        )
+        return replace(signature, arguments=tuple(ports))
+
+    def functions(self, public_only: bool = True) -> list[str]:
+        return [*map(symbol_name, functions_in(self.given_module, public_only))]
 
     def keeps_argument(self, function: Operation, place: int) -> bool:
         """Whether a global may refer to the argument's memory after a call."""
@@ -80,8 +101,8 @@ class CpuTarget(Target):
         return super().run(signature, inputs)
 
     def statistics(self) -> dict[str, Any]:
-        moved = self._cpu.bytes_moved
-        return super().statistics() | ({} if moved is None else {"bytes moved": moved})
+        counted, (launches, moved) = super().statistics(), self.native_counters
+        return counted | {"launches": counted["launches"] + launches, "bytes moved": self._cpu.bytes_moved + moved}
 
     def _native_function(self, function: Operation, args: PythonValues) -> NativeFunction | None:
         if not self.tiers.wants_native(function, args):
@@ -89,7 +110,7 @@ class CpuTarget(Target):
         if kernel := self.jit.kernel(function):
             return kernel
         host = self.host(function)
-        # Only the interpreter counts and times launches.
+        # Only the interpreter times launches.
         return None if host is None or (self.options.stats and host.launches) else host
 
     def _short_cut(self, signature: FunctionSignature) -> Callable[[tuple[Any, ...]], Any] | None:

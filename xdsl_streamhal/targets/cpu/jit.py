@@ -11,8 +11,8 @@ from xdsl.ir import Operation
 from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.codegen.abi import SlotKind
 from xdsl_streamhal.codegen.artifact import SiteKind
-from xdsl_streamhal.codegen.cpu import Unsupported
-from xdsl_streamhal.codegen.cpu.compiler import Compiler, logger
+from xdsl_streamhal.codegen.cpu import Unsupported, logger
+from xdsl_streamhal.codegen.cpu.compiler import Compiler
 from xdsl_streamhal.codegen.cpu.host.kinds import kind_of
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.signatures import function_type

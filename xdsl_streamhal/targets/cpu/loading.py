@@ -32,6 +32,7 @@ class Instance:
         """The table has the globals' values, as Python sees them."""
         self.runtime, self.at_site, self._table = the_runtime(), at_site, table
         self.cells = Cells(self.runtime, table)
+        self.counters = (ctypes.c_int64 * 2)()
         self._functions: dict[str, NativeFunction] = {}
         self._constants: dict[str, Array] = {}
         self._fixed: dict[str, tuple[Any, Any]] = {}
@@ -54,6 +55,8 @@ class Instance:
                 return self.function(artifact, name).entry
             case Referent.ENVIRONMENT:
                 return self.function(artifact, name).environment_address
+            case Referent.COUNTERS:
+                return ctypes.addressof(self.counters)
             case Referent.GLOBAL:
                 type, is_replaced, _ = artifact.globals[name]
                 assert type is not None

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from xdsl.interpreter import InterpreterFunctions, PythonValues
 from xdsl.ir import Operation
 
-from xdsl_streamhal.interpreter.machine import Machine
+from xdsl_streamhal.interpreter.buffers import Buffer
+from xdsl_streamhal.interpreter.machine import Machine, is_kernel
 from xdsl_streamhal.targets.cpu.tiering import Tiers
 from xdsl_streamhal.upstream.interpretation import implementations
 
@@ -23,7 +24,8 @@ class CpuMachine(Machine):
     native_function: Callable[[Operation, PythonValues], NativeFunction | None]
     tiers: Tiers
     cells: Cells | None = None
-    bytes_moved: int | None = None
+    bytes_moved = 0
+    """The sizes of the bindings of all launches."""
 
     @property
     def globals(self) -> dict[str, Any]:
@@ -44,6 +46,11 @@ class CpuMachine(Machine):
     def register_implementations(self, impls: InterpreterFunctions, /, override: bool = False) -> None:
         super().register_implementations(impls, override=override)
         self.overridden.update(implementations(impls))
+
+    def call_from(self, caller: Operation, function: Operation, args: PythonValues) -> PythonValues:
+        if is_kernel(function):
+            self.bytes_moved += sum(len(each) for each in args if isinstance(each, Buffer))
+        return super().call_from(caller, function, args)
 
     def call_function(self, function: Operation, args: PythonValues) -> PythonValues:
         native = None if self.listeners else self.native_function(function, args)

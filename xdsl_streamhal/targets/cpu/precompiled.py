@@ -36,7 +36,7 @@ class ArtifactTarget(CpuTarget):
     @cached_property
     def _instance(self) -> Instance:
         instance = Instance(self.machine.globals, self._at_site)
-        self._cpu.cells = instance.cells
+        self._cpu.cells, self.native_counters = instance.cells, instance.counters
         return instance
 
     def functions(self, public_only: bool = True) -> list[str]:

@@ -115,8 +115,11 @@ class UnfusePass(ModulePass):
 
     name = "fusion-unfuse"
 
+    keep_prologues: bool = False
+    """Whether regions stay that read an input through steps."""
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        _lower(op, SplitElementwise())
+        _lower(op, SplitElementwise(self.keep_prologues))
 
 
 @dataclass(frozen=True)

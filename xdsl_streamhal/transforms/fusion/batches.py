@@ -13,9 +13,10 @@ from xdsl_streamhal.dialects import fusion
 from xdsl_streamhal.dialects.fusion import BatchMember, Input
 from xdsl_streamhal.dialects.fusion.ops import is_scalar, is_static_tensor
 from xdsl_streamhal.dialects.fusion.steps import Form, Read
+from xdsl_streamhal.transforms.building import retyped
 from xdsl_streamhal.transforms.fusion.chains import chain_into, make_transform, take_prologues
 from xdsl_streamhal.transforms.fusion.elementwise import computation_of, is_row_concat
-from xdsl_streamhal.transforms.fusion.regions import erase_all, join, retyped
+from xdsl_streamhal.transforms.fusion.regions import erase_all, join
 from xdsl_streamhal.transforms.fusion.stretches import Stretches
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from xdsl.dialects import arith
-from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue
+from xdsl.ir import Block, Operation, OpResult, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
@@ -13,17 +13,9 @@ from xdsl_streamhal.analysis.fusion.pointwise import Pointwise, broadcast_of, un
 from xdsl_streamhal.dialects import fusion
 from xdsl_streamhal.dialects.fusion import Input
 from xdsl_streamhal.dialects.fusion.steps import Form, Read
+from xdsl_streamhal.transforms.building import retyped
 from xdsl_streamhal.transforms.fusion.stretches import Stretches
 from xdsl_streamhal.upstream.results import swap_results
-
-
-def retyped(op: Operation, operands: Sequence[SSAValue], types: Sequence[Attribute]) -> Operation:
-    """A copy of an `arith` or `math` op on other operands: scalars for tensors, or the other way round."""
-    copy = op.create(operands=operands, result_types=types, properties=op.properties, attributes=op.attributes)
-    copy.location = op.location
-    for new, old in zip(copy.results, op.results, strict=True):
-        new.name_hint = old.name_hint
-    return copy
 
 
 def erase_unused(values: Iterable[SSAValue], rewriter: PatternRewriter) -> None:

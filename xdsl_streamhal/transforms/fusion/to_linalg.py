@@ -17,8 +17,8 @@ from xdsl_streamhal.dialects import fusion
 from xdsl_streamhal.dialects.fusion import BatchMember, Input
 from xdsl_streamhal.dialects.fusion.ops import is_scalar
 from xdsl_streamhal.dialects.fusion.steps import Cast, Form, Read, Transpose
-from xdsl_streamhal.transforms.building import constant
-from xdsl_streamhal.transforms.fusion.regions import replace_by, retyped
+from xdsl_streamhal.transforms.building import constant, retyped
+from xdsl_streamhal.transforms.fusion.regions import replace_by
 from xdsl_streamhal.transforms.fusion.sampling import Sampler
 
 _MAX_TABLE_ROWS = 1 << 16

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from xdsl.builder import Builder
@@ -14,7 +15,8 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from xdsl_streamhal.dialects import fusion
 from xdsl_streamhal.dialects.fusion.ops import is_scalar
 from xdsl_streamhal.dialects.fusion.steps import Cast, Crop, Form, Resize, Shape, Step, Transpose
-from xdsl_streamhal.transforms.fusion.regions import replace_by, retyped
+from xdsl_streamhal.transforms.building import retyped
+from xdsl_streamhal.transforms.fusion.regions import replace_by
 from xdsl_streamhal.upstream.linalg.scalars import ScalarBody
 
 
@@ -81,11 +83,16 @@ class SplitTransform(RewritePattern):
         replace_by(op, [emit_steps(rewriter, source, read.steps)], rewriter)
 
 
+@dataclass
 class SplitElementwise(RewritePattern):
     """An elementwise region is its prologues and broadcasts, then each op of its body on whole tensors."""
 
+    keeps_prologues: bool = False
+
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: fusion.ElementwiseOp, rewriter: PatternRewriter) -> None:
+        if self.keeps_prologues and any(read.steps for _, read in op.read_inputs):
+            return
         shape, (*ops, last) = op.shape, op.body.block.ops
         inputs = zip(op.body.block.args, op.read_inputs, strict=True)
         tensors: dict[SSAValue, SSAValue] = {each: _emit_input(rewriter, input, shape) for each, input in inputs}

@@ -16,7 +16,7 @@ from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, index, stride, t
 from xdsl_streamhal.codegen.cpu.kernel.program import Array, Store
 from xdsl_streamhal.codegen.cpu.llvm.builder import Function, Value
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
-from xdsl_streamhal.codegen.cpu.llvm.types import I1, PTR
+from xdsl_streamhal.codegen.cpu.llvm.types import I1, I64, PTR
 
 
 @dataclass(frozen=True)
@@ -149,6 +149,8 @@ class Evaluator:
                 return self._sum(expr, point)
             case "load" | "entry":
                 return self._load(expr.detail, expr.operands[0], point)
+            case "address":
+                return self.pointer(expr.detail).cast("ptrtoint", I64)
             case "result":
                 return self._evaluate(expr.operands[0], point)[expr.detail]
             case "keep":

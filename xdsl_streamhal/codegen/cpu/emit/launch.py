@@ -54,8 +54,11 @@ class _Launch:
             for stage in stages
             for expr in (*stage.values, *(store.position for store in stage.stores), stage.points)
         ]
-        read = dict.fromkeys(load.detail for load in loads_in(*roots, *kernel.requirements))
-        self.inputs: list[Array] = [array for array in read if array.address is not None]
+        read = dict.fromkeys(
+            each.detail for each in walk(*roots, *kernel.requirements) if each.op in ("load", "address")
+        )
+        self.inputs: list[Array] = [array for array in read if array.address is not None and array not in written]
+        self.read_back = [array for array in written if array.address is not None and array in read]
         self.outputs = [array for array in written if array.address is not None]
         self.temporaries = [array for array in written if array.address is None]
         values = [value for stage in kernel.stages for value in stage.values]
@@ -120,6 +123,7 @@ class _Launch:
     def _must_be_apart(self) -> list[tuple[Array, Array]]:
         """Overlaps that are left to the interpreter: a load of what was just stored, and two stores of one stage."""
         pairs = [(array, store) for array in self.inputs for store in array.follows]
+        pairs += [(array, other) for array in self.read_back for other in self.outputs if other is not array]
         for stage in self.kernel.stages:
             arrays = list(dict.fromkeys(store.array for store in stage.stores if store.array.address is not None))
             pairs += [(array, other) for place, array in enumerate(arrays) for other in arrays[:place]]
@@ -142,6 +146,8 @@ class _Launch:
         if not isinstance(step, Contraction) and step.repeats_points:
             return False
         stage = step.stage
+        if any(store.array is output for earlier in self.steps[:-1] for store in earlier.stage.stores):
+            return False
         positions = [store.position for store in stage.stores if store.array is output]
         if self.can_fault or not positions or not stage.loops or bytes_of(array.type) != bytes_of(output.type):
             return False
@@ -195,6 +201,6 @@ def _overlap(first: tuple[Value, Value], second: tuple[Value, Value]) -> Value:
 
 def _reads_only_at(stage: LoopStage, array: Array, positions: Sequence[object]) -> bool:
     inside_folds = [update for fold in folds_in(*stage.values) for update in Fold.of(fold).updates]
-    if any(load.detail is array for load in loads_in(*inside_folds)):
+    if any(load.detail is array for load in loads_in(*inside_folds)) or array.start in walk(*stage.values):
         return False
     return all(load.operands[0] in positions for load in loads_in(*stage.values) if load.detail is array)

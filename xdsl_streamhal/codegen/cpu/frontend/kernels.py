@@ -15,21 +15,24 @@ from xdsl_streamhal.codegen.cpu.frontend.scalars import scalar_type
 from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, argument
 from xdsl_streamhal.codegen.cpu.kernel.program import Kernel
 from xdsl_streamhal.codegen.cpu.kernel.tensors import Bytes
+from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
 from xdsl_streamhal.dialects import util
 
 _RULE_MODULES = (bindings, bodies, linalg, linalg_ext, tensors)
 """Importing them registers their rules."""
 
 
-def read_kernel(function: Operation) -> Kernel:
+def read_kernel(function: Operation, processor: Processor) -> Kernel:
     body = function.regions[0]
     if len(body.blocks) != 1:
         raise Unsupported("branches in a kernel")
     if any(isinstance(op, util.BufferStorageOp) for op in body.block.ops):
         # Only such a kernel has memrefs, whose dialects are slow to import.
         import_module(f"{__package__}.memrefs")
+    if any(op.name.startswith("fusion.") for op in body.block.ops):
+        import_module(f"{__package__}.regions")
     arguments: list[Expr | Bytes] = []
-    reader = Reader()
+    reader = Reader(processor)
     names = reader.builder.kernel.slot_names
     for position, parameter in enumerate(argument_types(function)):
         slot, name = len(names), f"arg{position}"

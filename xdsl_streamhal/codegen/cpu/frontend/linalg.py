@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from xdsl.ir import Operation
@@ -13,9 +14,19 @@ from xdsl_streamhal.codegen.cpu import Unsupported
 from xdsl_streamhal.codegen.cpu.frontend.reader import RULES, STRUCTURED, Reader
 from xdsl_streamhal.codegen.cpu.frontend.scalars import INDICES, NARROW_FLOATS, narrowed, widened
 from xdsl_streamhal.codegen.cpu.kernel.builder import KernelBuilder
-from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, Loop, apply, constant, loops_over, substitute, symbol
+from xdsl_streamhal.codegen.cpu.kernel.expressions import (
+    Expr,
+    Loop,
+    apply,
+    constant,
+    loops_over,
+    substitute,
+    symbol,
+    walk,
+)
 from xdsl_streamhal.codegen.cpu.kernel.folds import Combiner, Fold, combine, folds_in
 from xdsl_streamhal.codegen.cpu.kernel.tensors import Tensor
+from xdsl_streamhal.codegen.cpu.schedule.costs import HEAVY, instructions
 from xdsl_streamhal.upstream import linalg as more_linalg
 
 
@@ -66,7 +77,11 @@ class _Nest:
         # A reduction is not repeated at every step of another one, or for every window that holds its result.
         repeating = {loop.variable for loop in self.reduced}
         repeating = repeating.union(*(position.free for position in indices if position.op != "symbol"))
-        if any(fold.free & repeating for fold in folds_in(operand.at(indices))):
+        element = operand.at(indices)
+        is_windowed = any(len(position.free) > 1 for position in indices)
+        is_repeated = any(each.op == "symbol" and each not in element.free for each in self.own_indices)
+        is_costly = is_windowed or (is_repeated and self.reduced and instructions(element) >= 2 * HEAVY)
+        if any(fold.free & repeating for fold in folds_in(element)) or (is_costly and not _is_plain(element)):
             builder.materialize(operand)
 
     def results(self) -> list[Tensor]:
@@ -104,7 +119,10 @@ class _Nest:
         if not self.reduced:
             return self.reader.body(self.form.body, arguments, indices)[place]
         inputs, initial = arguments[: len(self.form.inputs)], arguments[len(self.form.inputs) :]
-        updates = self.reader.body(self.form.body, [*inputs, *self.accumulators], indices)
+        inputs = [apply("mulf", *each.operands) if each.op == "mulf_unfused" else each for each in inputs]
+        updates = replace(self.reader, rounds_products=False).body(
+            self.form.body, [*inputs, *self.accumulators], indices
+        )
         fold = Fold(tuple(self.reduced), self.accumulators, tuple(initial), tuple(updates))
         if wide := self._in_f32(fold):
             return narrowed(wide.results[0], initial[0].type)
@@ -121,6 +139,11 @@ class _Nest:
         step = substitute(step, {widened(accumulator): self._wide_accumulator})
         wide = Fold(fold.loops, (self._wide_accumulator,), (widened(fold.initial[0]),), (step,))
         return wide if accumulator not in step.free and wide.combiners else None
+
+
+def _is_plain(element: Expr) -> bool:
+    """Whether it is a load, converted or shifted at most."""
+    return not any(each.op in ("select", "fold") for each in walk(element)) and instructions(element) < HEAVY
 
 
 def _unrounded_product(term: Expr) -> Expr:

@@ -14,8 +14,9 @@ from xdsl_streamhal.analysis.slices import SlicingOp
 from xdsl_streamhal.codegen.cpu import Unsupported
 from xdsl_streamhal.codegen.cpu.frontend.scalars import SCALAR_OPS, scalar_op
 from xdsl_streamhal.codegen.cpu.kernel.builder import KernelBuilder
-from xdsl_streamhal.codegen.cpu.kernel.expressions import TRUE, Expr, checked, index
+from xdsl_streamhal.codegen.cpu.kernel.expressions import TRUE, Expr, apply, checked, index
 from xdsl_streamhal.codegen.cpu.kernel.tensors import Slice, Tensor
+from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
 from xdsl_streamhal.interpreter.shapes import kept_dimensions, static_shape
 from xdsl_streamhal.rules import RuleTable
 from xdsl_streamhal.upstream.linalg import STRUCTURED_OPS
@@ -33,6 +34,7 @@ BODY_RULES = RuleTable[Rule]()
 
 @dataclass
 class Reader:
+    processor: Processor
     builder: KernelBuilder = field(default_factory=KernelBuilder)
     values: MutableMapping[SSAValue, Any] = field(default_factory=dict[SSAValue, Any])
     interface: Sequence[Any] = ()
@@ -42,6 +44,8 @@ class Reader:
     reached: Expr = TRUE
     """The condition under which control flow gets here."""
     asserted: Expr = TRUE
+    rounds_products: bool = True
+    """Only in a reduction, whose order is free anyway, is a product added without being rounded first."""
 
     def run(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
         """Returns what the block's terminator passes on."""
@@ -78,14 +82,19 @@ class Reader:
         if not all(isinstance(operand, Expr | Tensor) for operand in operands):
             raise Unsupported(f"'{op.name}' on memory")
         if not tensors:
-            return scalar_op(op, operands, self.reached)
+            return self._rounded(scalar_op(op, operands, self.reached))
         for tensor in tensors[1:]:
             self.builder.require_equal(tensors[0].shape, tensor.shape)
 
         def element(at: Sequence[Expr]) -> Expr:
-            return scalar_op(op, [operand.at(at) if isinstance(operand, Tensor) else operand for operand in operands])
+            return self._rounded(
+                scalar_op(op, [operand.at(at) if isinstance(operand, Tensor) else operand for operand in operands])
+            )
 
         return Tensor(tensors[0].shape, element([index(0)] * len(tensors[0].shape)).type, element)
+
+    def _rounded(self, value: Expr) -> Expr:
+        return apply("mulf_unfused", *value.operands) if value.op == "mulf" and self.rounds_products else value
 
     def get(self, value: SSAValue, kind: type[_KindT]) -> _KindT:
         found = self.values[value]

@@ -66,8 +66,11 @@ def _cast(reader: Reader, op: tensor.CastOp | iree_encoding.SetEncodingOp | iree
 
 @RULES.add
 def _collapse(reader: Reader, op: tensor.CollapseShapeOp) -> Tensor:
-    source = reader.builder.cheap(reader.get(op.src, Tensor))
-    return source.reshaped([product(source.shape[each.value.data] for each in group) for group in op.reassociation])
+    source = reader.get(op.src, Tensor)
+    groups = [[source.shape[each.value.data] for each in group] for group in op.reassociation]
+    if any(sum(size.known != 1 for size in group) > 1 for group in groups):
+        reader.builder.cheap(source)
+    return source.reshaped([*map(product, groups)])
 
 
 @RULES.add

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 
 from xdsl.ir import Operation, SSAValue
 
 from xdsl_streamhal.analysis.kernels import argument_types
-from xdsl_streamhal.codegen.abi import WORD_BYTES
+from xdsl_streamhal.codegen.abi import BUFFER_SLOTS, WORD_BYTES, BufferSlot, ExitStatus
 from xdsl_streamhal.codegen.artifact import Referent, SiteKind
 from xdsl_streamhal.codegen.cpu import Unsupported
 from xdsl_streamhal.codegen.cpu.host.buffers import allocate, buffer_of, bytes_at
@@ -15,7 +16,7 @@ from xdsl_streamhal.codegen.cpu.host.effects import launch_arguments
 from xdsl_streamhal.codegen.cpu.host.kinds import find_kind
 from xdsl_streamhal.codegen.cpu.host.translator import RULES, Slots, Translator
 from xdsl_streamhal.codegen.cpu.llvm.builder import Value
-from xdsl_streamhal.codegen.cpu.llvm.types import I1, I32
+from xdsl_streamhal.codegen.cpu.llvm.types import I1, I32, I64
 from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.dialects import hal, stream
 
@@ -35,7 +36,15 @@ def launch(
     def call() -> Value:
         entry, environment = (translator.address_of(each, kernel) for each in (Referent.ENTRY, Referent.ENVIRONMENT))
         slots = translator.outgoing([slot for value in arguments for slot in value])
-        return translator.function.call(entry, I32, slots, environment)
+        status, counters = (
+            translator.function.call(entry, I32, slots, environment),
+            translator.address_of(Referent.COUNTERS),
+        )
+        sizes = (each[BufferSlot.SIZE] for each in arguments if len(each) == BUFFER_SLOTS)
+        is_done = status.equals(ExitStatus.DONE).resize(I64)
+        for word, amount in enumerate((is_done, is_done * reduce(Value.__add__, sizes, is_done.like(0)))):
+            counters.word(word).store(counters.word(word).load() + amount)
+        return status
 
     problem = "failed: an access is out of bounds, a divisor is zero, bindings overlap, or memory is short"
     translator.attempt(op, translator.function.constant(1, I1) if is_valid is None else is_valid, problem, call)

@@ -6,6 +6,7 @@ A front end for another kind of input needs only this and `tensors`.
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 
 from xdsl_streamhal.codegen.abi import READ_ONLY
@@ -31,7 +32,15 @@ from xdsl_streamhal.codegen.cpu.kernel.expressions import (
 )
 from xdsl_streamhal.codegen.cpu.kernel.folds import folds_in
 from xdsl_streamhal.codegen.cpu.kernel.program import Array, Kernel, LoopStage, Store, loads_in
-from xdsl_streamhal.codegen.cpu.kernel.tensors import Bytes, Slice, StridedView, Tensor, flatten
+from xdsl_streamhal.codegen.cpu.kernel.tensors import (
+    Bytes,
+    Indices,
+    Slice,
+    StridedView,
+    Tensor,
+    flatten,
+    row_major_strides,
+)
 
 _MAX_COEFFICIENT = 2**10
 
@@ -122,12 +131,17 @@ class KernelBuilder:
     def load(self, window: StridedView) -> Tensor:
         array = self._array(window)
         array.follows = tuple(self._outputs)
-        return Tensor(window.shape, window.type, lambda at: _from_memory(array.load(window.position(at)), window.type))
+        return _loaded(array, window.type, window.shape, window.strides)
 
     def store(self, window: StridedView, tensor: Tensor) -> None:
         self.require_equal(window.shape, tensor.shape)
         self.require(compare("eq", window.memory.flags & index(READ_ONLY), 0))
         array = self._array(window)
+        if self._can_take_place_of(tensor, window):
+            assert tensor.memory is not None
+            tensor.memory[0].address, tensor.memory[0].flags = array.address, array.flags
+            self._outputs.append(tensor.memory[0])
+            return
         self._outputs.append(array)
 
         # Results that share their work share their loops.
@@ -143,9 +157,24 @@ class KernelBuilder:
         self.kernel.stages.append(stage)
         self._last_store = (stage, window.shape, indices)
 
+    def _can_take_place_of(self, tensor: Tensor, window: StridedView) -> bool:
+        """Whether the tensor is a temporary that may as well be computed in the window, before any other store."""
+        if tensor.memory is None or self._last_store is not None or tensor.memory[1] != window.strides:
+            return False
+        array = tensor.memory[0]
+        return array.address is None and array.contents is None and array.length.known is not None
+
     def literal(self, contents: bytes, type: str, shape: Sequence[Expr]) -> Tensor:
         array = Array(_memory_type(type), product(shape), contents=contents)
-        return Tensor(shape, type, lambda at: _from_memory(array.load(flatten(at, shape)), type))
+        return _loaded(array, type, shape, row_major_strides(shape))
+
+    def temporary(self, shape: Sequence[Expr], type: str) -> Tensor:
+        """Memory of the kernel's own, which the caller's stages fill."""
+        self.require_countable(shape)
+        return _loaded(Array(_memory_type(type), product(shape)), type, shape, row_major_strides(shape))
+
+    def in_memory(self, tensor: Tensor) -> tuple[Array, Indices]:
+        return tensor.memory or self.materialize(tensor)
 
     def cheap(self, tensor: Tensor) -> Tensor:
         """Readies a tensor for reading each element often or in any order: what is reduced gets stored."""
@@ -153,14 +182,15 @@ class KernelBuilder:
             self.materialize(tensor)
         return tensor
 
-    def materialize(self, tensor: Tensor) -> None:
+    def materialize(self, tensor: Tensor) -> tuple[Array, Indices]:
         """Computes the tensor once into memory of the kernel's own, from which it is read from now on."""
-        self.require_countable(tensor.shape)
-        array = Array(_memory_type(tensor.type), product(tensor.shape))
-        loops, indices = loops_over(tensor.shape)
-        store = Store(array, flatten(indices, tensor.shape), _to_memory(tensor.at(indices)))
+        stored, (loops, indices) = self.temporary(tensor.shape, tensor.type), loops_over(tensor.shape)
+        assert stored.memory is not None
+        store = Store(stored.memory[0], flatten(indices, tensor.shape), _to_memory(tensor.at(indices)))
         self.kernel.stages.append(LoopStage(tuple(loops), (store,)))
-        tensor.redefine(lambda at: _from_memory(array.load(flatten(at, tensor.shape)), tensor.type))
+        tensor.redefine(stored.at)
+        tensor.memory = stored.memory
+        return stored.memory
 
     def _array(self, window: StridedView) -> Array:
         type, memory = _memory_type(window.type), window.memory
@@ -168,6 +198,14 @@ class KernelBuilder:
         _refuse_computed(address)
         self.require(compare("sle", (window.offset + window.span) * bytes_of(type), memory.size))
         return Array(type, window.span, address, memory.flags)
+
+
+def _loaded(array: Array, type: str, shape: Sequence[Expr], strides: Indices) -> Tensor:
+    tensor = Tensor(
+        shape, type, lambda at: _from_memory(array.load(sum(map(operator.mul, at, strides), index(0))), type)
+    )
+    tensor.memory = array, strides
+    return tensor
 
 
 def _refuse_computed(expr: Expr) -> None:

@@ -7,6 +7,7 @@ Types and most operations bear MLIR's names (`f32`, `addf`); `index` is `i64`. T
     symbol      a loop variable or an accumulator
     sum         a constant plus constant multiples of `i64` terms, the normal form of index arithmetic
     load        an element of an array
+    address     where an array starts
     keep        its second operand, which it also stores in an array, for a later loop to load
     checked     its first operand, provided that the second holds; otherwise the kernel faults
     fold        a reduction; `result` picks one of its accumulators

@@ -48,8 +48,7 @@ class LookupPlace(NamedTuple):
 
 
 def entry(table: Array, position: Expr) -> Expr:
-    assert table.address is not None
-    return node("entry", table.type, [position, table.address], table)
+    return node("entry", table.type, [position], table)
 
 
 def lookup(type: str, place: LookupPlace, delta: int, reach: Reach) -> Expr:

@@ -101,6 +101,8 @@ class KernelPrinter:
                 return self._sum(expr)
             case "load" | "entry":
                 return f"{self.array(expr.detail)}[{self.text(operands[0])}]"
+            case "address":
+                return f"&{self.array(expr.detail)}"
             case "keep":
                 return f"({self.array(expr.detail)}[{self.text(operands[0])}] := {self.text(operands[1])})"
             case "cmpi" if expr.detail in _RELATIONS:

@@ -6,7 +6,17 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, Loop, bytes_of, index, node, product, substitute, walk
+from xdsl_streamhal.codegen.cpu.kernel.expressions import (
+    INDEX,
+    Expr,
+    Loop,
+    bytes_of,
+    index,
+    node,
+    product,
+    substitute,
+    walk,
+)
 
 
 @dataclass(eq=False, repr=False)
@@ -25,6 +35,10 @@ class Array:
     @property
     def byte_length(self) -> Expr:
         return self.length * bytes_of(self.type)
+
+    @property
+    def start(self) -> Expr:
+        return node("address", INDEX, (), self)
 
     def load(self, position: Expr) -> Expr:
         return node("load", self.type, [position], self)

@@ -22,6 +22,7 @@ from xdsl_streamhal.codegen.cpu.kernel.expressions import (
     select,
     within,
 )
+from xdsl_streamhal.codegen.cpu.kernel.program import Array
 
 Indices = tuple[Expr, ...]
 
@@ -31,6 +32,8 @@ class Tensor:
         self.shape, self.type = tuple(shape), type
         self._element = element
         self._elements: dict[Indices, Expr] = {}
+        self.memory: tuple[Array, Indices] | None = None
+        """Where the elements lie, and their strides, if they are only loaded."""
 
     def at(self, indices: Sequence[Expr]) -> Expr:
         """The indices must lie within the shape."""
@@ -52,7 +55,14 @@ class Tensor:
         return Tensor.filled(shape, constant(0, type))
 
     def reshaped(self, shape: Sequence[Expr]) -> Tensor:
-        return Tensor(shape, self.type, lambda at: self.at(unflatten(flatten(at, shape), self.shape)))
+        runs = _common_runs(self.shape, shape)
+
+        def element(at: Indices) -> Expr:
+            return self.at(
+                [each for old, new in runs for each in unflatten(flatten(at[new], shape[new]), self.shape[old])]
+            )
+
+        return Tensor(shape, self.type, element)
 
     def sliced(self, part: Slice) -> Tensor:
         return Tensor(part.shape, self.type, lambda at: self.at(part.source_indices(at)))
@@ -133,6 +143,21 @@ class StridedView:
         return replace(self, shape=part.shape, strides=strides, offset=self.offset + self.position(part.offsets))
 
 
+def _common_runs(one: Sequence[Expr], other: Sequence[Expr]) -> list[tuple[slice, slice]]:
+    """Runs of dimensions that hold the same elements. Those that a reshape leaves alone need no arithmetic."""
+    mine, theirs = ([at for at, size in enumerate(shape) if size.known != 1] for shape in (one, other))
+    front, back, start, stop = list[tuple[slice, slice]](), list[tuple[slice, slice]](), [0, 0], [len(one), len(other)]
+    while mine and theirs and one[mine[0]] is other[theirs[0]]:
+        after = [mine.pop(0) + 1, theirs.pop(0) + 1]
+        front.append((slice(start[0], after[0]), slice(start[1], after[1])))
+        start = after
+    while mine and theirs and one[mine[-1]] is other[theirs[-1]]:
+        first = [mine.pop(), theirs.pop()]
+        back.append((slice(first[0], stop[0]), slice(first[1], stop[1])))
+        stop = first
+    return [*front, (slice(start[0], stop[0]), slice(start[1], stop[1])), *reversed(back)]
+
+
 def row_major_strides(shape: Sequence[Expr]) -> Indices:
     return tuple(product(shape[dimension + 1 :]) for dimension in range(len(shape)))
 
@@ -142,8 +167,9 @@ def flatten(indices: Sequence[Expr], shape: Sequence[Expr]) -> Expr:
 
 
 def unflatten(position: Expr, shape: Sequence[Expr]) -> list[Expr]:
+    first = next((at for at, size in enumerate(shape) if size.known != 1), len(shape))
     indices: list[Expr] = []
-    for size in reversed(shape[1:]):
+    for size in reversed(shape[first + 1 :]):
         indices.append(position % size)
         position //= size
-    return [position, *reversed(indices)] if shape else []
+    return [*[index(0)] * first, position, *reversed(indices)][: len(shape)]

@@ -11,12 +11,12 @@ import numpy as np
 
 from xdsl_streamhal.analysis.fusion.prologues import MAX_TAPS, affordable_parts, pattern_of, taps_of
 from xdsl_streamhal.codegen.cpu import Unsupported
-from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, Loop, apply, argument, index
-from xdsl_streamhal.codegen.cpu.kernel.program import Array, LoopStage, Store
+from xdsl_streamhal.codegen.cpu.frontend.prologues import Operand, Reading
+from xdsl_streamhal.codegen.cpu.frontend.tables import Tables
+from xdsl_streamhal.codegen.cpu.frontend.taps import Axis, column, tree_of
+from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, Loop, apply, index
+from xdsl_streamhal.codegen.cpu.kernel.program import LoopStage, Store
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
-from xdsl_streamhal.codegen.cpu.regions.reading import Reading
-from xdsl_streamhal.codegen.cpu.regions.tables import Operand, Tables
-from xdsl_streamhal.codegen.cpu.regions.taps import Axis, column, tree_of
 from xdsl_streamhal.dialects.fusion.steps import Form, Read, Resize, Shape, with_sources
 
 Body: TypeAlias = Callable[[Sequence[Expr]], Sequence[Expr]]
@@ -59,9 +59,9 @@ class Piece:
 
 
 def stages_of(
-    members: Sequence[Piece], body: Body, results: Sequence[Operand], tables: Tables, processor: Processor
+    members: Sequence[Piece], body: Body, results: Sequence[Operand], processor: Processor
 ) -> list[LoopStage]:
-    alike: dict[Hashable, list[Piece]] = {}
+    tables, alike = Tables(), dict[Hashable, list[Piece]]()
     for member in members:
         alike.setdefault(tuple(source.pattern for source in member.sources), []).append(member)
     groups = [group for members in alike.values() for group in _of_one_length(members)]
@@ -107,7 +107,7 @@ class _RegionNest:
         unrolled = self._unrolled(extents)
         loops = {d: Loop.over(extent) for d, extent in extents.items() if d != unrolled}
         vector_loop = max(loops, default=None)
-        arrays = [Array(each.stored_type, index(each.span), argument(each.slot), index(0)) for each in results]
+        arrays = [each.array for each in results]
         stores: list[Store] = []
         for channel in range(1 if unrolled is None else extents[unrolled]):
             at = [loops[d].variable if d in loops else index(channel * (d == unrolled)) for d in range(len(self.shape))]

@@ -3,12 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from xdsl_streamhal.analysis.fusion.resampling import Indices
 from xdsl_streamhal.codegen.cpu.frontend.scalars import converted, scalar_op
-from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, apply, argument, bytes_of, constant, index, minimum
+from xdsl_streamhal.codegen.cpu.frontend.tables import Tables
+from xdsl_streamhal.codegen.cpu.frontend.taps import Axis, Between, Converted, Tap, Tree, column, taps_in
+from xdsl_streamhal.codegen.cpu.kernel.expressions import (
+    Expr,
+    apply,
+    bytes_of,
+    compare,
+    constant,
+    index,
+    minimum,
+    select,
+)
 from xdsl_streamhal.codegen.cpu.kernel.lookups import (
     PERMUTE_LANES,
     REGISTER_BYTES,
@@ -19,11 +31,35 @@ from xdsl_streamhal.codegen.cpu.kernel.lookups import (
 )
 from xdsl_streamhal.codegen.cpu.kernel.program import Array
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
-from xdsl_streamhal.codegen.cpu.regions.tables import Operand, Tables, address_in
-from xdsl_streamhal.codegen.cpu.regions.taps import Axis, Between, Converted, Tap, Tree, column, taps_in
 
 _MAX_PIXEL_BYTES = 32
 _MAX_OFFSET = 2**31 - 2**10
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A tensor in memory. Its strides count elements, and are not negative."""
+
+    array: Array
+    type: str
+    shape: Sequence[int]
+    strides: Sequence[int]
+
+    @property
+    def span(self) -> int:
+        """The number of elements from the first to the last."""
+        return 1 + sum((size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True))
+
+
+def _address_of(sources: Sequence[Operand], member: Expr, tables: Tables) -> Expr:
+    numbers = {array: number for number, array in enumerate(dict.fromkeys(each.array for each in sources))}
+    chosen = tables.at(column([numbers[each.array] for each in sources]), member)
+    choices = [(number, array.start) for array, number in numbers.items()]
+    while len(choices) > 1:
+        pairs = zip(choices[::2], choices[1::2], strict=False)
+        merged = [(low, select(compare("slt", chosen, high), one, other)) for (low, one), (high, other) in pairs]
+        choices = merged + choices[2 * len(merged) :]
+    return choices[0][1]
 
 
 class Reading:
@@ -31,11 +67,10 @@ class Reading:
         self, tree: Tree, sources: Sequence[Operand], member: Expr, tables: Tables, processor: Processor
     ) -> None:
         self._tree, self._member, self._tables, self._processor = tree, member, tables, processor
-        self._type, self._stored = sources[0].type, sources[0].stored_type
+        self._type, self._stored = sources[0].type, sources[0].array.type
         self._size = bytes_of(self._stored)
         self._spans = column([each.span for each in sources])
-        self._array = Array(self._stored, index(sources[0].span), argument(sources[0].slot), index(0))
-        self._address = address_in(tables.at(column([each.slot for each in sources]), member))
+        self._array, self._address = sources[0].array, _address_of(sources, member, tables)
         self._axes = {axis.loop: axis for axis in next(taps_in(tree)).axes}
 
     def step_along(self, loop: int) -> Indices | None:
@@ -91,7 +126,7 @@ class Reading:
                 is_pixel = unrolled is not None and self._pixel_bytes(unrolled) > 0
                 return self._looked_up(tap, at, lanes, axes[unrolled or 0] if is_pixel else None)
         # Members with sources of their own reach them from the first one's.
-        distance = self._address - (self._array.address or 0)
+        distance = self._address - self._array.start
         elements = distance if distance.known == 0 else apply("shrsi", distance, index(self._size.bit_length() - 1))
         return self._array.load(elements + self._position(tap, at))
 

@@ -1,0 +1,220 @@
+"""Which ops on tensors share a dispatch.
+
+A group has one root, whose results are all that others see of it. So it can run where its root stands, and no two
+groups wait for each other. Contractions and reductions first grow forwards, to take their epilogues. Then, going
+backwards, each other op joins the group that is its only user, or starts one.
+"""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from xdsl.dialects import tensor
+from xdsl.ir import Operation, SSAValue, Use
+
+from xdsl_streamhal.analysis.host_code import host_steps
+from xdsl_streamhal.analysis.slices import SlicingOp, is_one_run, static_shape
+from xdsl_streamhal.analysis.structured import structured_form
+from xdsl_streamhal.analysis.tensor_ops import (
+    CHEAP,
+    Reshape,
+    Role,
+    cost_per_element,
+    loop_sizes,
+    reads_once,
+    role_of,
+    typical_count,
+    updated_operands,
+)
+from xdsl_streamhal.data.elements import element_of
+
+_MOST_OPS = 48
+"""On one path through a group. The kernel compiler's time and depth grow with them."""
+_FEW_ELEMENTS = 4096
+"""A kernel can keep so many for itself, rather than compute them again."""
+
+
+@dataclass(eq=False)
+class Group:
+    root: Operation
+    ops: list[Operation] = field(default_factory=list[Operation])
+    """In the program's order. A free op or a view may be in several groups, and on the host as well."""
+    takes_producers: bool = True
+
+
+class _Reading(NamedTuple):
+    """How a group gets at the elements of a value."""
+
+    depth: int = 0
+    repeated_cost: int | None = None
+    """If it may read an element several times, the cost of the ops on the way that are repeated with it."""
+    view: Operation | None = None
+
+
+def is_host_work(op: Operation) -> bool:
+    """Whether `flow` has an op for it, which needs no kernel."""
+    if isinstance(op, tensor.ExtractSliceOp | tensor.InsertSliceOp):
+        return _is_plain_copy(op, op.source if isinstance(op, tensor.ExtractSliceOp) else op.dest)
+    return isinstance(op, Reshape | tensor.EmptyOp | tensor.SplatOp | tensor.InsertOp) or op.name in _LITERALS
+
+
+_LITERALS = ("arith.constant", "linalg.fill")
+
+
+def _is_plain_copy(op: SlicingOp, whole: SSAValue) -> bool:
+    return is_one_run(op, whole.type) and element_of(whole.type).storage_bits % 8 == 0
+
+
+def _has_same_rows(op: Operation) -> bool:
+    """Whether a reshape only splits dimensions, or adds and drops those of size 1."""
+    source, result = ([size for size in static_shape(each.type) if size != 1] for each in (op.operands[0], *op.results))
+    return len(result) >= len(source)
+
+
+def _joins_rows(op: Operation) -> bool:
+    """Whether a kernel would have to divide to find each element of a reshape's rows."""
+    if not isinstance(op, tensor.CollapseShapeOp) or not op.reassociation.data:
+        return False
+    shape = static_shape(op.src.type)
+    return sum(shape[each.value.data] != 1 for each in op.reassociation.data[-1]) > 1
+
+
+def _points(op: Operation) -> int:
+    form = structured_form(op)
+    return typical_count(loop_sizes(form) if form else static_shape(op.results[0].type))
+
+
+def _turns_rows(op: Operation) -> bool:
+    form = structured_form(op)
+    return form is not None and len({each.results[-1:] for each in form.indexing_maps if each.results}) > 1
+
+
+class Grouping:
+    def __init__(self, function: Operation, fuse: bool = True) -> None:
+        self._place = {op: place for place, op in enumerate(host_steps(function))}
+        self._roles = {op: role for op in self._place if (role := role_of(op))}
+        self._owners: dict[Operation, Group] = {}
+        self._readings: dict[Operation, dict[Group, _Reading]] = {}
+        self._fuse = fuse
+        for op, role in self._roles.items() if fuse else ():
+            if role in (Role.CONTRACTION, Role.REDUCTION) and op not in self._owners:
+                members = self._with_epilogue(op)
+                self._owners.update(dict.fromkeys(members, Group(members[-1])))
+        for op in reversed(self._roles):
+            self._place_op(op)
+        self.groups = [group for op in self._roles if (group := self._owners.get(op)) and group.root is op]
+        for group in self.groups:
+            group.ops.reverse()
+        self.repeatable = {op for op, role in self._roles.items() if role is Role.FREE or op not in self._owners}
+        """The ops of which a group takes a copy."""
+
+    def _step_of(self, use: Use) -> Operation:
+        op = use.operation
+        while op not in self._place and (parent := op.parent_op()):
+            op = parent
+        return op
+
+    def _uses(self, op: Operation) -> Iterator[Use]:
+        return (use for result in op.results for use in result.uses)
+
+    # Forwards
+
+    def _with_epilogue(self, anchor: Operation) -> list[Operation]:
+        """The longest run of the anchor's users, theirs and so on, of which only the last has other users."""
+        members, best, waiting = [anchor], 1, list[tuple[int, int, Use]]()
+        while len(members) < _MOST_OPS:
+            is_closed = not waiting
+            if is_closed and not isinstance(members[-1], Reshape):
+                best = len(members)
+            for use in self._uses(members[-1]):
+                heapq.heappush(waiting, (self._place.get(self._step_of(use), -1), id(use), use))
+            uses = [heapq.heappop(waiting)] if waiting else []
+            while waiting and waiting[0][0] == uses[0][0]:
+                uses.append(heapq.heappop(waiting))
+            if not uses or not all(self._continues(anchor, use) for *_, use in uses):
+                break
+            members.append(uses[0][2].operation)
+        return members[:best]
+
+    def _continues(self, anchor: Operation, use: Use) -> bool:
+        op, role = use.operation, self._roles.get(use.operation)
+        if op.parent is not anchor.parent or op in self._owners:
+            return False
+        if isinstance(op, Reshape):
+            return _has_same_rows(op) or self._roles[anchor] is Role.REDUCTION
+        if (form := structured_form(op)) is None or role not in (Role.VIEW, Role.ELEMENTWISE, Role.REDUCTION):
+            return False
+        if self._roles[anchor] is Role.REDUCTION:
+            return _points(op) == _points(anchor) if role is Role.REDUCTION else _points(op) <= _points(anchor)
+        # A contraction reads a transposed operand faster than it writes a transposed result.
+        return (
+            role is not Role.REDUCTION and reads_once(form, use.index) and not (role is Role.VIEW and _turns_rows(op))
+        )
+
+    # Backwards
+
+    def _place_op(self, op: Operation) -> None:
+        readings, is_needed_outside = self._readings_of(op)
+        role, group = self._roles[op], self._owners.get(op)
+        if group is not None:
+            readings = {group: _Reading() if group.root is op else readings.get(group, _Reading())}
+        elif role is Role.FREE or (role is Role.VIEW and self._fuse):
+            is_deep = any(each.depth > _MOST_OPS for each in readings.values())
+            if role is Role.VIEW and (is_needed_outside or is_deep or _joins_rows(op)):
+                readings, is_needed_outside = {}, True
+            if is_needed_outside and not is_host_work(op):
+                readings[self._start(op)] = _Reading()
+        elif self._fuse and not is_needed_outside and self._can_join(op, readings):
+            self._owners[op] = next(iter(readings))
+        else:
+            readings = {} if is_host_work(op) else {self._start(op): _Reading()}
+        self._readings[op] = readings
+        for each in readings:
+            each.ops.append(op)
+
+    def _start(self, op: Operation) -> Group:
+        takes_producers = self._roles[op] is not Role.OTHER or isinstance(op, tensor.InsertSliceOp)
+        self._owners[op] = Group(op, takes_producers=takes_producers)
+        return self._owners[op]
+
+    def _can_join(self, op: Operation, readings: dict[Group, _Reading]) -> bool:
+        if self._roles[op] is not Role.ELEMENTWISE or len(readings) != 1:
+            return False
+        ((group, (depth, repeated_cost, _)),) = readings.items()
+        if group.root.parent is not op.parent or depth > _MOST_OPS or len(group.ops) > 4 * _MOST_OPS:
+            return False
+        return repeated_cost is None or repeated_cost + cost_per_element(op) <= CHEAP or _points(op) <= _FEW_ELEMENTS
+
+    def _readings_of(self, op: Operation) -> tuple[dict[Group, _Reading], bool]:
+        """The groups that could compute the op's results themselves, and whether anything needs them in memory."""
+        found: dict[Group, _Reading] = {}
+        is_needed_outside, is_free = False, self._roles[op] is Role.FREE
+        for use in self._uses(op):
+            user = self._step_of(use)
+            is_updated = use.operation.operands[use.index] in updated_operands(user)
+            is_needed_outside |= is_updated or not self._readings.get(user)
+            for group, onward in {} if is_updated else self._readings.get(user, {}).items():
+                if not (group.takes_producers or is_free):
+                    is_needed_outside = True
+                    continue
+                new = self._through(user, use, onward)
+                found[group] = _merged(found[group], new) if group in found else new
+        return found, is_needed_outside
+
+    def _through(self, user: Operation, use: Use, onward: _Reading) -> _Reading:
+        form, view = structured_form(user), onward.view
+        if isinstance(user, tensor.ExtractSliceOp) or (form and use.operation is user and _turns_rows(user)):
+            view = user
+        if onward.repeated_cost is not None:
+            return _Reading(onward.depth + 1, onward.repeated_cost + cost_per_element(user), view)
+        is_once = use.operation is user and (reads_once(form, use.index) if form else user.name != "linalg.softmax")
+        return _Reading(onward.depth + 1, None if is_once else 0, view)
+
+
+def _merged(one: _Reading, other: _Reading) -> _Reading:
+    costs = [each.repeated_cost for each in (one, other) if each.repeated_cost is not None]
+    apart = None if one.view is other.view else 0
+    return _Reading(max(one.depth, other.depth), max(costs, default=apart), one.view)
