@@ -68,7 +68,7 @@ util.func @f() {
 
 hal.executable.source @kernels {
   // expected-error @+1 {{has fallbacks that form a cycle}}
-  hal.executable.export @run layout(<bindings = []>) condition(%device: !hal.device) -> i1 {
+  hal.executable.export @run layout(#hal.pipeline.layout<bindings = []>) condition(%device: !hal.device) -> i1 {
     %0 = arith.constant false
     hal.return %0 : i1
   } fallback(@run)
