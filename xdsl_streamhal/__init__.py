@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from xdsl_streamhal.validation import Report, ValidationError, validate
     from xdsl_streamhal.views.explorer import explore
     from xdsl_streamhal.views.layouts import show_layouts
+    from xdsl_streamhal.views.memory_plan import show_memory_plan
     from xdsl_streamhal.views.notebook import show, show_lifetimes
 
 __version__ = "0.1.0"
@@ -57,6 +58,7 @@ __all__ = [
     "show",
     "show_layouts",
     "show_lifetimes",
+    "show_memory_plan",
     "transform",
     "validate",
 ]
@@ -71,6 +73,7 @@ _HOMES = {
     "validation": ("Report", "ValidationError", "validate"),
     "views.explorer": ("explore",),
     "views.layouts": ("show_layouts",),
+    "views.memory_plan": ("show_memory_plan",),
     "views.notebook": ("show", "show_lifetimes"),
 }
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import linalg, tensor
-from xdsl.dialects.builtin import AffineMapAttr, ModuleOp, TensorType
+from xdsl.dialects.builtin import AffineMapAttr, DenseIntOrFPElementsAttr, ModuleOp, TensorType
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineMap
 from xdsl.passes import ModulePass
@@ -24,6 +24,8 @@ from xdsl_streamhal.transforms.building import retyped
 from xdsl_streamhal.transforms.flow.shapes import Shapes, require_same_count
 from xdsl_streamhal.transforms.host_rewriting import rewrite_host_code
 from xdsl_streamhal.transforms.indices import Indices
+from xdsl_streamhal.transforms.kernel_parts import filled
+from xdsl_streamhal.upstream.constants import scalar_at, splat_bytes
 from xdsl_streamhal.upstream.syntax import mixed_indices
 from xdsl_streamhal.upstream.tensor import BitcastOp
 
@@ -89,6 +91,24 @@ class ForgetUnreadDestination(_WithShapes):
 
 def _covers(indexing_map: AffineMap, output: SSAValue) -> bool:
     return indexing_map.is_projected_permutation() and len(indexing_map.results) == indexing_map.num_dims
+
+
+class FillDestination(_WithShapes):
+    """IREE's code generators accumulate into a fill, but not into a literal."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: arith.ConstantOp, rewriter: PatternRewriter) -> None:
+        if not isinstance(op.value, DenseIntOrFPElementsAttr) or not is_tensor(op.result) or not splat_bytes(op.value):
+            return
+        uses = [
+            use for use in op.result.uses if (form := structured_form(use.operation)) and use.index >= len(form.inputs)
+        ]
+        if uses and (element := scalar_at(op.value, 0)) is not None:
+            fill = filled(
+                rewriter, rewriter.insert(arith.ConstantOp(element)).result, self.empty_like(op.result, rewriter)
+            )
+            for use in uses:
+                use.operation.operands[use.index] = fill
 
 
 class DropUnusedResult(RewritePattern):
@@ -196,5 +216,12 @@ class SimplifyPass(ModulePass):
         shapes = Shapes()
         for function in host_functions(op):
             shapes.learn(function)
-        with_shapes = (DropEmptyWork, ElementwiseToLinalg, ConcatToInserts, ReinterpretOnHost, ForgetUnreadDestination)
+        with_shapes = (
+            DropEmptyWork,
+            FillDestination,
+            ElementwiseToLinalg,
+            ConcatToInserts,
+            ReinterpretOnHost,
+            ForgetUnreadDestination,
+        )
         rewrite_host_code(op, [DropHint(), DropUnusedResult(), *(each(shapes) for each in with_shapes)])

@@ -56,7 +56,9 @@ class ElideCopy(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: stream.AsyncCloneOp | stream.AsyncTransferOp, rewriter: PatternRewriter) -> None:
         is_staged = Lifetime.STAGING in (lifetime_of(op.source), lifetime_of(op.result))
-        is_exported = any(isinstance(use.operation, stream.TensorExportOp) for use in op.result.uses)
+        is_exported = any(
+            isinstance(use.operation, stream.TensorExportOp) for name in with_views(op.result) for use in name.uses
+        )
         if is_staged or is_exported or not self.has_one_device or _may_change_outside(op.source):
             return
         if _keeps_bindings_apart(op.result, op.source):

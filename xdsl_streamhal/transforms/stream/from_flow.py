@@ -110,12 +110,25 @@ class ConvertLiteral(_FromFlow):
         rewriter.replace(op, [], [_cast(rewriter, SizedValue(made, _new(rewriter, type_, ()).size), Lifetime.UNKNOWN)])
 
 
+def _require_one_run(op: Operation, part: EncodedTensor | NewTensor, whole: EncodedTensor, builder: Builder) -> None:
+    """`stream` moves one run of bytes, where `flow` names a box."""
+    indices, rows = Indices(builder), 1
+    for size, extent in zip(shape_with(part.type, part.dims), shape_with(whole.type, whole.dims), strict=False):
+        if rows != 1 and size != extent:
+            if isinstance(rows, int) and isinstance(size, int) and isinstance(extent, int) and rows * size:
+                raise PassError(error_at(op, f"'{op.name}' op cannot be placed: its part is not one run of memory"))
+            gaps = indices.product(indices.difference(rows, 1), rows, size, indices.difference(extent, size))
+            indices.require("eq", gaps, 0, "the part is not one run of memory")
+        rows = indices.product(rows, size)
+
+
 class ConvertTensorSlice(_FromFlow):
     def convert(self, op: flow.TensorSliceOp, rewriter: PatternRewriter) -> None:
         source, result = (
             self.operand(op, op.source, op.source_dims, rewriter),
             self.result(op, op.result_dims, rewriter),
         )
+        _require_one_run(op, result, source, rewriter)
         rewriter.replace(op, stream.TensorSliceOp(source, op.start_indices, op.lengths, result, affinity=_affinity(op)))
 
 
@@ -126,6 +139,7 @@ class ConvertUpdate(_FromFlow):
             _encoded(rewriter, op.update, update_type, op.update_dims),
             self.operand(op, op.target, op.target_dims, rewriter),
         )
+        _require_one_run(op, update, target, rewriter)
         rewriter.replace(op, stream.TensorUpdateOp(update, target, op.start_indices, affinity=_affinity(op)))
 
 
