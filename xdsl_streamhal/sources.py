@@ -9,7 +9,8 @@ import os
 import re
 import sys
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Literal
@@ -23,6 +24,7 @@ SPLIT_MARKER = re.compile(r"^[ \t]*// -----(?!-)", re.MULTILINE)
 """Where `--split-input-file` cuts."""
 
 _READ_STEP = 1 << 24
+_BLOCK_CHARACTERS = 1 << 20
 _GZIP_MAGIC = b"\x1f\x8b"
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[mK]")
 _HEAD_BYTES = 16
@@ -71,7 +73,7 @@ def read_source(path: str | os.PathLike[str]) -> Source:
 def read_input(path: str | os.PathLike[str]) -> Source | Binary:
     """Like `read_source`, but the file may be an ONNX model or MLIR bytecode too."""
     name, folder = ("<stdin>", None) if path == "-" else (os.fspath(path), Path(path).parent)
-    try:
+    with _reading(name):
         if path == "-":
             data = _read_unpacked(sys.stdin.buffer, name)
         else:
@@ -80,15 +82,31 @@ def read_input(path: str | os.PathLike[str]) -> Source | Binary:
                 if os.path.isfile(path) and (format := _binary_format(file.peek(_HEAD_BYTES), name)):
                     return Binary(format, name, folder, lambda: open(path, "rb"))
                 data = _read_unpacked(file, name)
+    if format := _binary_format(data, name):
+        return Binary(format, name, folder, lambda: io.BytesIO(data))
+    return Source(clean_text(_decode(data, name)), name)
+
+
+def text_blocks(path: str | os.PathLike[str]) -> Iterator[str]:
+    """The text of a file of any size, in blocks of whole lines. A byte that is no character reads as U+FFFD."""
+    with _reading(os.fspath(path)), open(path, "rb") as file:
+        unpacked = gzip.GzipFile(fileobj=file) if file.peek(_HEAD_BYTES).startswith(_GZIP_MAGIC) else file
+        encoding = json.detect_encoding(unpacked.peek(_HEAD_BYTES))
+        with io.TextIOWrapper(unpacked, encoding, "replace", newline="\n") as text:
+            while block := text.read(_BLOCK_CHARACTERS):
+                yield clean_text(block + text.readline())
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise IRError(Diagnostic(f"damaged gzip file: {error}", Place(name))) from None
     except MemoryError:
         raise IRError(Diagnostic("the input does not fit in memory", Place(name))) from None
     except OSError as error:
         raise CallError(Diagnostic(f"cannot read the file: {error.strerror}", Place(name))) from None
-    if format := _binary_format(data, name):
-        return Binary(format, name, folder, lambda: io.BytesIO(data))
-    return Source(clean_text(_decode(data, name)), name)
 
 
 def clean_text(text: str) -> str:

@@ -90,6 +90,25 @@ def add_call_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--atol", type=float, help="absolute tolerance (default: what rounding can explain)")
 
 
+def add_iree_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--iree", metavar='"FLAGS"', help="compile the program with iree-compile and these flags")
+    parser.add_argument(
+        "--timeout", type=seconds, metavar="SECONDS", help="after which IREE hangs (default: by the program's size)"
+    )
+
+
+def with_iree_joined(words: Sequence[str]) -> list[str]:
+    """Without `=`, argparse would take the flags after `--iree` for ours."""
+    remaining = iter(words)
+    return [f"--iree={next(remaining, '')}" if word == "--iree" else word for word in remaining]
+
+
+def seconds(text: str) -> float:
+    if not 0 < (number := float(text)) < 1e9:
+        raise ValueError(text)
+    return number
+
+
 def seed(text: str) -> int:
     if (number := int(text)) < 0:
         raise ValueError(text)

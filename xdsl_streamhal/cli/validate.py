@@ -10,11 +10,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from xdsl_streamhal.cli import flags
+from xdsl_streamhal.cli.arrays import read_values
 from xdsl_streamhal.diagnostics import CallError, Diagnostic, IRError
 from xdsl_streamhal.frontends.reading import read_program
 from xdsl_streamhal.pipelines import ModuleSource, passes_of
 from xdsl_streamhal.sources import SPLIT_MARKER
 from xdsl_streamhal.validation import Report, ValidationError, validate
+from xdsl_streamhal.validation.logs.dumps import is_log_file
 
 _STAGES_PER_PROGRESS_LINE = 200
 
@@ -36,7 +38,7 @@ def _progress() -> Iterator[Callable[[int, int, str], None]]:
     columns = BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}", markup=False)
     with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task("")
-        yield lambda done, total, label: bar.update(task, completed=done, total=total, description=label)
+        yield lambda done, total, label: bar.update(task, completed=done, total=total or None, description=label)
 
 
 def _parse(words: Sequence[str]) -> argparse.Namespace:
@@ -46,12 +48,22 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
         "files",
         nargs="+",
         metavar="FILE",
-        help="one program with -p, dumps in order, a log of --mlir-print-ir-after-all, or a folder of dumps",
+        help="one program with -p or --iree, dumps in order, a log of --mlir-print-ir-after-all, or a folder of dumps",
     )
     parser.add_argument("--split-input-file", action="store_true", help="validate each part between `// -----` lines")
+    parser.add_argument("--all-stages", action="store_true", help="run every stage of a log, however long that takes")
+    flags.add_iree_flags(parser)
     flags.add_call_flags(parser)
+    parser.add_argument(
+        "--expected_output",
+        "--expected-output",
+        action="append",
+        default=[],
+        metavar="VALUE",
+        help="what the first stage must give: one per output, written like an input, or (ignored)",
+    )
     flags.add_seed_flag(parser)
-    return parser.parse_intermixed_args(flags.with_default_seed(words))
+    return parser.parse_intermixed_args(flags.with_iree_joined(flags.with_default_seed(words)))
 
 
 def _report(args: argparse.Namespace, sources: Sequence[ModuleSource]) -> Report:
@@ -63,6 +75,10 @@ def _report(args: argparse.Namespace, sources: Sequence[ModuleSource]) -> Report
             target=args.target,
             progress=progress,
             input_flags=given + flags.kernel_flags(args),
+            expected_outputs=read_values("--expected_output", args.expected_output, may_ignore=True),
+            iree=args.iree,
+            timeout=args.timeout,
+            all_stages=args.all_stages,
             are_parts=args.split_input_file,
             **flags.comparison_options(args),
         )
@@ -116,6 +132,7 @@ def main(words: Sequence[str]) -> int:
         _validate_parts(args)
     else:
         _report(
-            args, [Path(each) if os.path.isdir(each) else read_program(each) for each in args.files]
+            args,
+            [Path(each) if os.path.isdir(each) or is_log_file(each) else read_program(each) for each in args.files],
         ).raise_if_failed()
     return 0

@@ -8,7 +8,8 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 
@@ -86,16 +87,25 @@ def _run(words: list[str | Path], data: bytes, origin: Origin) -> bytes:
     return done.stdout
 
 
+def messages_in(output: str, origin: Origin, reworded: Callable[[str], str] = str) -> Iterator[Diagnostic]:
+    for file, line, column, severity, text in _MESSAGE.findall(output)[:_MOST_MESSAGES]:
+        yield Diagnostic(tidy(reworded(text)), origin.place(file, int(line or 0), int(column or 1)), severity)
+
+
+def cause_of_crash(output: str) -> str:
+    """With a colon before it, if the output shows one."""
+    return "".join(f": {tidy(each)}" for each in _CAUSE_OF_CRASH.findall(output)[-1:])
+
+
 def _failure(output: str, status: int, origin: Origin) -> Iterator[Diagnostic]:
-    messages = _MESSAGE.findall(output)[:_MOST_MESSAGES]
-    for file, line, column, severity, text in messages:
-        place = origin.place(file, int(line or 0), int(column or 1))
-        yield Diagnostic(f"{'cannot import this: ' * (severity == 'error')}{_tidy(_reworded(text))}", place, severity)
+    messages = list(messages_in(output, origin, _reworded))
+    for each in messages:
+        yield replace(each, message="cannot import this: " * (each.severity == "error") + each.message)
     if status < 0:
-        cause = "".join(f": {_tidy(each)}" for each in _CAUSE_OF_CRASH.findall(output)[-1:])
+        cause = cause_of_crash(output)
         yield Diagnostic(f"IREE's importer crashed ({signal.strsignal(-status)}){cause}", Place(origin.name))
     elif not messages:
-        cause = _tidy(output.strip().rpartition("\n")[2]) or f"exit status {status}"
+        cause = tidy(output.strip().rpartition("\n")[2]) or f"exit status {status}"
         yield Diagnostic(f"IREE's importer failed: {cause}", Place(origin.name))
 
 
@@ -106,7 +116,7 @@ def _reworded(message: str) -> str:
     return f"IREE's importer does not cover this use of '{operator[1] if operator else found[1]}'"
 
 
-def _tidy(message: str) -> str:
+def tidy(message: str) -> str:
     """A message may quote a whole op, or names with control characters."""
     shown = "".join(each if each.isprintable() else " " for each in message[:_LONGEST_MESSAGE]).strip()
     return shown + "..." * (len(message) > _LONGEST_MESSAGE)

@@ -41,7 +41,13 @@ class DispatchedKernel:
 
 def kernel_of(machine: Machine, dispatch: CallsExport, workload: Sequence[Any] | None = None) -> DispatchedKernel:
     """With a workload, an export whose condition fails gives way to its fallback."""
-    export = machine.lookup(dispatch, dispatch.entry_points.data[0])
+    symbol = dispatch.entry_points.data[0]
+    if kernel := exported_kernel(machine, machine.lookup(dispatch, symbol), workload):
+        return kernel
+    raise Fault(f"the module has no code for {symbol}")
+
+
+def exported_kernel(machine: Machine, export: Operation, workload: Sequence[Any] | None) -> DispatchedKernel | None:
     while workload is not None and isinstance(export, hal.ExecutableExportOp) and (fallback := export.fallback()):
         if _run_on_workload(machine, export.condition, workload)[0]:
             break
@@ -49,7 +55,7 @@ def kernel_of(machine: Machine, dispatch: CallsExport, workload: Sequence[Any] |
     if export not in machine.constants:
         function = export.function() if isinstance(export, Export) else None
         if not isinstance(export, Export) or function is None or not function.regions[0].blocks:
-            raise Fault(f"the module has no code for {dispatch.entry_points.data[0]}")
+            return None
         machine.constants[export] = DispatchedKernel.of(function, export.workgroup_count)
     return machine.constants[export]
 

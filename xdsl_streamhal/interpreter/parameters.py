@@ -24,17 +24,22 @@ ParameterSources: TypeAlias = str | os.PathLike[str] | Mapping[str, Archive] | S
 """A file for the unnamed scope, or archives by scope."""
 
 
+def archives_of(sources: ParameterSources) -> list[tuple[str, Archive]]:
+    """Each with its scope."""
+    if isinstance(sources, str | os.PathLike):
+        return [("", sources)]
+    return list(sources.items() if isinstance(sources, Mapping) else sources)
+
+
 class Parameters:
     """Each is a copy of its source. Of several with one scope and key the first counts, as in IREE."""
 
     def __init__(self, sources: ParameterSources = (), own: Mapping[str, Array] | None = None) -> None:
         """`own` are the weights of an imported model, which come last and are shared."""
         self._scopes: dict[str, dict[str, Entry]] = {}
-        if isinstance(sources, str | os.PathLike):
-            sources = [("", sources)]
-        for scope, archive in sources.items() if isinstance(sources, Mapping) else sources:
+        for scope, archive in archives_of(sources):
             entries = self._scopes.setdefault(scope, {})
-            for key, entry in _entries(archive):
+            for key, entry in entries_of(archive):
                 entries.setdefault(key, entry)
         for key, data in (own or {}).items():
             self._scopes.setdefault(SCOPE, {}).setdefault(key, Entry(data))
@@ -83,7 +88,7 @@ def _fits(given: Element, entry: Entry, length: int, wanted_name: str) -> bool:
     return given.kind == wanted.kind == "integer" and given.storage_bits == wanted.storage_bits
 
 
-def _entries(archive: Archive) -> Iterable[tuple[str, Entry]]:
+def entries_of(archive: Archive) -> Iterable[tuple[str, Entry]]:
     if isinstance(archive, Mapping):
         return [(key, _entry_of_array(key, value)) for key, value in archive.items()]
     if not isinstance(archive, str | os.PathLike):

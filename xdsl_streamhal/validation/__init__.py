@@ -1,6 +1,6 @@
 """Comparing runs of one program across passes, dumps and targets."""
 
 from xdsl_streamhal.validation.report import Report, StageResult, Status, ValidationError
-from xdsl_streamhal.validation.search import validate
+from xdsl_streamhal.validation.search import iree_failure, stages_of, validate
 
-__all__ = ["Report", "StageResult", "Status", "ValidationError", "validate"]
+__all__ = ["Report", "StageResult", "Status", "ValidationError", "iree_failure", "stages_of", "validate"]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 
 from xdsl_streamhal.data.comparison import Difference, difference, distance
 from xdsl_streamhal.data.draws import Draw
@@ -25,12 +25,14 @@ from xdsl_streamhal.diagnostics import (
     error_at,
     note_at,
 )
+from xdsl_streamhal.interpreter.calling import checked_input
+from xdsl_streamhal.interpreter.signatures import Kind, Port
 from xdsl_streamhal.program import Program, program_of
 from xdsl_streamhal.targets import target_named
 from xdsl_streamhal.targets.base import Target
-from xdsl_streamhal.validation.observations import Call, Meter, Observation, has_state, listening, observe
+from xdsl_streamhal.validation.explanation import Explanation, Replay, explain
+from xdsl_streamhal.validation.observations import Call, Meter, Observation, TooSlowError, has_state, listening, observe
 from xdsl_streamhal.validation.planning import Plan, plan_calls
-from xdsl_streamhal.validation.recording import Launch, record_launches
 from xdsl_streamhal.validation.report import StageResult, Status
 from xdsl_streamhal.validation.rounding import ROUNDINGS, Rounding, slack_for, tolerance_for, typical_size
 from xdsl_streamhal.validation.stages import Stage, checking_target
@@ -38,9 +40,11 @@ from xdsl_streamhal.validation.stages import Stage, checking_target
 _OPS_PER_WORK = 100
 _LEAST_OPS = 200_000
 """A stage may take this many ops, and the above for each op and element of the reference, before it is endless."""
+_SCALAR_OPS_PER_OP = 50_000
+"""How many steps of a structured op take the time of an op of their own."""
 _NOTABLE_SHARE = 0.25
 """Where rounding excuses a change of this share of the values, the verdict says so."""
-_UNDEFINED = 3
+UNDEFINED = 3
 """What new memory holds. Zeros would hide a lost fill."""
 
 
@@ -52,13 +56,16 @@ class Run:
 
 
 class _Finding(Exception):
-    def __init__(self, status: Status, *diagnostics: Diagnostic) -> None:
-        self.status, self.diagnostics = status, diagnostics
+    def __init__(self, status: Status, *diagnostics: Diagnostic, dispatch: str = "", summary: str = "") -> None:
+        self.status, self.diagnostics, self.dispatch, self.summary = status, diagnostics, dispatch, summary
 
 
-def _interpreter_for(module: ModuleOp) -> str:
-    """The quickest target that runs this IR op by op."""
-    return "reference" if (target := checking_target(module)) == "sim" else target
+def _typed_like(value: Any, like: Array) -> Array:
+    """Plain numbers, and bf16 from a file, take the type of the output."""
+    try:
+        return checked_input(value, Port("", Kind.VIEW, element_of_dtype(like.dtype)))
+    except ValueError:
+        return np.asarray(value)
 
 
 @dataclass
@@ -69,11 +76,20 @@ class Comparison:
     rtol: float | None = None
     atol: float | None = None
     options: dict[str, Any] = field(default_factory=dict)
+    truth: Sequence[Any] = ()
+    """The outputs that the given inputs are known to have. None stands for one that is not known."""
+    explains: bool = field(default=True, init=False)
+    """Whether a difference is traced to its first value, which takes further runs."""
+    patience: float = field(default=np.inf, init=False)
+    """The ops after which a call is given up."""
+    effort: int = field(default=0, init=False)
+    """The time spent on calls so far, in ops."""
     reference: Run | None = field(default=None, init=False)
     last_equal: Run | None = field(default=None, init=False)
     plan: Plan = field(default_factory=Plan, init=False)
     latest_call: int | None = field(default=None, init=False)
     """After a failure, the number of the call that showed it."""
+    _telling_call: int = field(default=0, init=False)
     _expected: list[Observation] = field(default_factory=list, init=False)
     _has_state: bool = field(default=False, init=False)
     _reruns: dict[tuple[Rounding, int], Observation | None] = field(default_factory=dict, init=False)
@@ -82,50 +98,79 @@ class Comparison:
     def judge(self, stage: Stage, targets: Sequence[str | None] = (None,)) -> Iterator[StageResult]:
         """Raises `CallError` if the first stage that could run does not take the call that was asked for."""
         self.latest_call = None
+        result = StageResult(stage.label, Status.UNCHANGED, dispatch=stage.strand.dispatch, stage=stage)
         if stage.build is None:
-            yield StageResult(stage.label, Status.UNCHANGED)
+            yield result
             return
         try:
             module = stage.build()
         except UnsupportedError as error:
-            yield StageResult(stage.label, Status.SKIPPED, "", error.diagnostics)
+            yield replace(result, status=Status.SKIPPED, diagnostics=error.diagnostics)
         except IRError as error:
-            yield StageResult(stage.label, Status.INVALID, "", error.diagnostics)
+            yield replace(result, status=Status.INVALID, diagnostics=error.diagnostics)
         except PassError as error:
-            yield StageResult(stage.label, Status.FAILED, "", error.diagnostics)
+            yield replace(result, status=Status.FAILED, diagnostics=error.diagnostics)
         else:
-            for target in (each or checking_target(module) for each in targets):
-                status, diagnostics = self._outcome(Run(stage, module, target))
-                yield StageResult(stage.label, status, target, tuple(diagnostics))
+            for target in (each or self.checking_target(module) for each in targets):
+                found = self._outcome(Run(stage, module, target))
+                dispatch = result.dispatch or found.dispatch
+                yield StageResult(stage.label, found.status, target, found.diagnostics, dispatch, found.summary, stage)
 
-    def _outcome(self, run: Run) -> tuple[Status, Sequence[Diagnostic]]:
-        self._has_state = has_state(run.module) or (self.reference is not None and has_state(self.reference.module))
+    def _outcome(self, run: Run) -> _Finding:
+        self._has_state = any(self.is_stateful(each.module) for each in (run, self.reference) if each)
         try:
             status = self._compare(run) if self.reference else self._adopt(run)
         except _Finding as finding:
-            return finding.status, finding.diagnostics
+            return finding
+        except TooSlowError as error:
+            return _Finding(Status.UNTRIED, *error.diagnostics)
         except UnsupportedError as error:
-            return Status.SKIPPED, error.diagnostics
+            return _Finding(Status.SKIPPED, *error.diagnostics)
         except ExecutionError as error:
-            return Status.HAZARD if isinstance(error, HazardError) else Status.FAULT, error.diagnostics
+            self._telling_call = self.latest_call or 0
+            return _Finding(Status.HAZARD if isinstance(error, HazardError) else Status.FAULT, *error.diagnostics)
         self.last_equal = run
-        return status, ()
+        return _Finding(status)
+
+    # What differs for a kernel that runs alone
+
+    def checking_target(self, module: ModuleOp) -> str:
+        return checking_target(module)
+
+    def is_stateful(self, module: ModuleOp) -> bool:
+        return has_state(module)
+
+    def make_plan(self, run: Run) -> Plan:
+        return plan_calls(lambda: self.load_quietly(run.module), self.function, self.inputs, self.seed)
+
+    def prepare(self, program: Program, call: Call) -> Operation:
+        """The function, ready to be called."""
+        if call.function not in program.functions and call.function != (self.function or "").removeprefix("@"):
+            raise CallError(error_at(program.module, f"there is no public function @{call.function} any more"))
+        program.target.prepare(signature := program.signature(call.function))
+        return signature.function
+
+    def perform(self, program: Program, call: Call) -> Observation:
+        return observe(program, call)
+
+    # Running
 
     def _load(self, module: ModuleOp, target: str | type[Target], **options: Any) -> Program:
         program = program_of(module, target, **self.options | options)
-        program.target.machine.undefined_element = _UNDEFINED
+        program.target.machine.undefined_element = UNDEFINED
         return program
 
-    def _load_quietly(self, module: ModuleOp, rounding: Rounding | None = None) -> Program:
-        target = target_named(_interpreter_for(module))
+    def load_quietly(self, module: ModuleOp, rounding: Rounding | None = None) -> Program:
+        """On the quickest target that runs this IR op by op."""
+        target = target_named("reference" if (name := self.checking_target(module)) == "sim" else name)
         return self._load(module, rounding.target(target) if rounding else target, trace_output=io.StringIO())
 
     def _undefined_in(self, module: ModuleOp, number: int, name: str) -> Array:
         """Which elements of an output depend on memory that was never written."""
         if (module, number) not in self._undefined:
-            zeroed = self._load_quietly(module)
+            zeroed = self.load_quietly(module)
             zeroed.target.machine.undefined_element = 0
-            one, other = (self._replay(each, number) for each in (zeroed, self._load_quietly(module)))
+            one, other = (self._replay(each, number) for each in (zeroed, self.load_quietly(module)))
             self._undefined[module, number] = {
                 key: distance(each, other[key]) > 0
                 for key, each in one.items()
@@ -136,7 +181,7 @@ class Comparison:
     def _replay(self, program: Program, number: int) -> dict[str, Array]:
         """What a call shows on a program that has just been loaded. Nothing, if it faults."""
         try:
-            *_, seen = (self._observe(program, self.plan.calls[each]) for each in self._history(program.module, number))
+            *_, seen = (self._observe(program, self.plan.calls[each]) for each in self.history(program.module, number))
         except ExecutionError:
             return {}
         return seen.shown
@@ -147,46 +192,80 @@ class Comparison:
 
     def _adopt(self, run: Run) -> Status:
         self.plan = Plan()
-        self.plan = plan_calls(lambda: self._load_quietly(run.module), self.function, self.inputs, self.seed)
+        self.plan = self.make_plan(run)
         program, self._expected = self._load(run.module, run.target), []
         for number, call in enumerate(self.plan.calls):
             self.latest_call = number
-            self._expected.append(observe(program, call))
+            self._expected.append(self.perform(program, call))
         if not self.plan.shows_anything:
             raise _Finding(Status.SKIPPED, error_at(run.module, f"there is only {'; '.join(self.plan.unchecked)}"))
         self.reference = run
+        if len(self.truth):
+            self._hold_to_truth(program, run)
         return Status.REFERENCE
+
+    def _hold_to_truth(self, program: Program, run: Run) -> None:
+        signature = program.signature(self.function)
+        number = next(index for index, call in enumerate(self.plan.calls) if call.function == signature.name)
+        names = [f"output {index}" for index in range(self._expected[number].result_count)]
+        if len(self.inputs) < len(signature.inputs):
+            raise CallError(error_at(signature.function, f"expected outputs need all inputs of @{signature.name}"))
+        if len(self.truth) != len(names):
+            counts = f"{len(names)} output{'s' * (len(names) != 1)}, but {len(self.truth)} are expected"
+            raise CallError(error_at(signature.function, f"@{signature.name} has {counts}"))
+        self.latest_call, errors = number, list[Diagnostic]()
+        for name, truth in zip(names, self.truth, strict=True):
+            if truth is not None and (ours := self._expected[number].values.get(name)) is not None:
+                wanted = _typed_like(truth, ours)
+                is_alike = element_of_dtype(wanted.dtype) == element_of_dtype(ours.dtype)
+                if not is_alike or self.beyond_rounding(number, name, wanted, ours):
+                    found = difference(ours, wanted, tolerance_for(ours, self.rtol, self.atol))
+                    errors.append(error_at(signature.function, f"{name} of @{signature.name}: {found}"))
+        if errors:
+            summary = f"the results differ from the expected outputs already at {run.stage.label}"
+            raise _Finding(Status.DIFFERS, *errors, summary=summary)
 
     def _compare(self, run: Run) -> Status:
         program, obstacle = self._load(run.module, run.target), None
-        for number, call in enumerate(self.plan.calls):
-            self.latest_call = number
+        # A search meets the same fault again and again, so the call that showed it goes first.
+        for number in sorted(
+            range(len(self.plan.calls)), key=lambda each: self._has_state or each != self._telling_call
+        ):
+            call, self.latest_call = self.plan.calls[number], number
             try:
                 seen = self._observe(program, call)
             except UnsupportedError as error:
                 # The other functions can still show a difference, unless they depend on this call.
-                if self._has_state:
+                if self._has_state or isinstance(error, TooSlowError):
                     raise
                 obstacle = error
                 continue
             except CallError as error:
                 raise _Finding(Status.SIGNATURE, *error.diagnostics) from None
             if found := list(self._differences(program, number, seen)):
-                raise _Finding(Status.DIFFERS, *found, *self._first_different_dispatch(run, number))
+                self._telling_call, traced = number, self._explanation(run, number)
+                raise _Finding(Status.DIFFERS, *found, *traced.notes, dispatch=traced.dispatch)
         if obstacle:
             raise obstacle
         return Status.EQUAL
 
     def _observe(self, program: Program, call: Call) -> Observation:
-        if call.function not in program.functions and call.function != (self.function or "").removeprefix("@"):
-            raise CallError(error_at(program.module, f"there is no public function @{call.function} any more"))
-        program.target.prepare(program.signature(call.function))
-        with listening(program, Meter(_LEAST_OPS + _OPS_PER_WORK * self.plan.work[call.function])):
-            return observe(program, call)
+        self.prepare(program, call)
+        machine = program.target.machine
+        meter = Meter(_LEAST_OPS + _OPS_PER_WORK * self.plan.work[call.function], patience=self.patience)
+        earlier = machine.operation_count
+        try:
+            with listening(program, meter):
+                return self.perform(program, call)
+        finally:
+            self.effort += meter.effort + (machine.operation_count - earlier) // _SCALAR_OPS_PER_OP
+
+    def expected(self, number: int) -> Observation:
+        return self._expected[number]
 
     def _differences(self, program: Program, number: int, seen: Observation) -> Iterator[Diagnostic]:
         call, expected = self.plan.calls[number], self._expected[number]
-        function = program.signature(call.function).function
+        function = self.prepare(program, call)
         if seen.result_count != expected.result_count:
             message = f"@{call.function} has {seen.result_count} results instead of {expected.result_count}"
             raise _Finding(Status.SIGNATURE, error_at(function, message))
@@ -198,17 +277,17 @@ class Comparison:
                 types = describe(actual.shape, element), describe(wanted.shape, element_of_dtype(wanted.dtype))
                 message = f"{name} of @{call.function} is {' instead of '.join(types)}"
                 raise _Finding(Status.SIGNATURE, error_at(function, message))
-            elif found := self._beyond_rounding(number, name, actual, wanted):
+            elif found := self.beyond_rounding(number, name, actual, wanted):
                 yield error_at(function, f"{name} of @{call.function}: {found}", *self._where(number))
-                if self._undefined_in(program.module, number, name).any():
-                    yield note_at(None, f"it depends on memory that was never written: {_UNDEFINED} here, 0 in `run`")
+                if self.explains and self._undefined_in(program.module, number, name).any():
+                    yield note_at(None, f"it depends on memory that was never written: {UNDEFINED} here, 0 in `run`")
 
     def _where(self, number: int) -> Iterator[Diagnostic]:
         if self.needs_earlier_calls:
             earlier = ", ".join(dict.fromkeys(f"@{each.function}" for each in self.plan.calls[:number]))
             yield note_at(None, f"this is call {number + 1}; the calls of {earlier} before it may have left state")
 
-    def _beyond_rounding(self, number: int, name: str, actual: Array, expected: Array) -> Difference | None:
+    def beyond_rounding(self, number: int, name: str, actual: Array, expected: Array) -> Difference | None:
         if actual.shape == expected.shape and actual.tobytes() == expected.tobytes():
             return None
         tolerance, reruns = tolerance_for(expected, self.rtol, self.atol), []
@@ -231,48 +310,34 @@ class Comparison:
                     break
         return found
 
-    def _history(self, module: ModuleOp, number: int) -> range:
+    def history(self, module: ModuleOp, number: int) -> range:
         """The calls that it takes to make call `number` again."""
-        return range(0 if has_state(module) else number, number + 1)
+        return range(0 if self.is_stateful(module) else number, number + 1)
 
     def _rerun(self, rounding: Rounding, number: int) -> Observation | None:
         """What the reference gives if it rounds differently, unless it then faults."""
         assert self.reference is not None
         if (rounding, number) not in self._reruns:
-            program = self._load_quietly(self.reference.module, rounding)
+            program = self.load_quietly(self.reference.module, rounding)
             try:
-                for each in self._history(self.reference.module, number):
+                for each in self.history(self.reference.module, number):
                     self._reruns[rounding, each] = self._observe(program, self.plan.calls[each])
             except ExecutionError:
                 self._reruns[rounding, number] = None
         return self._reruns[rounding, number]
 
-    def _first_different_dispatch(self, run: Run, number: int) -> list[Diagnostic]:
-        assert self.last_equal is not None
-        before, after = (self._launches(each.module, number) for each in (self.last_equal, run))
-        if [each.name for each in before] != [each.name for each in after]:
-            return []
-        for position, (old, new) in enumerate(zip(before, after, strict=True)):
-            for expected, store in zip((each.values for each in old.stores), new.stores, strict=False):
-                if found := difference(store.values, expected, tolerance_for(expected, self.rtol, self.atol)):
-                    message = f"the first dispatch that differs is number {position}, @{new.name}"
-                    return [note_at(new.dispatch, message), note_at(store.op, f"in what it stores here, {found}")]
-        return []
+    def _explanation(self, run: Run, number: int) -> Explanation:
+        if not self.explains or self.last_equal is None or self.reference is None:
+            return Explanation()
 
-    def _launches(self, module: ModuleOp, number: int) -> list[Launch]:
-        launches: list[Launch] = []
-        if checking_target(module) == "sim":
-            program = self._load_quietly(module)
-            for call in (self.plan.calls[each] for each in self._history(module, number)):
-                launches.clear()
-                inputs = copy.deepcopy(call.inputs)
-                record_launches(
-                    program,
-                    call.function,
-                    inputs,
-                    lambda each: launches.append(replace(each, loads=[], overwritten=[])),
-                )
-        return launches
+        def replay(module: ModuleOp) -> Replay:
+            program, calls = self.load_quietly(module), [self.plan.calls[each] for each in self.history(module, number)]
+            for call in calls[:-1]:
+                self._observe(program, call)
+            return Replay(program, lambda: self._observe(program, calls[-1]))
+
+        modules = self.reference.module, self.last_equal.module, run.module
+        return explain(replay, *modules, lambda expected: tolerance_for(expected, self.rtol, self.atol))
 
     @property
     def needs_earlier_calls(self) -> bool:

@@ -16,9 +16,12 @@ from xdsl.ir import Operation
 from xdsl_streamhal.data.draws import Draw
 from xdsl_streamhal.data.elements import Array
 from xdsl_streamhal.data.host_arrays import donate
-from xdsl_streamhal.diagnostics import Fault
+from xdsl_streamhal.diagnostics import Fault, UnsupportedError
 from xdsl_streamhal.interpreter.signatures import Kind
 from xdsl_streamhal.program import Program
+
+_ELEMENTS_PER_OP = 2000
+"""How many elements numpy handles in the time that the interpreter spends on an op."""
 
 
 @dataclass(frozen=True)
@@ -96,20 +99,33 @@ def observe(program: Program, call: Call) -> Observation:
     return seen
 
 
+class TooSlowError(UnsupportedError):
+    """A run was given up, which says nothing of the program."""
+
+
 @dataclass
 class Meter(Interpreter.Listener):
     """Measures a run, and ends one that goes on for too long or whose sizes get out of hand."""
 
     most_ops: float = np.inf
     most_index: float = np.inf
+    patience: float = np.inf
+    """The ops after which a run that may well be right is given up."""
     ops: int = 0
     elements: int = 0
     largest_index: int = 0
+
+    @property
+    def effort(self) -> int:
+        """The time that the run took, in ops."""
+        return self.ops + self.elements // _ELEMENTS_PER_OP
 
     def did_interpret_op(self, op: Operation, results: PythonValues) -> None:
         self.ops += 1
         if self.ops > self.most_ops:
             raise Fault(f"the call does not end: it is still running after {self.most_ops:,.0f} ops")
+        if self.ops > self.patience:
+            raise TooSlowError("it takes too long to run op by op")
         for result, value in zip(op.results, results, strict=False):
             if isinstance(value, np.ndarray):
                 self.elements += value.size

@@ -40,10 +40,10 @@ _MOST_MADE_UP_ELEMENTS = 1 << 18
 _MOST_GROUPS_TRIED = 60
 _PATIENCE = 1_000_000
 """The ops after which a first draw makes way for others, in case it never ends."""
-_ELEMENTS_PER_OP = 2000
-"""How many elements numpy handles in the time that the interpreter spends on an op."""
 _EFFORT = 10_000
 """The ops per function and stage that further draws may cost. A small function gets more draws than a large one."""
+_MODEL_EFFORT = 60_000
+"""The ops that even the telling draws may cost together. A real model gets only its first."""
 
 
 @dataclass
@@ -237,8 +237,8 @@ class _Inputs:
     def variations(self) -> int:
         """How many draws this function gets after its first."""
         meter = self.trials[0].meter
-        affordable = _EFFORT // (1 + meter.ops + meter.elements // _ELEMENTS_PER_OP)
-        return min(max(affordable, len(_VARIATIONS)), 3 * len(_VARIATIONS))
+        telling = min(len(_VARIATIONS), _MODEL_EFFORT // (1 + meter.effort - meter.ops))
+        return min(max(_EFFORT // (1 + meter.effort), telling), 3 * len(_VARIATIONS))
 
     def _histories(self) -> dict[str, list[Array]]:
         histories = defaultdict(list)
@@ -252,7 +252,8 @@ class _Inputs:
 
     def constant(self) -> list[str]:
         """The outputs whose finite values never changed, although the inputs did."""
-        return [name for name, history in self._histories().items() if self.ports and _are_constant(history)]
+        is_varied = self.ports and self.variations
+        return [name for name, history in self._histories().items() if is_varied and _are_constant(history)]
 
     def blind_spots(self, is_state_seen: bool) -> Iterator[str]:
         name, nan = self.signature.name, self.only_nan()

@@ -53,7 +53,7 @@ class Launch:
         return symbol_name(self.kernel) or "dispatch"
 
 
-class _Recorder(Interpreter.Listener):
+class LaunchRecorder(Interpreter.Listener):
     def __init__(self, machine: Machine, finished: Callable[[Launch], None]) -> None:
         self.machine = machine
         self.finished = finished
@@ -95,5 +95,5 @@ def record_launches(
     program: Program, name: str, inputs: Sequence[Any], finished: Callable[[Launch], None]
 ) -> list[Any]:
     """Runs a function on a target that interprets its kernels, and gives its outputs."""
-    with listening(program, _Recorder(program.target.machine, finished)):
+    with listening(program, LaunchRecorder(program.target.machine, finished)):
         return program.outputs(name, *inputs)

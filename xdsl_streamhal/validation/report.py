@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from xdsl_streamhal.diagnostics import Diagnostic, StreamHalError
+from xdsl_streamhal.validation.stages import Stage, Strand
 
 
 class ValidationError(StreamHalError, AssertionError):
@@ -21,6 +22,8 @@ class Status(StrEnum):
     UNCHANGED = "unchanged"
     """The same text as the stage before, so it was not run again."""
     SKIPPED = "skipped"
+    UNTRIED = "untried"
+    """The search of a long log had no need of it, or no time for it."""
     DIFFERS = "differs"
     HAZARD = "hazard"
     FAULT = "fault"
@@ -31,6 +34,9 @@ class Status(StrEnum):
     """The IR does not parse or verify."""
     FAILED = "failed"
     """The pass refused the IR, or raised an exception."""
+    CRASH = "crash"
+    HANG = "hang"
+    """Like the above, of IREE's compiler or of its runtime."""
 
     @property
     def is_failure(self) -> bool:
@@ -44,7 +50,10 @@ _FAILURES = {
     Status.SIGNATURE: "the signature changes",
     Status.INVALID: "the IR stops verifying",
     Status.FAILED: "the pass fails",
+    Status.CRASH: "IREE crashes",
+    Status.HANG: "IREE hangs",
 }
+_UNKNOWN = (Status.SKIPPED, Status.UNTRIED)
 _MOST_NAMED = 3
 """How many things the verdict lists as unchecked, so that it stays a line."""
 
@@ -56,6 +65,15 @@ class StageResult:
     target: str = ""
     diagnostics: tuple[Diagnostic, ...] = ()
     """Why it was skipped, or what went wrong."""
+    dispatch: str = ""
+    """The kernel that the stage is a form of, or that the failure lies in."""
+    summary: str = ""
+    """The verdict, for a failure that is not that of a pass."""
+    stage: Stage | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def strand(self) -> Strand | None:
+        return self.stage.strand if self.stage else None
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,6 +85,8 @@ class Report:
     """Commands that show the failure."""
     unchecked: tuple[str, ...] = ()
     """The functions and outputs of which the comparison says nothing."""
+    cut: Diagnostic | None = None
+    """Where the log is cut off."""
 
     @property
     def culprit(self) -> StageResult | None:
@@ -78,19 +98,17 @@ class Report:
         """The stages that may have caused it: the skipped ones right before the culprit, and the culprit."""
         if self.culprit is None:
             return ()
-        earlier = self.stages[: self.stages.index(self.culprit)]
-        return (*self._skipped_at_end_of(len(earlier)), self.culprit)
-
-    def _skipped_at_end_of(self, count: int) -> tuple[StageResult, ...]:
-        outcomes = self._outcomes()[:count]
-        return self.stages[max((i + 1 for i, each in enumerate(outcomes) if each != Status.SKIPPED), default=0) : count]
+        earlier = zip(self.stages[: self.stages.index(self.culprit)], self._outcomes(), strict=False)
+        alike = [(stage, outcome) for stage, outcome in earlier if stage.strand == self.culprit.strand]
+        unknown = itertools.takewhile(lambda each: each[1] in _UNKNOWN, reversed(alike))
+        return (*reversed([stage for stage, _ in unknown]), self.culprit)
 
     def _outcomes(self) -> list[Status]:
         """Each stage's status, where an unchanged one shares the fate of the one before."""
         outcomes: list[Status] = []
         for stage in self.stages:
             if stage.status is Status.UNCHANGED:
-                outcomes.append(Status.SKIPPED if outcomes[-1] is Status.SKIPPED else Status.EQUAL)
+                outcomes.append(outcomes[-1] if outcomes[-1] in _UNKNOWN else Status.EQUAL)
             else:
                 outcomes.append(stage.status)
         return outcomes
@@ -101,12 +119,15 @@ class Report:
         return self._outcomes().count(Status.EQUAL)
 
     def __bool__(self) -> bool:
-        return self.culprit is None and self.compared > 0
+        return self.culprit is None and self.cut is None and self.compared > 0
 
     @property
     def verdict(self) -> str:
         if culprit := self.culprit:
-            return f"{_FAILURES[culprit.status]}{self._blame(culprit)}"
+            where = f", in the dispatch @{culprit.dispatch}" * bool(culprit.dispatch)
+            return culprit.summary or f"{_FAILURES[culprit.status]}{self._blame(culprit)}{where}"
+        if self.cut:
+            return self.cut.message + f"; {self.compared + 1} stages before it agree" * bool(self.compared)
         if not self.compared:
             reasons = Counter(filter(None, map(_reason, self.stages))).most_common(1)
             return f"nothing was compared{reasons[0][0] if reasons else ': fewer than two stages could be run'}"
@@ -118,6 +139,8 @@ class Report:
         first, skipped = self.suspects[0], len(self.suspects) - 1
         if culprit.status is Status.FAILED:
             return f": {culprit.label}"
+        if culprit.status in (Status.CRASH, Status.HANG):
+            return f" in {culprit.label}"
         if not any(stage.status is Status.REFERENCE for stage in self.stages):
             return f" already at {culprit.label}" + f", after {_stages(skipped)} that had to be skipped" * bool(skipped)
         if skipped:
@@ -126,10 +149,12 @@ class Report:
 
     def _skipped_stages(self) -> list[str]:
         """Those between two that agree are vouched for, in a way. Those at either end are not."""
-        outcomes, last = self._outcomes(), self._skipped_at_end_of(len(self.stages))
+        outcomes = self._outcomes()
         leading = outcomes.index(Status.REFERENCE)
-        between = outcomes.count(Status.SKIPPED) - leading - len(last)
+        last = self.stages[max(i + 1 for i, each in enumerate(outcomes) if each != Status.SKIPPED) :]
+        between, untried = outcomes.count(Status.SKIPPED) - leading - len(last), outcomes.count(Status.UNTRIED)
         return [
+            *[f"{_stages(untried)} left out to save time"] * bool(untried),
             *[f"{_stages(leading)} before {self.stages[leading].label}"] * bool(leading),
             *[f"{_stages(between)} skipped on the way"] * bool(between),
             *([f"{_stages(len(last))} from {last[0].label} on"] if last else []),
@@ -139,6 +164,7 @@ class Report:
         """The verdict as an error, then its details and how to reproduce it."""
         details = self.culprit.diagnostics if self.culprit else ()
         place = details[0].place if details and self.culprit and self.culprit.status is Status.DIFFERS else None
+        place = self.cut.place if self.cut and not self.culprit else place
         steps = (
             [Diagnostic("to reproduce:\n  " + "\n  ".join(self.reproduce), severity="note")] if self.reproduce else []
         )
@@ -152,7 +178,7 @@ class Report:
         """A line per stage. Unchanged stages, and those skipped for the same reason, share the line before them."""
         lines: list[tuple[StageResult, list[StageResult]]] = []
         for stage in self.stages:
-            is_skipped_alike = lines and stage.status is Status.SKIPPED and _reason(stage) == _reason(lines[-1][0])
+            is_skipped_alike = lines and stage.status in _UNKNOWN and _fate(stage) == _fate(lines[-1][0])
             if is_skipped_alike or (lines and stage.status is Status.UNCHANGED):
                 lines[-1][1].append(stage)
             else:
@@ -171,6 +197,11 @@ def _reason(stage: StageResult) -> str:
     return f": {stage.diagnostics[0].message}" if stage.status is Status.SKIPPED and stage.diagnostics else ""
 
 
+def _fate(stage: StageResult) -> tuple[Status, str]:
+    return stage.status, _reason(stage)
+
+
 def _line(stage: StageResult, followers: list[StageResult]) -> str:
-    more = f", and {len(followers)} more{'' if _reason(stage) else ' unchanged'}" if followers else ""
-    return f"{stage.status:10}{stage.label}{f' on {stage.target}' if stage.target else ''}{more}{_reason(stage)}"
+    more = f", and {len(followers)} more{'' if stage.status in _UNKNOWN else ' unchanged'}" if followers else ""
+    where = f" of @{stage.dispatch}" * bool(stage.dispatch) + f" on {stage.target}" * bool(stage.target)
+    return f"{stage.status:10}{stage.label}{where}{more}{_reason(stage)}"

@@ -1,39 +1,53 @@
-"""Runs the stages in order, and stops at the first that disagrees with the earliest."""
+"""`validate`: tells what it was given, and finds the first stage that disagrees with the earliest."""
 
 from __future__ import annotations
 
+import math
 import os
 import shlex
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
 from xdsl_streamhal.diagnostics import CallError
 from xdsl_streamhal.pipelines import ModuleSource, Pipeline, passes_of, to_source
-from xdsl_streamhal.sources import Source
+from xdsl_streamhal.sources import Source, text_blocks
 from xdsl_streamhal.validation.comparison import Comparison
-from xdsl_streamhal.validation.dumps import folder_stages, is_log, log_stages
+from xdsl_streamhal.validation.iree.subject import IreeSettings, validate_iree
+from xdsl_streamhal.validation.log_search import EFFORT, LogSearch
+from xdsl_streamhal.validation.logs.dumps import folder_dumps, is_log, is_log_file, log_dumps
+from xdsl_streamhal.validation.logs.history import Log, read_log
 from xdsl_streamhal.validation.report import Report, StageResult, Status
-from xdsl_streamhal.validation.stages import Stage, file_stages, pass_stages
+from xdsl_streamhal.validation.stages import Stage, Strand, file_stages, pass_stages
 
 
-def stages_of(
-    source: ModuleSource | Sequence[ModuleSource], pipeline: Pipeline = "", are_parts: bool = False
-) -> list[Stage]:
-    given = [source] if isinstance(source, str) or not isinstance(source, Sequence) else source
-    passes = passes_of(pipeline)
-    folder = given[0] if len(given) == 1 and isinstance(given[0], str | os.PathLike) else None
-    if folder and not passes and os.path.isdir(folder):
-        return list(folder_stages(folder))
+def _listed(source: ModuleSource | Sequence[ModuleSource]) -> Sequence[ModuleSource]:
+    return [source] if isinstance(source, str) or not isinstance(source, Sequence) else source
+
+
+def _read(source: ModuleSource | Sequence[ModuleSource], pipeline: Pipeline, are_parts: bool) -> Log | list[Stage]:
+    given, passes = _listed(source), passes_of(pipeline)
+    path = given[0] if len(given) == 1 and not passes and isinstance(given[0], str | os.PathLike) else None
+    if path and os.path.isdir(path):
+        return read_log(folder_dumps(path))
+    if path and is_log_file(path):
+        return read_log(log_dumps(text_blocks(path), os.fspath(path)))
     sources = [each if isinstance(each, ModuleOp) else to_source(each) for each in given]
-    if len(sources) == 1 and not passes and isinstance(sources[0], Source) and is_log(sources[0]):
-        return list(log_stages(sources[0]))
+    if len(sources) == 1 and not passes and isinstance(log := sources[0], Source) and is_log(log):
+        return read_log(log_dumps([log.text], log.name, log.line_offset))
     if len(sources) == 1:
         return pass_stages(sources[0], passes, are_parts)
     if passes:
         raise CallError("a pipeline applies to one program, not to several dumps")
     return file_stages(sources, are_parts)
+
+
+def stages_of(source: ModuleSource | Sequence[ModuleSource], pipeline: Pipeline = "") -> list[Stage]:
+    """None is run. Those of a log or a folder can be built in any order, and keep their text on disk."""
+    found = _read(source, pipeline, are_parts=False)
+    return found.stages if isinstance(found, Log) else found
 
 
 def _command(stage: Stage, target: str, flags: Sequence[str]) -> Iterator[str]:
@@ -56,9 +70,45 @@ def _reproduction(
         *(each for each in input_flags if call.given or not each.startswith("--input=")),
         f"--random-inputs={call.draw}",
     ]
-    if result.status is Status.DIFFERS and (good := comparison.last_equal):
+    if result.status is Status.DIFFERS and (good := comparison.last_equal) and stage.file:
         yield from _command(good.stage, good.target, flags)
     yield from _command(stage, result.target, flags)
+
+
+def _in_order(
+    stages: Sequence[Stage],
+    comparison: Comparison,
+    targets: Sequence[str | None],
+    progress: Callable[[int, int, str], None] | None,
+) -> Iterator[StageResult]:
+    for done, stage in enumerate(stages):
+        if progress:
+            progress(done, len(stages), stage.label)
+        for result in comparison.judge(stage, targets):
+            yield result
+            if result.status.is_failure:
+                return
+
+
+def _searched(search: LogSearch) -> Report:
+    search.check_program()
+    if not search.guilty:
+        search.prepare_kernels()
+        search.check_kernels()
+        search.check_others()
+    failure = [search.log.failure] if search.log.failure and not search.guilty else []
+    return Report((*search.results(), *failure), unchecked=tuple(search.unchecked), cut=search.log.cut)
+
+
+def _program_for_iree(source: ModuleSource | Sequence[ModuleSource], pipeline: Pipeline) -> Source | ModuleOp:
+    given = _listed(source)
+    if passes_of(pipeline):
+        raise CallError("IREE applies its own passes, so its flags do not go with a pipeline")
+    if len(given) == 1 and not (isinstance(given[0], str | os.PathLike) and os.path.isdir(given[0])):
+        program = given[0] if isinstance(given[0], ModuleOp) else to_source(given[0])
+        if isinstance(program, ModuleOp) or not is_log(program):
+            return program
+    raise CallError("IREE's flags go with one program, not with dumps")
 
 
 def validate(
@@ -67,6 +117,11 @@ def validate(
     *,
     function: str | None = None,
     inputs: Sequence[Any] = (),
+    expected_outputs: Sequence[Any] = (),
+    iree: str | Sequence[str] | None = None,
+    dumps: bool = True,
+    timeout: float | None = None,
+    all_stages: bool = False,
     seed: int = 0,
     rtol: float | None = None,
     atol: float | None = None,
@@ -81,29 +136,39 @@ def validate(
     `source` is one program with a `pipeline`, a list of dumps in order, a log of `--mlir-print-ir-after-all` or a
     folder of dumps. All public functions are compared unless `function` names one. Inputs that are not given are
     made up, and tolerances that are not given follow the values. With several targets, each stage runs on each.
+
+    With `iree`, the flags of `iree-compile`, the stages are that compiler's dumps of one program, and then the module
+    that it compiles. `dumps=False` keeps only the latter. After `timeout` seconds one of IREE's processes counts as
+    hanging. `expected_outputs` are what the first stage must give. Of a long log only some stages run, unless
+    `all_stages` is set.
+
     `progress` is told the number of stages done, their total and the next one's label. The commands that reproduce
     a failure get `input_flags`, and with `are_parts` they cut the sources out of their files.
     Further options are those of `load`. In a test, `assert validate(...)` prints the report when it fails.
     """
-    stages = stages_of(source, pipeline, are_parts)
-    comparison = Comparison(function, inputs, seed, rtol, atol, options)
+    comparison = Comparison(function, inputs, seed, rtol, atol, options, expected_outputs)
     targets = [target] if target is None or isinstance(target, str) else target
-    results: list[StageResult] = []
-    refusal = None
-    for done, stage in enumerate(stages):
-        if progress:
-            progress(done, len(stages), stage.label)
-        try:
-            for result in comparison.judge(stage, targets):
-                results.append(result)
-                if result.status.is_failure:
-                    return Report(tuple(results), tuple(_reproduction(comparison, stage, result, input_flags)))
-        except CallError as error:
-            # The front end's dumps in a log may not have the function or the types that the caller knows.
-            if not stage.is_from_compiler:
-                raise
-            refusal = refusal or error
-            results.append(StageResult(stage.label, Status.SKIPPED, "", error.diagnostics))
-    if refusal and comparison.reference is None:
-        raise refusal
-    return Report(tuple(results), (), tuple(comparison.plan.unchecked) if comparison.reference else ())
+    effort = math.inf if all_stages else EFFORT
+    if iree is not None:
+        settings = IreeSettings(iree, dumps, timeout, effort, targets, progress)
+        return validate_iree(_program_for_iree(source, pipeline), comparison, settings)
+    if isinstance(found := _read(source, pipeline, are_parts), Log):
+        report = _searched(LogSearch(found, comparison, targets, progress, effort))
+    else:
+        report = Report(tuple(_in_order(found, comparison, targets, progress)))
+    if (culprit := report.culprit) is None:
+        return replace(
+            report, unchecked=(*(comparison.plan.unchecked if comparison.reference else ()), *report.unchecked)
+        )
+    is_of_program = culprit.stage and culprit.strand == Strand()
+    commands = _reproduction(comparison, culprit.stage, culprit, input_flags) if culprit.stage and is_of_program else ()
+    return Report(report.stages, tuple(commands))
+
+
+def iree_failure(source: ModuleSource, flags: str | Sequence[str], **options: Any) -> StageResult | None:
+    """How IREE fails on a program, found quickly: it is compiled and run, and no dump is looked at.
+
+    The status is `differs`, `crash`, `hang`, `failed` for a compiler that refuses, or `fault` for a runtime that does.
+    A result that has a `stage` is a failure of the program itself. The options are those of `validate`.
+    """
+    return validate(source, iree=flags, dumps=False, **options).culprit

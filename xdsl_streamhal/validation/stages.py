@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from xdsl.context import Context
@@ -25,6 +25,17 @@ _OP_NAME = re.compile(r'^[ \t]*(?:%[^=\n]*=\s*)?"?([a-z_]\w*\.[\w.]+)', re.MULTI
 
 
 @dataclass(frozen=True)
+class Strand:
+    """What a stage is a form of: the whole program, or during code generation one of its kernels."""
+
+    program: int = 0
+    """Above 0 for those that IREE compiles on the side, to evaluate constants."""
+    executable: str = ""
+    variant: str = ""
+    dispatch: str = field(default="", compare=False)
+
+
+@dataclass(frozen=True)
 class Stage:
     label: str
     build: Callable[[], ModuleOp] | None
@@ -36,6 +47,16 @@ class Stage:
     """With `file` and `lines`, how to get this stage again."""
     is_from_compiler: bool = False
     """Whether it is one of the dumps of a whole compilation, rather than a file that the user chose."""
+    strand: Strand = field(default_factory=Strand)
+    text: Callable[[], str] | None = None
+    """For a stage of a log, reads its IR from disk, whether or not it parses."""
+    digest: bytes = b""
+    """Equal for stages of a log that have the same text."""
+    size: int = 0
+    may_run: bool = True
+    """False if `build` will refuse at once."""
+    has_encodings: bool = False
+    """Whether it is a kernel whose tensors have yet to get the layout of their target."""
 
 
 def checking_target(module: ModuleOp) -> str:
@@ -98,14 +119,16 @@ def read_dump(dump: Source, context: Context, may_import: bool = False) -> Modul
         module = read_module(dump, context, may_import=may_import)
         upstream.verify(module)
     except IRError as error:
-        # The keys of resources, such as `torch_tensor_4_torch.float32`, look like ops.
-        names = set(_OP_NAME.findall(dump.text.partition("{-#")[0]))
-        is_foreign = any(name.partition(".")[0] not in RUNNABLE_DIALECTS for name in names)
-        if (
-            is_foreign
-            or "not registered" in error.diagnostics[0].message
-            or not all(map(context.get_optional_op, names))
-        ):
+        if is_beyond_us(dump.text, error, context):
             raise UnsupportedError(*error.diagnostics) from None
         raise
     return module
+
+
+def is_beyond_us(text: str, error: IRError, context: Context) -> bool:
+    # The keys of resources, such as `torch_tensor_4_torch.float32`, look like ops.
+    names = set(_OP_NAME.findall(text.partition("{-#")[0]))
+    is_foreign = any(name.partition(".")[0] not in RUNNABLE_DIALECTS for name in names)
+    return (
+        is_foreign or "not registered" in error.diagnostics[0].message or not all(map(context.get_optional_op, names))
+    )

@@ -32,6 +32,7 @@ _STATUS_TEXT = {
     Status.REFERENCE: "the reference for results",
     Status.EQUAL: "results agree",
     Status.SKIPPED: "not run",
+    Status.UNTRIED: "not run",
     Status.DIFFERS: "results differ",
     Status.HAZARD: "has a hazard",
     Status.FAULT: "fails to run",

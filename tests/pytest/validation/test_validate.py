@@ -87,7 +87,7 @@ def test_the_wrong_pass_is_named(wrong, status):
 
 def test_the_values_and_the_first_dispatch_that_differ():
     report = sh.validate(PROGRAM, SwapOperands(), inputs=[np.array([1, 2, 3, 4], np.float32)])
-    output, dispatch_note, _ = report.culprit.diagnostics
+    output, dispatch_note, *_ = report.culprit.diagnostics
     assert "first: [0] is 1.0, expected -1.0; worst: [3] is -8.0, expected 8.0" in output.message
     assert "@subtract_entry" in dispatch_note.message
     assert dispatch_note.place.line == line_of(PROGRAM, "dispatch @subtract")

@@ -1,0 +1,1 @@
+"""IREE as the subject of a validation: its compiler's dumps, and the module that it compiles."""
