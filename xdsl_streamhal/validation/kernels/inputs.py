@@ -48,7 +48,7 @@ class Subspan:
 
 
 @dataclass(frozen=True)
-class BoundRange:
+class BlockRange:
     block: int
     start: int
     length: int
@@ -61,7 +61,7 @@ class KernelInputs:
     export: str
     workload: PythonValues
     constants: PythonValues
-    ranges: list[BoundRange]
+    ranges: list[BlockRange]
     subspans: dict[Subspan, Array | None] = field(default_factory=dict)
     """With the bytes that each had, unless the kernel only writes it."""
 
@@ -94,13 +94,13 @@ class KernelInputs:
         return digest.digest()
 
 
-def _ranges(bindings: Sequence[Buffer]) -> list[BoundRange]:
+def _ranges(bindings: Sequence[Buffer]) -> list[BlockRange]:
     found, block, start, end = {}, -1, 0, 0
     for number, binding in sorted(enumerate(bindings), key=lambda each: each[1].data.ctypes.data):
         if (address := binding.data.ctypes.data) >= end:
             block, start = block + 1, address - address % ALIGNMENT
         end = max(end, address + len(binding))
-        found[number] = BoundRange(block, address - start, len(binding))
+        found[number] = BlockRange(block, address - start, len(binding))
     return [found[number] for number in range(len(bindings))]
 
 

@@ -18,7 +18,7 @@ from xdsl_streamhal.diagnostics import Diagnostic, IRError, Place, UnsupportedEr
 from xdsl_streamhal.sources import Source
 from xdsl_streamhal.validation.logs.dumps import Dump
 from xdsl_streamhal.validation.logs.layout import Contents, CutOffError, contents_of
-from xdsl_streamhal.validation.logs.pieces import Piece, Pieces
+from xdsl_streamhal.validation.logs.pieces import OpText, OpTexts
 from xdsl_streamhal.validation.logs.splicing import Directory, Position, piece_at, spliced
 from xdsl_streamhal.validation.report import StageResult, Status
 from xdsl_streamhal.validation.stages import Stage, Strand, is_beyond_us, lines_of_part
@@ -41,7 +41,7 @@ class Log:
 @dataclass
 class _Compilation:
     number: int
-    root: Piece
+    root: OpText
     is_complete: bool = True
     """Whether a dump has shown the whole module."""
     _directory: Directory | None = None
@@ -51,7 +51,7 @@ class _Compilation:
         self._directory = self._directory or Directory(self.root)
         return self._directory
 
-    def put(self, position: Position, piece: Piece) -> None:
+    def put(self, position: Position, piece: OpText) -> None:
         self.root = spliced(self.root, position, piece)
         if piece.children:
             self._directory = None
@@ -61,7 +61,7 @@ def _refuse(message: str) -> NoReturn:
     raise UnsupportedError(message)
 
 
-def _variants(root: Piece) -> Iterator[tuple[Position, Piece]]:
+def _variants(root: OpText) -> Iterator[tuple[Position, OpText]]:
     for outer, executable in enumerate(root.children):
         if executable.kind == _EXECUTABLE:
             yield from (
@@ -69,7 +69,7 @@ def _variants(root: Piece) -> Iterator[tuple[Position, Piece]]:
             )
 
 
-def _host(root: Piece) -> object:
+def _host(root: OpText) -> object:
     """All but what the variants of executables hold."""
     return [root.text.digest] + [
         (each.name, [variant.name for variant in each.children]) if each.kind == _EXECUTABLE else each.digest
@@ -79,7 +79,7 @@ def _host(root: Piece) -> object:
 
 class _Reader:
     def __init__(self, is_verified: bool) -> None:
-        self.is_verified, self.pieces, self.log = is_verified, Pieces(), Log()
+        self.is_verified, self.pieces, self.log = is_verified, OpTexts(), Log()
         empty = self.pieces.add(Contents(Source("module {\n}"), {}))
         self.main = self.current = _Compilation(0, empty, is_complete=False)
         self.count = 1
@@ -105,7 +105,7 @@ class _Reader:
         else:
             self._read_part(dump, piece)
 
-    def _read_module(self, dump: Dump, root: Piece) -> None:
+    def _read_module(self, dump: Dump, root: OpText) -> None:
         if "iree.consteval" not in self.pieces.read(root.text):
             self.current = self.main
         elif self.current is self.main:
@@ -117,7 +117,7 @@ class _Reader:
         elif not (_host(old) == _host(root) and self._add_kernels(dump, old, _changed_variants(old, root))):
             self._add_host(dump, is_as_printed=True)
 
-    def _read_part(self, dump: Dump, piece: Piece) -> None:
+    def _read_part(self, dump: Dump, piece: OpText) -> None:
         old, positions = self.current.root, self.current.directory.candidates(self.current.root, piece)
         if not positions and not self.current.is_complete:
             self.current.put((), old.holding([*old.children, piece]))
@@ -141,7 +141,7 @@ class _Reader:
         is_same = stages and stage.digest and (stages[-1].strand, stages[-1].digest) == (stage.strand, stage.digest)
         stages.append(replace(stage, build=None) if is_same else stage)
 
-    def _stage(self, label: str, piece: Piece, strand: Strand, may_be_invalid: bool = False) -> Stage:
+    def _stage(self, label: str, piece: OpText, strand: Strand, may_be_invalid: bool = False) -> Stage:
         return Stage(
             label,
             partial(_verified, self.pieces, piece, may_be_invalid),
@@ -161,7 +161,7 @@ class _Reader:
             stage = replace(stage, file=dump.source.name, lines=lines)
         self._add(stage)
 
-    def _add_kernels(self, dump: Dump, old_root: Piece, positions: list[Position]) -> bool:
+    def _add_kernels(self, dump: Dump, old_root: OpText, positions: list[Position]) -> bool:
         for position in positions:
             old, new = (
                 root.children[position[0]].holding([piece_at(root, position)]) for root in (old_root, self.current.root)
@@ -180,11 +180,11 @@ def _is_on_path(one: Position, other: Position) -> bool:
     return one[: len(other)] == other[: len(one)]
 
 
-def _changed_variants(old: Piece, new: Piece) -> list[Position]:
+def _changed_variants(old: OpText, new: OpText) -> list[Position]:
     return [position for position, each in _variants(new) if piece_at(old, position).digest != each.digest]
 
 
-def _verified(pieces: Pieces, piece: Piece, may_be_invalid: bool) -> ModuleOp:
+def _verified(pieces: OpTexts, piece: OpText, may_be_invalid: bool) -> ModuleOp:
     """A compiler verifies after each pass, so what we refuse in a module that we put together is our own gap."""
     if piece.obstacle:
         raise UnsupportedError(piece.obstacle)

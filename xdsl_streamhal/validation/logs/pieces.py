@@ -40,7 +40,7 @@ class Spooled:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Piece:
+class OpText:
     """An op that defines a symbol, or one that holds such ops."""
 
     kind: str
@@ -52,7 +52,7 @@ class Piece:
     """If it has children, only its first and its last line."""
     digest: bytes
     size: int
-    children: tuple[Piece, ...] = ()
+    children: tuple[OpText, ...] = ()
     resources: tuple[tuple[str, Spooled], ...] = ()
     stores: frozenset[str] = frozenset()
     """The globals that an initializer sets."""
@@ -60,7 +60,7 @@ class Piece:
     """Why it cannot run, where the text alone shows that."""
     has_encodings: bool = False
 
-    def holding(self, children: Sequence[Piece]) -> Piece:
+    def holding(self, children: Sequence[OpText]) -> OpText:
         return replace(
             self,
             children=tuple(children),
@@ -70,7 +70,7 @@ class Piece:
             has_encodings=any(each.has_encodings for each in children),
         )
 
-    def walk(self) -> Iterator[Piece]:
+    def walk(self) -> Iterator[OpText]:
         yield self
         for child in self.children:
             yield from child.walk()
@@ -88,7 +88,7 @@ def _obstacle(kind: str, text: str) -> str:
     return f"the program is in the dialect '{dialect}'" if (dialect := foreign_dialect(text)) else ""
 
 
-class Pieces:
+class OpTexts:
     """Those of one log."""
 
     def __init__(self) -> None:
@@ -96,14 +96,14 @@ class Pieces:
         self._file = tempfile.TemporaryFile(prefix="streamhal-")  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._spooled: dict[bytes, Spooled] = {}
-        self._leaves: dict[bytes, Piece] = {}
+        self._leaves: dict[bytes, OpText] = {}
         self._resources: dict[str, Spooled] = {}
         """The latest of each name. Only the dump of a whole module has them."""
         self._was_parsed: set[bytes] = set()
         self._parsed: dict[bytes, Operation] = {}
         self._refusals: dict[bytes, IRError] = {}
 
-    def add(self, contents: Contents) -> Piece:
+    def add(self, contents: Contents) -> OpText:
         self._resources |= {name: self._spool(blob) for name, blob in contents.resources.items()}
         return self._piece(contents.op)
 
@@ -118,16 +118,16 @@ class Pieces:
         self._file.seek(text.offset)
         return self._file.read(text.length).decode()
 
-    def _piece(self, op: Source) -> Piece:
+    def _piece(self, op: Source) -> OpText:
         kind, name = kind_and_name(op.text)
         if kind in _CONTAINERS and (split := split_body(op)):
-            shell = Piece(kind, name, op.name, op.line_offset, self._spool(split[0]), b"", 0)
+            shell = OpText(kind, name, op.name, op.line_offset, self._spool(split[0]), b"", 0)
             return shell.holding([self._piece(each) for each in split[1]])
         text, used = self._spool(op.text), dict.fromkeys(_USE_OF_RESOURCE.findall(op.text))
         resources = tuple((each, self._resources[each]) for each in used if each in self._resources)
         digest = _digest(b"".join([text.digest, *(blob.digest for _, blob in resources)]))
         if digest not in self._leaves:
-            self._leaves[digest] = Piece(
+            self._leaves[digest] = OpText(
                 *(kind, name, op.name, op.line_offset, text, digest, text.length),
                 resources=resources,
                 stores=frozenset(_STORED_GLOBAL.findall(op.text) if kind == "util.initializer" else ()),
@@ -136,7 +136,7 @@ class Pieces:
             )
         return self._leaves[digest]
 
-    def text_of(self, piece: Piece) -> str:
+    def text_of(self, piece: OpText) -> str:
         """Without the blobs of its resources."""
         text = self.read(piece.text)
         indent = " " * (len(text) - len(text.lstrip(" ")))
@@ -144,14 +144,14 @@ class Pieces:
         body = [textwrap.indent(self.text_of(each), "  ") for each in piece.children]
         return "\n".join([lines[0], *body, *lines[1:]])
 
-    def module_of(self, piece: Piece) -> ModuleOp:
+    def module_of(self, piece: OpText) -> ModuleOp:
         """Not yet verified."""
         needed = {each.digest for each in piece.walk()}
         self._parsed = {digest: op for digest, op in self._parsed.items() if digest in needed}
         op = self._build(piece)
         return op if isinstance(op, ModuleOp) else ModuleOp([op])
 
-    def _build(self, piece: Piece) -> Operation:
+    def _build(self, piece: OpText) -> Operation:
         if not piece.children:
             return self._leaf(piece)
         op = self._parse(piece)
@@ -165,7 +165,7 @@ class Pieces:
             region.block.add_ops(children)
         return op
 
-    def _leaf(self, piece: Piece) -> Operation:
+    def _leaf(self, piece: OpText) -> Operation:
         """Most functions are asked for once, and those need no copy."""
         if piece.digest not in self._was_parsed:
             self._was_parsed.add(piece.digest)
@@ -174,7 +174,7 @@ class Pieces:
             self._parsed[piece.digest] = self._parse(piece)
         return self._parsed[piece.digest].clone()
 
-    def _parse(self, piece: Piece) -> Operation:
+    def _parse(self, piece: OpText) -> Operation:
         if refusal := self._refusals.get(piece.digest):
             raise IRError(*refusal.diagnostics)
         blobs = ", ".join(f"{name}: {self.read(blob)}" for name, blob in piece.resources)

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import TypeAlias
 
-from xdsl_streamhal.validation.logs.pieces import Piece
+from xdsl_streamhal.validation.logs.pieces import OpText
 
 Position: TypeAlias = tuple[int, ...]
 """The number of a child, of its child, and so on."""
 
 
-def piece_at(root: Piece, position: Position) -> Piece:
+def piece_at(root: OpText, position: Position) -> OpText:
     return piece_at(root.children[position[0]], position[1:]) if position else root
 
 
-def spliced(root: Piece, position: Position, piece: Piece) -> Piece:
+def spliced(root: OpText, position: Position, piece: OpText) -> OpText:
     if not position:
         return piece
     children = list(root.children)
@@ -26,23 +26,23 @@ def spliced(root: Piece, position: Position, piece: Piece) -> Piece:
 class Directory:
     """The positions of a module's symbols. They hold until an op is replaced by one that holds other symbols."""
 
-    def __init__(self, root: Piece) -> None:
+    def __init__(self, root: OpText) -> None:
         self._positions = defaultdict[str, list[Position]](list)
         self._enter(root, ())
 
-    def _enter(self, piece: Piece, position: Position) -> None:
+    def _enter(self, piece: OpText, position: Position) -> None:
         for number, child in enumerate(piece.children):
             self._positions[child.name].append((*position, number))
             self._enter(child, (*position, number))
 
-    def is_nested(self, root: Piece, module: Piece) -> bool:
+    def is_nested(self, root: OpText, module: OpText) -> bool:
         """Whether a module is that of an executable, rather than a new form of the whole program."""
         outer = {(each.kind, each.name) for each in root.children}
         return all((each.kind, each.name) not in outer and not each.children for each in module.children) and any(
             len(position) > 2 for each in module.children if each.name for position in self._positions[each.name]
         )
 
-    def candidates(self, root: Piece, piece: Piece) -> list[Position]:
+    def candidates(self, root: OpText, piece: OpText) -> list[Position]:
         """The ops of which `piece` may be a new form."""
         if piece.kind in ("module", "hal.executable.variant"):
             named = (each for each in piece.walk() if each.name and each.kind.endswith((".func", ".export")))
