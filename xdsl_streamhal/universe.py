@@ -10,6 +10,7 @@ from xdsl.tools.command_line_tool import CommandLineTool
 from xdsl.universe import Universe
 
 DIALECTS = {
+    "amdgpu": "dialects.amdgpu:AmdGpu",
     "check": "dialects.check:Check",
     "flow": "dialects.flow:Flow",
     "fusion": "dialects.fusion:Fusion",

@@ -13,6 +13,7 @@ _STREAM = re.compile(r"(?<![\w.@%#])stream\.(?!affinity|topology)[a-z]")
 THREAD_OPS = frozenset(
     f"gpu.{name}"
     for name in (
+        "ballot",
         "block_dim",
         "global_id",
         "lane_id",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import sys
 import time
@@ -294,8 +295,9 @@ class Machine(Interpreter):
     def call_entry(self, function: Operation, args: PythonValues) -> PythonValues:
         """A call from outside: each workgroup of the grid in turn. The results are the last one's."""
         results: PythonValues = ()
-        width, height, _ = self.grid
-        for number in range(math.prod(self.grid)):
+        # The first workgroup may find that the grid is larger.
+        for number in itertools.takewhile(lambda number: number < math.prod(self.grid), itertools.count()):
+            width, height, _ = self.grid
             position = (number % width, number // width % height, number // width // height)
             self.workgroup = Workgroup(position, self.grid)
             self.start_workgroup()

@@ -11,6 +11,7 @@ _ANY_STRUCTURED_OP = "linalg.generic"
 
 _MODULES = {
     "affine": ["affine", "affine_indices"],
+    "amdgpu": ["amdgpu"],
     "arith": ["scalars"],
     "bufferization": ["memref"],
     "builtin": ["control_flow"],
@@ -25,10 +26,11 @@ _MODULES = {
     "hal": ["hal", "hal_tensor", "kernel"],
     "hal_inline": ["hal"],
     "io_parameters": ["parameters"],
+    "iree_codegen": ["matrices"],
     "iree_encoding": ["kernel"],
     "iree_linalg_ext": ["linalg_ext", "ordering", "attention", "convolutions", "generics"],
     "iree_tensor_ext": ["kernel"],
-    "iree_vector_ext": ["vector"],
+    "iree_vector_ext": ["vector", "vector_memory"],
     "linalg": ["linalg"],
     "math": ["scalars"],
     "memref": ["memref"],

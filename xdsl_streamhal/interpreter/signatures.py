@@ -8,6 +8,7 @@ from enum import Enum, auto
 from xdsl.dialects.builtin import DYNAMIC_INDEX, FunctionType, IntegerAttr, ShapedType, StringAttr, TensorType
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
+from xdsl_streamhal.analysis.interfaces import KernelArgument, kernel_arguments
 from xdsl_streamhal.analysis.resources import boundary
 from xdsl_streamhal.analysis.resources.memory_flow import MemoryFlow
 from xdsl_streamhal.analysis.symbols import symbol_name
@@ -138,7 +139,14 @@ def signature_of(flow: MemoryFlow, function: Operation) -> FunctionSignature:
         raise Fault(f"@{symbol_name(function)} is only declared")
     results = [_result(function, index, result) for index, result in enumerate(type_.outputs)]
     arguments = (_with_effects(flow, _argument(function, each), each, results) for each in entry.args)
-    return FunctionSignature(function, tuple(arguments), tuple(results))
+    from_interface = (_interface_port(function, each) for each in (() if entry.args else kernel_arguments(function)))
+    return FunctionSignature(function, (*arguments, *from_interface), tuple(results))
+
+
+def _interface_port(function: Operation, argument: KernelArgument) -> Port:
+    origin = next((each.owner for each in argument.values if isinstance(each.owner, Operation)), function)
+    length = argument.least_length
+    return replace(port_of_type(argument.name, argument.type, origin), example_shape=(length,) if length else None)
 
 
 def _result(function: Operation, index: int, type_: Attribute) -> Port:

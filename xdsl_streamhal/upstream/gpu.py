@@ -4,7 +4,7 @@ from enum import StrEnum
 from typing import Any, ClassVar, Self
 
 from xdsl.dialects import gpu, vector
-from xdsl.dialects.builtin import ArrayAttr, IndexType, IntegerAttr, MemRefType, UnitAttr, i1, i32
+from xdsl.dialects.builtin import ArrayAttr, IndexType, IntegerAttr, IntegerType, MemRefType, UnitAttr, i1, i32
 from xdsl.ir import Attribute, Data, Operation, SSAValue
 from xdsl.irdl import (
     AnyAttr,
@@ -59,6 +59,38 @@ class ShuffleModeAttr(KeywordAttr):
 
     name = "gpu.shuffle_mode"
     KEYWORDS = ("xor", "up", "down", "idx")
+
+
+class ForallMappingAttr(KeywordAttr):
+    KEYWORDS = ("x", "y", "z", *(f"linear_dim_{rank}" for rank in range(10)))
+
+
+@irdl_attr_definition
+class BlockMappingAttr(ForallMappingAttr):
+    """Maps a loop of an `scf.forall` to workgroups."""
+
+    name = "gpu.block"
+
+
+@irdl_attr_definition
+class WarpMappingAttr(ForallMappingAttr):
+    """Maps a loop of an `scf.forall` to subgroups."""
+
+    name = "gpu.warp"
+
+
+@irdl_attr_definition
+class ThreadMappingAttr(ForallMappingAttr):
+    """Maps a loop of an `scf.forall` to threads."""
+
+    name = "gpu.thread"
+
+
+@irdl_attr_definition
+class LaneMappingAttr(ForallMappingAttr):
+    """Maps a loop of an `scf.forall` to the lanes of a subgroup."""
+
+    name = "gpu.lane"
 
 
 WORKGROUP = AddressSpaceAttr("workgroup")
@@ -281,4 +313,18 @@ class ShuffleOp(IRDLOperation):
         printer.print_string(f" : {self.value.type}")
 
 
-extend(gpu.GPU, AddressSpaceAttr, BarrierScopeAttr, ShuffleModeAttr, ShuffleOp, SubgroupReduceOp)
+@op_definition
+class BallotOp(IRDLOperation):
+    """An integer with a bit for each lane of the subgroup, which is set if the lane is here with a true predicate."""
+
+    name = "gpu.ballot"
+    predicate = operand_def(i1)
+    result = result_def(IntegerType)
+    assembly_format = "$predicate attr-dict `:` type($result)"
+
+    def __init__(self, predicate: SSAValue, type: Attribute = i32) -> None:
+        super().__init__(operands=[predicate], result_types=[type])
+
+
+extend(gpu.GPU, AddressSpaceAttr, BarrierScopeAttr, ShuffleModeAttr, BallotOp, ShuffleOp, SubgroupReduceOp)
+extend(gpu.GPU, BlockMappingAttr, LaneMappingAttr, ThreadMappingAttr, WarpMappingAttr)

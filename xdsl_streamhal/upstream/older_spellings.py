@@ -11,7 +11,7 @@ _UNARY = ("abs", "ceil", "erf", "floor", "negf", "reciprocal", "round", "rsqrt",
 _BINARY = ("div", "div_unsigned", "powf")
 _KERNEL_OPS = ("tensor.load", "tensor.store", "workgroup_count_from_slice", "workload.ordinal")
 _PARAMETER_OPS = ("gather", "load", "read", "scatter", "write")
-_VECTOR_OPS = ("arg_compare", "to_layout", "to_simd", "to_simt", "yield")
+_VECTOR_OPS = ("arg_compare", "to_layout", "to_simd", "to_simt", "transfer_gather", "transfer_scatter", "yield")
 
 
 def _maps(loops: str, *operands: str) -> dict[str, str]:

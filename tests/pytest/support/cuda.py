@@ -81,7 +81,7 @@ def run_on_host(library, program, inputs):
     results = [pass_array(np.zeros(port.shape, port.element.dtype)) for port in signature.results]
     launch = getattr(ctypes.CDLL(str(library)), f"launch_{kernel.name}")
     launch.restype = ctypes.c_bool
-    grid, block = ((ctypes.c_uint * 3)(*each) for each in (program.target.machine.grid, kernel.workgroup.size))
+    grid, block = ((ctypes.c_uint * 3)(*each) for each in (program.target.grid_for(kernel), kernel.workgroup.size))
     assert launch(grid, block, (ctypes.c_void_p * len(parameters))(*(each.ctypes.data for each in parameters))), (
         "deadlock"
     )

@@ -24,12 +24,13 @@ struct alignas(8) uint2 { unsigned x, y; };
 struct alignas(16) uint4 { unsigned x, y, z, w; };
 struct Dimensions { unsigned x, y, z; };
 static Dimensions threadIdx, blockIdx, blockDim, gridDim;
+alignas(16) static unsigned char dynamic_shared[227 * 1024];
 
 namespace host {
 
 constexpr unsigned max_threads = 1024, warp_size = 32, stack_bytes = 1 << 18;
 
-struct Thread { ucontext_t context; bool is_done; unsigned long long offered; };
+struct Thread { ucontext_t context; bool is_done; unsigned long long offered; float a[8], b[4]; };
 struct Barrier { unsigned waiting, generation; };
 
 static Thread threads[max_threads];
@@ -74,6 +75,35 @@ inline unsigned vote(unsigned mask, bool is_set) {
   wait_for_lanes(mask);
   return votes;
 }
+
+// D = A * B + C for mma.sync.aligned.m16n8k16.row.col, after "Matrix Fragments for mma.m16n8k16 with floating point
+// type" in the PTX manual. With groupID = lane >> 2 and threadID_in_group = lane % 4, a lane holds:
+//   a_i at row groupID (+ 8 for i = 2, 3, 6, 7) and column threadID_in_group * 2 + (i & 1) (+ 8 for i >= 4)
+//   b_i at row threadID_in_group * 2 + (i & 1) (+ 8 for i >= 2) and column groupID
+//   c_i at row groupID (+ 8 for i >= 2) and column threadID_in_group * 2 + (i & 1)
+// Each register of A and B holds two elements, the first in its low half.
+inline void mma(float* c, const unsigned (&registers)[6], float (*decode)(unsigned short)) {
+  Thread* const warp = threads + current / warp_size * warp_size;
+  for (unsigned i = 0; i < 12; ++i) {
+    (i < 8 ? threads[current].a[i] : threads[current].b[i - 8]) = decode(registers[i / 2] >> i % 2 * 16);
+  }
+  wait_for_lanes(~0u);
+  double a[16][16], b[16][8];
+  for (unsigned lane = 0; lane < warp_size; ++lane) {
+    const unsigned group = lane >> 2, in_group = lane % 4;
+    for (unsigned i = 0; i < 8; ++i) a[group + (i & 2) * 4][in_group * 2 + (i & 1) + (i & 4) * 2] = warp[lane].a[i];
+    for (unsigned i = 0; i < 4; ++i) b[in_group * 2 + (i & 1) + (i & 2) * 4][group] = warp[lane].b[i];
+  }
+  for (unsigned i = 0, lane = current % warp_size; i < 4; ++i) {
+    double sum = c[i];
+    for (unsigned k = 0; k < 16; ++k) sum += a[(lane >> 2) + (i & 2) * 4][k] * b[k][lane % 4 * 2 + (i & 1)];
+    c[i] = sum;
+  }
+  wait_for_lanes(~0u);
+}
+
+inline float from_half(unsigned short bits) { return __builtin_bit_cast(_Float16, bits); }
+inline float from_bfloat(unsigned short bits) { return __builtin_bit_cast(float, unsigned(bits) << 16); }
 
 // False if threads wait for others that never come.
 inline bool run_block(char* stacks) {
@@ -132,6 +162,16 @@ inline void __syncthreads() { host::wait(host::block_barrier, host::thread_count
 inline unsigned __ballot_sync(unsigned mask, bool is_set) { return host::vote(mask, is_set); }
 template <typename T> T __shfl_sync(unsigned mask, T value, int lane) { return host::take_from(mask, value, lane); }
 template <typename T> T __shfl_xor_sync(unsigned mask, T value, int bits) { return host::take_from(mask, value, host::current ^ bits); }
+inline void __trap() { fprintf(stderr, "thread %u traps\n", host::current); }
+template <typename... Words> void mma_f32_f16(float* c, Words... words) { host::mma(c, {words...}, host::from_half); }
+template <typename... Words> void mma_f32_bf16(float* c, Words... words) { host::mma(c, {words...}, host::from_bfloat); }
+template <typename Half, typename... Words>
+void mma_f16_f16(Half* c, Words... words) {
+  float sums[4];
+  for (int i = 0; i < 4; ++i) sums[i] = host::from_half(c[i].bits);
+  mma_f32_f16(sums, words...);
+  for (int i = 0; i < 4; ++i) c[i].bits = __builtin_bit_cast(unsigned short, _Float16(sums[i]));
+}
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 inline double rsqrt(double x) { return 1 / sqrt(x); }
 inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }

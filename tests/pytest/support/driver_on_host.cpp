@@ -15,10 +15,11 @@ enum Status {
   not_supported = 801,
 };
 
-struct LaunchConfiguration { unsigned grid[3], block[3]; };
+struct LaunchConfiguration { unsigned grid[3], block[3], shared_bytes; };
 using Launcher = bool (*)(const unsigned*, const unsigned*, void**);
 
 std::map<char*, size_t> allocations;
+std::map<void*, unsigned> allowed_shared_bytes;
 int context;
 void* current_context;
 
@@ -46,7 +47,10 @@ int cuGetErrorName(int status, const char** name) {
 int cuGetErrorString(int, const char** text) { return give(text, "the stand-in driver failed"); }
 int cuDeviceGetCount(int* count) { return give(count, 1); }
 int cuDeviceGet(int* device, int ordinal) { return give(device, ordinal); }
-int cuDeviceGetAttribute(int* value, int attribute, int) { return give(value, attribute == 75 ? 9 : 0); }
+int cuDeviceGetAttribute(int* value, int attribute, int) {
+  constexpr int major_version = 75, most_shared_bytes = 97;
+  return give(value, attribute == major_version ? 9 : attribute == most_shared_bytes ? 99 * 1024 : 0);
+}
 int cuDevicePrimaryCtxRetain(void** handle, int) { return give<void*>(handle, &context); }
 int cuDevicePrimaryCtxRelease(int) { return success; }
 int cuCtxSetCurrent(void* handle) { return give(&current_context, handle); }
@@ -72,7 +76,12 @@ int cuLibraryGetKernel(void** kernel, void*, const char* name) {
   *kernel = dlsym(dlopen(getenv("HOST_KERNELS"), RTLD_NOW), (std::string("launch_") + name).c_str());
   return *kernel ? success : not_found;
 }
+int cuKernelSetAttribute(int attribute, int value, void* kernel, int) {
+  constexpr int most_dynamic_shared_bytes = 8;
+  return attribute == most_dynamic_shared_bytes ? give<unsigned>(&allowed_shared_bytes[kernel], value) : invalid_value;
+}
 int cuLaunchKernelEx(const LaunchConfiguration* sizes, Launcher kernel, void** values) {
+  if (sizes->shared_bytes != allowed_shared_bytes[reinterpret_cast<void*>(kernel)]) return invalid_value;
   return current_context == &context && kernel(sizes->grid, sizes->block, values) ? success : invalid_value;
 }
 

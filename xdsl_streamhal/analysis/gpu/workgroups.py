@@ -11,12 +11,15 @@ from xdsl.dialects import cf, scf
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import IsTerminator
 
+from xdsl_streamhal.analysis.gpu.foralls import level_of
 from xdsl_streamhal.analysis.other_phases import THREAD_OPS
 from xdsl_streamhal.analysis.resources.aliases import may_be_private
 from xdsl_streamhal.diagnostics import CallError
-from xdsl_streamhal.dialects.iree_codegen import TranslationInfoAttr
+from xdsl_streamhal.dialects.iree_codegen import InnerTiledOp, TranslationInfoAttr
+from xdsl_streamhal.dialects.iree_gpu import Intrinsic
 from xdsl_streamhal.dialects.vector_ext import Layout, ToLayoutOp
 from xdsl_streamhal.upstream.gpu import is_power_of_two
+from xdsl_streamhal.upstream.scf import ForallOp
 
 TRANSLATION_INFO = "translation_info"
 DEFAULT_SUBGROUP_SIZE = 32
@@ -74,6 +77,18 @@ class WorkgroupShape:
             return f"it needs {subgroups} subgroups, but the workgroup of {self} has {self.subgroups}"
         return None
 
+    def lack_for(self, intrinsic: Intrinsic) -> str | None:
+        """Why these threads cannot run the matrix instruction."""
+        if not intrinsic.fragments:
+            return f"{intrinsic.name} does not say which lane holds which element"
+        if intrinsic.lanes != self.subgroup_size:
+            return (
+                f"{intrinsic.name} needs a subgroup size of {intrinsic.lanes}, but the kernel has {self.subgroup_size}"
+            )
+        if self.threads % intrinsic.lanes:
+            return f"{intrinsic.name} needs whole subgroups of {intrinsic.lanes}, but there are {self.threads} threads"
+        return None
+
 
 def declared_sizes(function: Operation) -> tuple[tuple[int, int, int] | None, int | None]:
     """The workgroup size and the subgroup size in the function's `translation_info`."""
@@ -108,15 +123,24 @@ def anchored_functions(module: Operation) -> dict[Operation, ToLayoutOp]:
     return found
 
 
+def differs_by_thread(op: Operation) -> bool:
+    """Whether the op's results, or the indices that it gives its body, depend on the thread that runs it."""
+    if isinstance(op, InnerTiledOp):
+        return op.is_distributed
+    return op.name in _DIFFER_BY_THREAD or level_of(op) not in (None, "workgroup")
+
+
 def uses_threads(function: Operation) -> bool:
     """Whether some of its code is written for a single thread."""
-    return any(op.name in _DIFFER_BY_THREAD for op in function.walk())
+    return any(map(differs_by_thread, function.walk()))
 
 
 def control_values(op: Operation) -> Sequence[SSAValue]:
     """The values that decide which of the op's blocks run, and how often."""
     if isinstance(op, scf.ForOp):
         return op.lb, op.ub, op.step
+    if isinstance(op, ForallOp):
+        return (*op.operands, *(op.region.block.args if differs_by_thread(op) else ()))
     if isinstance(op, scf.IfOp | scf.IndexSwitchOp):
         return op.operands
     ends = (block.last_op for region in op.regions for block in region.blocks)
@@ -128,8 +152,8 @@ def thread_dependent_values(function: Operation, arguments: Sequence[SSAValue] =
     pending: list[SSAValue] = [
         result
         for op in function.walk()
-        if op.name in _DIFFER_BY_THREAD or "callee" in op.properties or any(map(may_be_private, op.operands))
-        for result in op.results
+        if differs_by_thread(op) or "callee" in op.properties or any(map(may_be_private, op.operands))
+        for result in (op.region.block.args if isinstance(op, ForallOp) else op.results)
     ]
     pending += arguments
     found = set(pending)

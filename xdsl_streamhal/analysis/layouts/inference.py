@@ -137,10 +137,12 @@ class _Inference:
         for source in sources:
             is_first = not splits
             for label, split in zip(source.labels, self.found.defined[source.value], strict=True):
-                if label is not None and label not in splits:
+                if label is not None and label not in splits and label not in tie.fixed:
+                    split = tie.allowed(label, split)
                     # The two sides of a contraction may claim the same lanes for different dimensions.
                     fits = is_first or not Layout((*splits.values(), split)).clash()
                     splits[label] = split if fits else Split(element=split.size)
+        splits.update(tie.fixed)
         for member in tie.members:
             for label, size in zip(member.labels, shape_of(member.value.type), strict=True):
                 if label is not None and label not in splits:

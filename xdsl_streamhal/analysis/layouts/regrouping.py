@@ -89,3 +89,22 @@ def spread_like(layout: Layout, shape: Sequence[int]) -> Layout:
         )
         subgroup_stride, lane_stride = subgroup_stride * across_subgroups, lane_stride * across_lanes
     return Layout(tuple(reversed(splits)))
+
+
+def within_subgroups(layout: Layout, lanes: int, threads: int) -> Layout:
+    """IREE's copies have thread tiles that count through the whole workgroup. This gives subgroup tiles instead.
+
+    The subgroups then hold other rows, but each touches memory in the same pattern.
+    """
+    if layout.subgroup_spreads or layout.clash() or not lanes < layout.span()[1] <= threads:
+        return layout
+    splits = []
+    for split in layout:
+        tile, stride = split.threads
+        inside = min(tile, max(lanes // (stride or 1), 1))
+        if tile > inside and (tile % inside or stride * inside % lanes):
+            every_thread = Split(Spread(threads // lanes, 1), threads=Spread(lanes, 1))
+            return spread_like(Layout((every_thread,)), layout.shape)
+        subgroups = Spread(tile // inside, stride * inside // lanes * (tile > inside))
+        splits.append(split._replace(subgroups=subgroups, threads=Spread(inside, stride * (inside > 1))))
+    return Layout(tuple(splits))

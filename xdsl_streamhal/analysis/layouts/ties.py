@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from xdsl.dialects import arith, scf, vector
 from xdsl.dialects.builtin import VectorType
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_streamhal.dialects.vector_ext import Layout, Split
+from xdsl_streamhal.dialects.iree_codegen import InnerTiledOp
+from xdsl_streamhal.dialects.vector_ext import ArgCompareOp, Layout, Split, Spread, TransferGatherOp, TransferScatterOp
 from xdsl_streamhal.upstream import vector as more_vector
 from xdsl_streamhal.upstream.syntax import shape_of
 
@@ -50,7 +51,8 @@ class Member:
         return Member(value, Member.defined(value, labels).labels, (op, index % len(op.operands)))
 
     def layout(self, splits: Mapping[int, Split]) -> Layout:
-        return Layout(tuple(Split() if label is None else splits[label] for label in self.labels))
+        pairs = zip(self.labels, shape_of(self.value.type), strict=True)
+        return Layout(tuple(Split() if label is None else splits[label].resized(size) for label, size in pairs))
 
 
 @dataclass(eq=False)
@@ -62,6 +64,10 @@ class Tie:
     """Whether computing the op again costs less than moving its result between threads."""
     regroups: bool = False
     """The members are the result and the source of a `shape_cast`, whose labels say nothing."""
+    fixed: Mapping[int, Split] = field(default_factory=dict)
+    """The splits that the op itself prescribes, by label."""
+    allowed: Callable[[int, Split], Split] = lambda label, split: split
+    """For any other label, the nearest split that the op can work with."""
 
     def __post_init__(self) -> None:
         self.members = [each for each in self.members if is_vector(each.value)]
@@ -110,7 +116,70 @@ def _tie(op: Operation) -> Tie | None:
     if isinstance(op, more_vector.ContractOp):
         loops = op.loops
         return Tie([Member.defined(op.result, loops[2]), *(Member.operand(op, at, loops[at]) for at in range(3))])
-    return None
+    if isinstance(op, ArgCompareOp | more_vector.ScanOp):
+        return _along(op, op.dimension if isinstance(op, more_vector.ScanOp) else op.dimension.value.data)
+    if isinstance(op, TransferGatherOp | TransferScatterOp):
+        return _indexed(op)
+    if isinstance(op, vector.InsertOp | more_vector.InsertStridedSliceOp):
+        return _with_trailing_dimensions(op, op.dest)
+    # A scalar can be extracted from any layout, and the table that it is looked up in may have none.
+    if isinstance(op, vector.ExtractOp | more_vector.ExtractStridedSliceOp) and is_vector(op.result):
+        return _with_trailing_dimensions(op, op.operands[0])
+    return _matrices(op) if isinstance(op, InnerTiledOp) else None
+
+
+def _labelled(op: Operation, labels: Callable[[int], Iterable[int]]) -> Tie:
+    """Of all the op's vectors, each labelled by its rank."""
+
+    def of(value: SSAValue) -> Iterable[int]:
+        return labels(len(shape_of(value.type)))
+
+    operands = [Member.operand(op, at, of(value)) for at, value in enumerate(op.operands) if is_vector(value)]
+    return Tie([*(Member.defined(each, of(each)) for each in op.results), *operands])
+
+
+def _along(op: Operation, dimension: int) -> Tie:
+    """The vectors of a lower rank than the first lack that dimension."""
+    full = len(shape_of(op.operands[0].type))
+    return _labelled(op, lambda rank: [each for each in range(full) if rank == full or each != dimension])
+
+
+def _with_trailing_dimensions(op: Operation, whole: SSAValue) -> Tie:
+    full = len(shape_of(whole.type))
+    tie = _labelled(op, lambda rank: range(full - rank, full))
+    # A part that is inserted takes the layout of the whole, and not the other way round.
+    return Tie(sorted(tie.members, key=lambda each: each.use is not None and each.value is not whole))
+
+
+def _indexed(op: TransferGatherOp | TransferScatterOp) -> Tie:
+    is_gather = isinstance(op, TransferGatherOp)
+    first = len(op.offsets) + (1 if is_gather else 2)
+    places = [*range(first, first + len(op.index_vecs)), -1]
+    mapped = [Member.operand(op, at, labels) for at, (_, labels) in zip(places, op.mapped_operands(), strict=False)]
+    return Tie([Member.defined(op.vector) if is_gather else Member.operand(op, 1), *mapped])
+
+
+def _matrices(op: InnerTiledOp) -> Tie | None:
+    """The intrinsic takes all lanes. Subgroups may share out the loops that do not reduce."""
+    intrinsic = op.intrinsic
+    if intrinsic is None or not intrinsic.fragments or op.is_distributed or op.permutations is None:
+        return None
+    fixed, labels = dict[int, Split](), []
+    for at, (loops, order, fragment) in enumerate(zip(op.loops, op.tile_orders, intrinsic.fragments, strict=True)):
+        if len(order) != fragment.layout.rank or fragment.layout.select(order).shape != op.tile_shape(at):
+            return None
+        first = len(op.iterator_types) + len(fixed)
+        fixed.update(enumerate(fragment.layout, first))
+        labels.append([*loops, *(first + each for each in order)])
+    parallel = op.loops[2]
+
+    def allowed(loop: int, split: Split) -> Split:
+        subgroups = split.subgroups if loop in parallel else Spread()
+        is_fit = split.threads.tile == 1 and subgroups == split.subgroups
+        return split if is_fit else Split(subgroups, split.size // subgroups.tile)
+
+    operands = (Member.operand(op, at, labels[at]) for at in (2, 0, 1))
+    return Tie([Member.defined(op.results[0], labels[2]), *operands], fixed=fixed, allowed=allowed)
 
 
 def _numbered(shape: Sequence[int]) -> Iterable[int]:

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import MemRefType, SymbolRefAttr, UnrankedMemRefType
+from xdsl.dialects.builtin import IntegerAttr, MemRefType, SymbolRefAttr, UnrankedMemRefType
 from xdsl.ir import Attribute, BlockArgument, Operation, OpResult, SSAValue
 
 from xdsl_streamhal.analysis.resources.calls import callee_of
 from xdsl_streamhal.analysis.resources.uses import sources_of
 from xdsl_streamhal.analysis.symbols import symbol_name
+from xdsl_streamhal.dialects.hal import InterfaceBindingSubspanOp
 from xdsl_streamhal.upstream.gpu import is_workgroup_memory
 
 
@@ -77,12 +78,12 @@ def _function_of(value: SSAValue) -> Operation | None:
 class Root(NamedTuple):
     """Memory that shares no element with that of another root."""
 
-    source: SSAValue | SymbolRefAttr | None
-    """An allocation or an argument, the name of a global, or None for memory that may be any other root's."""
+    source: SSAValue | SymbolRefAttr | IntegerAttr | None
+    """An allocation, an argument, a global's name or a binding's number. None may be any other root's memory."""
     space: str
 
     @staticmethod
-    def of(source: SSAValue | SymbolRefAttr | None, type_: Attribute) -> Root:
+    def of(source: SSAValue | SymbolRefAttr | IntegerAttr | None, type_: Attribute) -> Root:
         is_allocated = isinstance(source, OpResult)
         return Root(source, "workgroup" if is_workgroup_memory(type_) else "private" if is_allocated else "global")
 
@@ -98,6 +99,8 @@ def roots_of(memory: SSAValue) -> set[Root]:
         value = pending.pop()
         if isinstance(value.owner, memref.GetGlobalOp):
             roots.add(Root.of(value.owner.name_, value.type))
+        elif isinstance(value.owner, InterfaceBindingSubspanOp):
+            roots.add(Root.of(value.owner.binding, value.type))
         elif sources := sources_of(value):
             pending += set(sources) - seen
             seen.update(sources)

@@ -44,7 +44,7 @@ def _may_diverge(writer: Writer, op: Operation) -> bool:
     return not writer.thread_dependent.isdisjoint(control_values(op))
 
 
-def _lanes_where(writer: Writer, op: Operation, condition: str) -> str:
+def lanes_where(writer: Writer, op: Operation, condition: str) -> str:
     """The mask of the lanes that enter a region of the op. It is left out if nothing there needs it."""
     if not _may_diverge(writer, op):
         return writer.active_lanes
@@ -53,7 +53,7 @@ def _lanes_where(writer: Writer, op: Operation, condition: str) -> str:
     return name
 
 
-def _drop_lanes(writer: Writer, loop: Operation, goes_on: str) -> None:
+def drop_lanes(writer: Writer, loop: Operation, goes_on: str) -> None:
     """The lanes that leave a loop take part in one last vote."""
     if _may_diverge(writer, loop):
         name = writer.active_lanes
@@ -61,7 +61,7 @@ def _drop_lanes(writer: Writer, loop: Operation, goes_on: str) -> None:
 
 
 @contextmanager
-def _block(writer: Writer, head: str, lanes: str) -> Iterator[None]:
+def nested(writer: Writer, head: str, lanes: str) -> Iterator[None]:
     outer, writer.active_lanes = writer.active_lanes, lanes
     with writer.body.block(head):
         yield
@@ -73,10 +73,10 @@ def _branches(writer: Writer, op: Operation, tests: Sequence[str], regions: Sequ
     variables = _variables(writer, op.results)
     heads = [*(f"{'else ' * bool(at)}if ({test})" for at, test in enumerate(tests)), "else" if tests else ""]
     otherwise = " && ".join(f"!{operand(test)}" for test in tests) or "true"
-    masks = [_lanes_where(writer, op, each) for each in (*tests, otherwise)]
+    masks = [lanes_where(writer, op, each) for each in (*tests, otherwise)]
     for head, lanes, region in zip(heads, masks, regions, strict=True):
         if region.blocks:
-            with _block(writer, head, lanes):
+            with nested(writer, head, lanes):
                 _assign_all(writer, variables, writer.write(region.block), op.results)
     return variables
 
@@ -110,9 +110,9 @@ def counted_loop(writer: Writer, op: scf.ForOp) -> list[Registers]:
         return f"{read(at)} < {read(stop)}"
 
     head = f"for ({number.name} {name} = {start}; {is_running(name)}; {name} += {step})"
-    with _block(writer, head, _lanes_where(writer, op, is_running(start))):
+    with nested(writer, head, lanes_where(writer, op, is_running(start))):
         _assign_all(writer, variables, writer.write(op.body.block, [registers(name), *variables]), carried)
-        _drop_lanes(writer, op, is_running(number.wrap(f"{name} + {step}")))
+        drop_lanes(writer, op, is_running(number.wrap(f"{name} + {step}")))
     return variables
 
 
@@ -120,10 +120,10 @@ def counted_loop(writer: Writer, op: scf.ForOp) -> list[Registers]:
 def while_loop(writer: Writer, op: scf.WhileOp) -> list[Registers]:
     before, after = op.before_region.block, op.after_region.block
     carried, results = _variables(writer, before.args, op.arguments), _variables(writer, op.results)
-    with _block(writer, "while (true)", _lanes_where(writer, op, "true")):
+    with nested(writer, "while (true)", lanes_where(writer, op, "true")):
         condition, *state = writer.write(before, carried)
         _assign_all(writer, results, state, op.results)
-        _drop_lanes(writer, op, condition.item())
+        drop_lanes(writer, op, condition.item())
         writer.body.add(f"if (!{condition.item()}) break;")
         _assign_all(writer, carried, writer.write(after, results), before.args)
     return results

@@ -9,6 +9,7 @@ from xdsl_streamhal.codegen.cuda.scalar_ops import combiner, named_index
 from xdsl_streamhal.codegen.cuda.source import Refusal
 from xdsl_streamhal.codegen.cuda.values import Registers, registers, variable_of
 from xdsl_streamhal.codegen.cuda.writer import RULES, Writer
+from xdsl_streamhal.dialects import hal
 from xdsl_streamhal.upstream import gpu as more_gpu
 
 WARP_SIZE = 32
@@ -35,6 +36,12 @@ def position(
 
 
 @RULES.add
+def place_in_grid(writer: Writer, op: hal.InterfaceWorkgroupIDOp | hal.InterfaceWorkgroupCountOp) -> list[Registers]:
+    variable = "blockIdx" if isinstance(op, hal.InterfaceWorkgroupIDOp) else "gridDim"
+    return [named_index(writer, op.results[0], f"{variable}.{'xyz'[op.dimension.value.data]}", is_natural=True)]
+
+
+@RULES.add
 def size(writer: Writer, op: gpu.BlockDimOp | gpu.SubgroupSizeOp | gpu.NumSubgroupsOp) -> list[Registers]:
     if isinstance(op, gpu.BlockDimOp):
         return [registers(str(writer.workgroup.size[more_gpu.axis_of(op)]))]
@@ -46,6 +53,14 @@ def barrier(writer: Writer, op: gpu.BarrierOp) -> None:
     if (scope := more_gpu.barrier_scope(op)) == "cluster":
         raise Refusal("clusters are not supported")
     writer.body.add("__syncthreads();" if scope == "workgroup" else f"__syncwarp({writer.active_lanes});")
+
+
+@RULES.add
+def ballot(writer: Writer, op: more_gpu.BallotOp) -> list[Registers]:
+    number, votes = number_of(op.result.type), f"__ballot_sync({writer.active_lanes}, {writer.scalar(op.predicate)})"
+    if number.bits < writer.workgroup.lanes:
+        raise Refusal(f"{op.result.type} has no bit for each lane")
+    return [writer.constant(op.result.name_hint, number, number.wrap(votes))]
 
 
 def _lane(writer: Writer) -> str:

@@ -177,6 +177,43 @@ __device__ __forceinline__ bool is_whole(const T* memory, const bool* mask) {
   return whole;
 }
 
+// dynamic_shared
+#ifdef __CUDACC__
+extern __shared__ __align__(16) u8 dynamic_shared[];
+#endif
+
+// pack
+template <typename T>
+__device__ __forceinline__ u32 pack(T low, T high) { return low.bits | u32(high.bits) << 16; }
+
+// mma_f32_f16
+#ifdef __CUDACC__
+__device__ __forceinline__ void mma_f32_f16(float* c, u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1) {
+  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+               "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+               : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3]) : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));
+}
+#endif
+
+// mma_f32_bf16
+#ifdef __CUDACC__
+__device__ __forceinline__ void mma_f32_bf16(float* c, u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1) {
+  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
+               "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+               : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3]) : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));
+}
+#endif
+
+// mma_f16_f16
+#ifdef __CUDACC__
+__device__ __forceinline__ void mma_f16_f16(f16* c, u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1) {
+  u32 top = pack(c[0], c[1]), bottom = pack(c[2], c[3]);
+  asm volatile("mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {%0, %1}, {%2, %3, %4, %5}, {%6, %7}, {%0, %1};"
+               : "+r"(top), "+r"(bottom) : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));
+  c[0].bits = top, c[1].bits = top >> 16, c[2].bits = bottom, c[3].bits = bottom >> 16;
+}
+#endif
+
 // load_checked
 template <int N, typename T>
 __device__ __forceinline__ void load_checked(T* values, const T* memory, const bool* mask = nullptr, T padding = {}) {

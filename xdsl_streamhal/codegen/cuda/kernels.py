@@ -18,9 +18,10 @@ from xdsl_streamhal.analysis.gpu.workgroups import (
     thread_dependent_values,
     workgroup_of,
 )
-from xdsl_streamhal.analysis.resources.uses import is_only_read
+from xdsl_streamhal.analysis.interfaces import KernelArgument, kernel_arguments
 from xdsl_streamhal.analysis.symbols import symbol_name
-from xdsl_streamhal.codegen.cuda import control_ops, memory_ops, memref_ops  # noqa: F401 (they register their rules)
+from xdsl_streamhal.codegen.cuda import matrix_ops, memory_ops, memref_ops  # noqa: F401 (they register their rules)
+from xdsl_streamhal.codegen.cuda.forall_ops import grid_for
 from xdsl_streamhal.codegen.cuda.gpu_ops import WARP_SIZE, thread_number
 from xdsl_streamhal.codegen.cuda.numbers import number_of
 from xdsl_streamhal.codegen.cuda.source import Names, Refusal, helpers_for
@@ -34,8 +35,9 @@ from xdsl_streamhal.upstream.syntax import shape_of
 SIMULATOR_ADVICE = "--target=simt can run it"
 MAX_THREADS = 1024
 MAX_THREADS_ALONG_Z = 64
-MAX_SHARED_BYTES = 48 * 1024
-"""The limit of statically sized `__shared__` arrays, on every GPU."""
+MAX_STATIC_SHARED_BYTES = 48 * 1024
+"""The limit of `__shared__` arrays, on every GPU. More must be asked for at the launch."""
+MAX_SHARED_BYTES = 227 * 1024
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,9 @@ class CudaKernel:
     workgroup: WorkgroupShape
     is_written: tuple[bool, ...]
     """For each argument, whether the kernel may write to it."""
+    grid: tuple[int, ...] = (1, 1, 1)
+    """For a launch that names none."""
+    dynamic_shared_bytes: int = 0
 
 
 def translation_unit(kernels: Sequence[CudaKernel]) -> str:
@@ -75,45 +80,59 @@ def kernel_of(function: Operation, workgroup: WorkgroupShape, names: Names | Non
     if workgroup.threads > MAX_THREADS or workgroup.size[2] > MAX_THREADS_ALONG_Z:
         limit = f"a block has at most {MAX_THREADS}, and {MAX_THREADS_ALONG_Z} along z"
         _refuse(function, f"too many threads: it has {workgroup.threads}, but {limit}; {SIMULATOR_ADVICE}")
-    writer, body = Writer(workgroup), function.regions[0]
-    writer.thread_dependent = thread_dependent_values(function)
     try:
-        if len(body.blocks) > 1:
-            raise Refusal("it has several blocks; use scf for control flow")
-        arguments = [_argument(writer, each) for each in body.block.args]
-        for op in function.walk():
-            if isinstance(op, memref.GetGlobalOp):
-                memref_ops.declare_global(writer, op)
-        results = writer.write(body.block, [value for value, _ in arguments])
-        parameters = [each for _, declared in arguments for each in declared] + _store_results(
-            writer, function, results
-        )
+        parameters, grid = _write(writer := Writer(workgroup), function), grid_for(function)
+        if writer.shared_bytes > MAX_SHARED_BYTES:
+            raise Refusal(
+                f"too much shared memory: it needs {writer.shared_bytes} bytes, but no GPU has over {MAX_SHARED_BYTES}"
+            )
+        if writer.shared_bytes > MAX_STATIC_SHARED_BYTES:
+            parameters = _write(writer := Writer(workgroup, has_dynamic_shared_memory=True), function)
     except Refusal as refusal:
         _refuse(function, f"{refusal}; try --target=simt")
-    if writer.shared_bytes > MAX_SHARED_BYTES:
-        sizes = f"it needs {writer.shared_bytes} bytes, but a block has {MAX_SHARED_BYTES}"
-        _refuse(function, f"too much shared memory: {sizes}; {SIMULATOR_ADVICE}")
     name = (names or Names()).claim(symbol_name(function), "_kernel")
+    dynamic_bytes = writer.shared_bytes if writer.has_dynamic_shared_memory else 0
     definition = (
         f"// Launch with blocks of {workgroup.size} threads. Arrays are dense, row-major and aligned to 16 bytes.\n"
-        f'extern "C" __global__ void __launch_bounds__({workgroup.threads}) {name}('
+        + f"// Any grid covers the work; {grid} suits it.\n" * (max(grid) > 1)
+        + f"// It needs {dynamic_bytes} bytes of dynamic shared memory.\n" * bool(dynamic_bytes)
+        + f'extern "C" __global__ void __launch_bounds__({workgroup.threads}) {name}('
         + ",".join(f"\n    {each}" for each in parameters)
         + f") {{\n{writer.body}}}\n"
     )
-    is_written = tuple(isinstance(each.type, MemRefType) and not is_only_read(each) for each in body.block.args)
-    return CudaKernel(name, definition, workgroup, is_written)
+    is_written = tuple(
+        isinstance(each.type, MemRefType) and not each.is_only_read for each in kernel_arguments(function)
+    )
+    return CudaKernel(name, definition, workgroup, is_written, grid, dynamic_bytes)
 
 
-def _argument(writer: Writer, argument: BlockArgument) -> tuple[Any, list[str]]:
+def _write(writer: Writer, function: Operation) -> list[str]:
+    """Writes the body, and gives the parameters."""
+    if len(function.regions[0].blocks) > 1:
+        raise Refusal("it has several blocks; use scf for control flow")
+    writer.thread_dependent, body, parameters = thread_dependent_values(function), function.regions[0].block, []
+    for argument in kernel_arguments(function):
+        value, declared = _argument(writer, argument)
+        writer.interface.update(dict.fromkeys(argument.values, (argument, value)))
+        parameters += declared
+    for op in function.walk():
+        if isinstance(op, memref.GetGlobalOp):
+            memref_ops.declare_global(writer, op)
+    results = writer.write(body, [writer.interface[each][1] for each in body.args])
+    return parameters + _store_results(writer, function, results)
+
+
+def _argument(writer: Writer, argument: KernelArgument) -> tuple[Any, list[str]]:
     """Its value, and its parameters."""
     type_, number = argument.type, number_of(argument.type)
-    name = writer.names.claim(argument.name_hint or f"arg{argument.index}")
+    hints = (each.name_hint for each in argument.values if isinstance(each, BlockArgument))
+    name = writer.names.claim(next(hints, None) or argument.name.replace("argument", "arg").replace(" ", ""))
     if type_.name == "vector":
         return entries(name, shape_of(type_)), [f"const {number.name}* __restrict__ {name}"]
     if not isinstance(type_, MemRefType):
         return registers(name), [f"{number.name} {name}"]
     if is_workgroup_memory(type_) or not _may_be_dense(type_):
-        raise Refusal(f"argument {argument.index} is not a dense array in global memory")
+        raise Refusal(f"{argument.name} is not a dense array in global memory")
     shape = shape_of(type_)
     dynamic = {at: writer.names.claim(f"{name}_size{at}") for at, size in enumerate(shape) if size == DYNAMIC_INDEX}
     writer.naturals.update(dynamic.values())
@@ -121,7 +140,7 @@ def _argument(writer: Writer, argument: BlockArgument) -> tuple[Any, list[str]]:
         Index((dynamic[at],), 0, 1) if at in dynamic else Index(constant=size) for at, size in enumerate(shape)
     )
     # With `__restrict__` on what is written, the compiler may move accesses across a barrier.
-    pointer = f"const {number.name}* __restrict__" if is_only_read(argument) else f"{number.name}*"
+    pointer = f"const {number.name}* __restrict__" if argument.is_only_read else f"{number.name}*"
     return Memory.dense(name, number, sizes), [f"{pointer} {name}", *(f"i64 {each}" for each in dynamic.values())]
 
 

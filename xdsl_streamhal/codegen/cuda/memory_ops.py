@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from xdsl.dialects import memref, vector
 from xdsl.ir import Operation, SSAValue
+from xdsl.ir.affine import AffineDimExpr, AffineSymExpr
 
 from xdsl_streamhal.codegen.cuda.numbers import BOOL, INDEX, number_of
 from xdsl_streamhal.codegen.cuda.scalar_ops import literal
@@ -26,6 +27,8 @@ from xdsl_streamhal.codegen.cuda.values import (
 )
 from xdsl_streamhal.codegen.cuda.vector_ops import counting
 from xdsl_streamhal.codegen.cuda.writer import RULES, Writer
+from xdsl_streamhal.dialects.iree_linalg_ext import MapStoreOp
+from xdsl_streamhal.dialects.vector_ext import TransferGatherOp, TransferScatterOp
 from xdsl_streamhal.interpreter.vectors import placed
 from xdsl_streamhal.upstream import vector as more_vector
 from xdsl_streamhal.upstream.syntax import shape_of
@@ -84,6 +87,38 @@ def scatter(writer: Writer, op: more_vector.ScatterOp) -> None:
         [*operands, writer.typed(op.values)],
         _stored(memory),
     )
+
+
+@RULES.add
+def indexed_transfer(writer: Writer, op: TransferGatherOp | TransferScatterOp) -> list[Registers]:
+    memory, shape = _memory(writer, op.base, op.moved), shape_of(op.moved.type)
+    given = [placed(writer[value], dimensions, len(shape)) for value, dimensions in op.mapped_operands()]
+    operands, indices = [(given[-1] if op.mask else registers("true"), BOOL)], list(map(writer.index, op.offsets))
+    for at, place in enumerate(op.indexing_maps.data[0].data.results):
+        if isinstance(place, AffineDimExpr | AffineSymExpr):
+            indices[at] += Index((f"i64({{{len(operands)}}})",), 0, 1)
+            is_gathered = isinstance(place, AffineSymExpr)
+            operands.append((given[place.position] if is_gathered else counting(place.position, shape), INDEX))
+    element = memory.element(memory.place(indices))
+    if isinstance(op, TransferScatterOp):
+        statement = f"if ({{0}}) {element} = {{{len(operands)}}};"
+        writer.for_each(statement.format, [*operands, writer.typed(op.vector)], _stored(memory))
+        return []
+    expression = f"{{0}} ? {element} : {{{len(operands)}}}"
+    values = writer.computed(op.vector.name_hint, memory.number, expression.format, *operands, writer.typed(op.padding))
+    return [np.broadcast_to(values, shape)]
+
+
+@RULES.add
+def map_store(writer: Writer, op: MapStoreOp) -> None:
+    if op.input.type.name != "vector":
+        raise Refusal("its input must be a vector")
+    memory, body = _memory(writer, op.output, op.input), op.regions[0].block
+    assert body.last_op is not None
+    for position, value in np.ndenumerate(writer[op.input]):
+        *_, is_on = writer.write(body, [registers(str(each)) for each in position])
+        element = memory.element(memory.place(list(map(writer.index, body.last_op.operands[:-1]))))
+        writer.body.add(f"if ({is_on.item()}) {element} = {value};", _stored(memory))
 
 
 def _memory(writer: Writer, value: SSAValue, moved: SSAValue) -> Memory:

@@ -26,6 +26,8 @@ from xdsl_streamhal.codegen.cuda.values import (
     registers,
 )
 from xdsl_streamhal.codegen.cuda.writer import RULES, Writer
+from xdsl_streamhal.dialects import hal
+from xdsl_streamhal.dialects.amdgpu import FatRawBufferCastOp
 from xdsl_streamhal.upstream.gpu import is_workgroup_memory
 from xdsl_streamhal.upstream.syntax import shape_of
 
@@ -35,10 +37,14 @@ def _array(writer: Writer, name: str | None, type_: Attribute, qualifier: str, i
     if DYNAMIC_INDEX in shape:
         raise Refusal("the size of a buffer must be constant")
     name, count = writer.names.claim(name), max(math.prod(shape), 1)
-    if is_workgroup_memory(type_):
-        qualifier = "__shared__ "
-        writer.shared_bytes += -(-count * number.size // ALIGNMENT) * ALIGNMENT
-    writer.body.add(f"{qualifier}__align__({ALIGNMENT}) {number.name} {name}[{count}]{initial};", name)
+    is_shared = is_workgroup_memory(type_)
+    if is_shared and writer.has_dynamic_shared_memory:
+        start = f"reinterpret_cast<{number.name}*>(dynamic_shared + {writer.shared_bytes})"
+        writer.body.add(f"{number.name}* const {name} = {start};", name)
+    else:
+        qualifier = "__shared__ " if is_shared else qualifier
+        writer.body.add(f"{qualifier}__align__({ALIGNMENT}) {number.name} {name}[{count}]{initial};", name)
+    writer.shared_bytes += is_shared * -(-count * number.size // ALIGNMENT) * ALIGNMENT
     return Memory.dense(name, number, tuple(map(writer.index, shape)), is_local=True)
 
 
@@ -75,9 +81,22 @@ def get_global(writer: Writer, op: memref.GetGlobalOp) -> list[Memory]:
 
 @RULES.add
 def same_memory(
-    writer: Writer, op: memref.CastOp | memref.MemorySpaceCastOp | memref.AssumeAlignmentOp
+    writer: Writer, op: memref.CastOp | memref.MemorySpaceCastOp | memref.AssumeAlignmentOp | FatRawBufferCastOp
 ) -> list[Memory]:
     return [writer[op.operands[0]]] * len(op.results)
+
+
+@RULES.add
+def binding(writer: Writer, op: hal.InterfaceBindingSubspanOp) -> list[Memory]:
+    argument, memory = writer.interface[op.result]
+    if not argument.is_flat:
+        return [memory]
+    if op.result.type.name != "memref" or number_of(op.result.type) != memory.number:
+        raise Refusal("all views of a binding must be memrefs of one element type")
+    dynamic, start, size = iter(op.dims), writer.index(op.byte_offset or 0), memory.number.size
+    sizes = tuple(writer.index(next(dynamic) if each == DYNAMIC_INDEX else each) for each in shape_of(op.result.type))
+    offset = Index((f"({start} / {size})",), 0, 1) if start.terms else Index(constant=start.constant // size)
+    return [replace(Memory.dense(memory.base, memory.number, sizes), offset=offset)]
 
 
 @RULES.add

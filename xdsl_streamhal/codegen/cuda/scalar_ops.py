@@ -23,6 +23,8 @@ from xdsl_streamhal.codegen.cuda.writer import ELEMENTWISE, RULES, Writer
 from xdsl_streamhal.data.constants import value_of_attribute
 from xdsl_streamhal.data.elements import element_of
 from xdsl_streamhal.diagnostics import Fault
+from xdsl_streamhal.dialects import hal, util
+from xdsl_streamhal.dialects.iree_tensor_ext import DispatchWorkloadOrdinalOp
 from xdsl_streamhal.upstream.affine import MaxOp
 from xdsl_streamhal.upstream.affine_indices import DelinearizeIndexOp, LinearizeIndexOp, inner_basis
 from xdsl_streamhal.upstream.syntax import element_type_of, shape_of
@@ -56,6 +58,20 @@ def constant(writer: Writer, op: arith.ConstantOp) -> list[Registers]:
     if op.result.type.name == "memref":
         raise Refusal("a constant memref is not supported")
     return [literals(op.value, number_of(op.result.type))]
+
+
+@RULES.add
+def dispatch_constant(writer: Writer, op: hal.InterfaceConstantLoadOp) -> list[Registers]:
+    word, number = writer.interface[op.result][1].item(), number_of(op.result.type)
+    if number.is_float and number.bits != 32:
+        raise Refusal("a constant has 32 bits")
+    value = f"bit_cast<float>({word})" if number.is_float else number.wrap(f"u32({word})")
+    return [writer.constant(op.result.name_hint, number, value)]
+
+
+@RULES.add
+def hint(writer: Writer, op: util.AssumeIntOp | DispatchWorkloadOrdinalOp) -> list[Registers]:
+    return [writer[each] for each in op.operands]
 
 
 @RULES.add

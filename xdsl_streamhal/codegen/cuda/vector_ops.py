@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
 from collections.abc import Callable, Sequence
@@ -12,11 +13,12 @@ from xdsl.dialects import vector
 from xdsl.ir import SSAValue
 
 from xdsl_streamhal.analysis.gpu.combining import neutral_element
-from xdsl_streamhal.codegen.cuda.numbers import BOOL, INDEX, number_of
+from xdsl_streamhal.codegen.cuda.numbers import BOOL, INDEX, Number, number_of
 from xdsl_streamhal.codegen.cuda.scalar_ops import combiner, literal
 from xdsl_streamhal.codegen.cuda.source import Refusal
-from xdsl_streamhal.codegen.cuda.values import Index, Registers, registers, variable_of
+from xdsl_streamhal.codegen.cuda.values import COUNTER, Index, Registers, registers, subscripted, variable_of
 from xdsl_streamhal.codegen.cuda.writer import RULES, Writer
+from xdsl_streamhal.dialects.vector_ext import ArgCompareOp
 from xdsl_streamhal.interpreter.vectors import along, placed
 from xdsl_streamhal.upstream import vector as more_vector
 from xdsl_streamhal.upstream.syntax import shape_of
@@ -215,6 +217,50 @@ def reduction(writer: Writer, op: vector.ReductionOp | more_vector.MultiReductio
     return _accumulated(
         writer, op, [at for at in range(rank) if at not in reduced], rank, str, writer.typed(op.operands[0])
     )
+
+
+@RULES.add
+def scan(writer: Writer, op: more_vector.ScanOp) -> list[Registers]:
+    (values, number), combine = writer.typed(op.source), combiner(str(op.kind.data), op.source)
+    terms = [values.take([at], op.dimension) for at in range(values.shape[op.dimension])]
+    terms = terms if op.is_inclusive else [writer[op.initial_value].reshape(terms[0].shape), *terms[:-1]]
+    totals = list(
+        itertools.accumulate(
+            terms, lambda a, b: writer.computed(op.dest.name_hint, number, combine, (a, number), (b, number))
+        )
+    )
+    return [np.concatenate(totals, op.dimension), totals[-1].reshape(shape_of(op.accumulated_value.type))]
+
+
+@RULES.add
+def arg_compare(writer: Writer, op: ArgCompareOp) -> list[Registers]:
+    """The comparator is written once, in a loop over all elements."""
+    (values, number), label, dimension = (
+        writer.typed(op.input_value),
+        number_of(op.init_index.type),
+        op.dimension.value.data,
+    )
+    winners = [
+        writer.copy_of(result.name_hint, *writer.typed(initial), shape_of(initial.type))
+        for result, initial in zip(op.results, (op.init_value, op.init_index), strict=True)
+    ]
+    base = writer.index(op.index_base or 0)
+    indices = writer[op.input_index] if op.input_index else counting(dimension, values.shape)
+    columns = [(values, number), (indices, label), *((np.expand_dims(each, dimension), number) for each in winners)]
+    counter = writer.names.claim("at")
+    value, index, best, best_index = (
+        _indexed_by(writer, counter, np.broadcast_to(each, values.shape), its_number) for each, its_number in columns
+    )
+    index = index if op.input_index else label.wrap(f"{base} + {index}")
+    with writer.body.block(f"#pragma unroll\nfor (int {counter} = 0; {counter} < {values.size}; ++{counter})"):
+        (wins,) = writer.write(op.comparator.block, [registers(value), registers(best)])
+        writer.body.add(f"if ({wins.item()}) {best} = {value}, {best_index} = {index};")
+    return winners
+
+
+def _indexed_by(writer: Writer, counter: str, values: Registers, number: Number) -> str:
+    text = subscripted(values) or subscripted(writer.gathered(values, number)) or ""
+    return re.sub(rf"\b{COUNTER}\b", counter, text)
 
 
 @RULES.add

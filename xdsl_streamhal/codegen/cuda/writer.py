@@ -10,6 +10,7 @@ import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 
 from xdsl_streamhal.analysis.gpu.workgroups import WorkgroupShape
+from xdsl_streamhal.analysis.interfaces import KernelArgument
 from xdsl_streamhal.analysis.layouts import is_elementwise
 from xdsl_streamhal.codegen.cuda.arithmetic import CALLED_NAMES
 from xdsl_streamhal.codegen.cuda.numbers import Number, number_of
@@ -37,8 +38,11 @@ ELEMENTWISE = "any elementwise op"
 
 
 class Writer:
-    def __init__(self, workgroup: WorkgroupShape) -> None:
+    def __init__(self, workgroup: WorkgroupShape, has_dynamic_shared_memory: bool = False) -> None:
         self.workgroup = workgroup
+        self.has_dynamic_shared_memory = has_dynamic_shared_memory
+        self.interface: dict[SSAValue, tuple[KernelArgument, Any]] = {}
+        """For the result of a `hal.interface` op, the argument that it asks for and the value of that."""
         self.body = Statements()
         self.names = Names(COUNTER, "distance", "memcpy", "other", *CALLED_NAMES)
         self.values: dict[SSAValue, Any] = {}

@@ -43,6 +43,16 @@ class Split(NamedTuple):
         """Equal for two splits of one size exactly if they give each thread the same indices."""
         return self.subgroups, self.threads, self.element if self.threads.tile > 1 else 0
 
+    def resized(self, size: int) -> Split:
+        """For a slice of the dimension, or for what it is a slice of. It keeps those tiles that fit."""
+        if size == self.size:
+            return self
+        threads = Spread() if size % self.threads.tile else self.threads
+        element = math.gcd(self.element, size // threads.tile)
+        rest = size // threads.tile // element
+        subgroups = Spread() if rest % self.subgroups.tile else self.subgroups
+        return Split(subgroups, rest // subgroups.tile, 1, threads, element)
+
     def first_index(self, subgroup_ids: Any, lane_ids: Any) -> Any:
         """The lowest index that a thread holds."""
         subgroup, thread = self.subgroups.coordinate(subgroup_ids), self.threads.coordinate(lane_ids)

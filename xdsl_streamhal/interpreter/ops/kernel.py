@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from xdsl.interpreter import InterpreterFunctions, ReturnedValues
 
+from xdsl_streamhal.analysis.gpu.workgroups import function_around
+from xdsl_streamhal.analysis.interfaces import kernel_arguments
 from xdsl_streamhal.data.elements import element_of
 from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.dialects import flow, hal, iree_encoding, stream
@@ -20,10 +22,20 @@ from xdsl_streamhal.upstream.interpretation import implementations
 
 
 def _from_interface(machine: Machine, is_binding: bool, position: int) -> Any:
-    given = [each for each in machine.interface if isinstance(each, Buffer) == is_binding]
+    given = [each for each in machine.interface if isinstance(each, Buffer | Window) == is_binding]
     if position >= len(given):
         raise Fault(f"the kernel asks for {'binding' if is_binding else 'constant'} {position}, but has {len(given)}")
     return given[position]
+
+
+def _whole_binding(machine: Machine, op: hal.InterfaceBindingSubspanOp, given: Window) -> Window:
+    """The argument of a kernel that runs on its own."""
+    shape = tuple(shape_of(machine, getattr(op.result.type, "bound_type", op.result.type), op.dims))
+    if shape != given.shape:
+        raise Fault(
+            f"the constants give this binding the shape {list(shape)}, but its argument has {list(given.shape)}"
+        )
+    return given
 
 
 @meanings
@@ -35,6 +47,12 @@ class Kernels(InterpreterFunctions):
 
     def interface_binding(self, machine: Machine, op: hal.InterfaceBindingSubspanOp) -> Results:
         binding = _from_interface(machine, True, op.binding.value.data)
+        if isinstance(binding, Window):
+            if op not in machine.constants:
+                machine.constants[op] = kernel_arguments(function_around(op))[op.binding.value.data].is_flat
+            if not machine.constants[op]:
+                return (_whole_binding(machine, op, binding),)
+            binding = binding.buffer
         offset = machine.integer(op.byte_offset) if op.byte_offset else 0
         return (typed_view(machine, binding, offset, op.result.type, op.dims),)
 

@@ -1,5 +1,6 @@
 """`vector` and `vector_ext`: the ops that do not touch memory."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -164,6 +165,13 @@ class Arithmetic(InterpreterFunctions):
     def multi_reduction(self, machine: Machine, op: more_vector.MultiReductionOp) -> Results:
         axes = [dimension - rank_of(op.source) for dimension in op.reduction_dims.get_values()]
         return _reduce(machine, op, op.kind.data, machine.value_of(op.source), axes, op.acc)
+
+    def scan(self, machine: Machine, op: more_vector.ScanOp) -> Results:
+        axis, combine = op.dimension - rank_of(op.source), combiner(op.kind.data, op.source.type)
+        terms = list(np.moveaxis(machine.value_of(op.source), axis, 0))
+        terms = terms if op.is_inclusive else [machine.value_of(op.initial_value), *terms[:-1]]
+        totals = list(itertools.accumulate(terms, combine))
+        return np.stack(np.broadcast_arrays(*totals), axis), totals[-1]
 
     def contract(self, machine: Machine, op: more_vector.ContractOp) -> Results:
         *inputs, kept = op.loops

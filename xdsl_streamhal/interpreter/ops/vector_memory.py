@@ -7,9 +7,11 @@ import numpy as np
 from xdsl.dialects import vector
 from xdsl.interpreter import InterpreterFunctions
 from xdsl.ir import Operation, SSAValue
+from xdsl.ir.affine import AffineDimExpr, AffineSymExpr
 
 from xdsl_streamhal.data.elements import Array, Value, element_of
 from xdsl_streamhal.diagnostics import Fault
+from xdsl_streamhal.dialects.vector_ext import TransferGatherOp, TransferScatterOp
 from xdsl_streamhal.interpreter.buffers import Window
 from xdsl_streamhal.interpreter.faults import index_out_of_bounds
 from xdsl_streamhal.interpreter.machine import Machine
@@ -137,6 +139,18 @@ def _indexed(machine: Machine, op: more_vector.GatherOp | more_vector.ScatterOp)
     return VectorAccess(op, memory, shape, indices, mask)
 
 
+def _mapped(machine: Machine, op: TransferGatherOp | TransferScatterOp) -> VectorAccess:
+    shape = shape_of(op.moved.type)
+    given = [placed(machine.value_of(value), dimensions, len(shape)) for value, dimensions in op.mapped_operands()]
+    indices = [as_vector(machine.value_of(each), len(shape)) for each in op.offsets]
+    for at, place in enumerate(op.indexing_maps.data[0].data.results):
+        if isinstance(place, AffineDimExpr):
+            indices[at] = indices[at] + along(place.position, len(shape), shape[place.position])
+        elif isinstance(place, AffineSymExpr):
+            indices[at] = indices[at] + given[place.position]
+    return VectorAccess(op, machine.value_of(op.base), shape, indices, given[-1] if op.mask else None)
+
+
 @meanings
 class VectorMemory(InterpreterFunctions):
     def __init__(self, memory: PlainMemory) -> None:
@@ -159,8 +173,11 @@ class VectorMemory(InterpreterFunctions):
     def read(self, machine: Machine, op: vector.TransferReadOp) -> Results:
         return self._load(machine, _transfer(machine, op), as_vector(machine.value_of(op.padding), rank_of(op.result)))
 
-    def write(self, machine: Machine, op: vector.TransferWriteOp) -> Results:
-        access = _transfer(machine, op)
+    def read_mapped(self, machine: Machine, op: TransferGatherOp) -> Results:
+        return self._load(machine, _mapped(machine, op), as_vector(machine.value_of(op.padding), rank_of(op.vector)))
+
+    def write(self, machine: Machine, op: vector.TransferWriteOp | TransferScatterOp) -> Results:
+        access = _mapped(machine, op) if isinstance(op, TransferScatterOp) else _transfer(machine, op)
         if op.result:
             access.memory = np.array(access.memory)
         self.memory.store(access, machine.value_of(op.vector))

@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from xdsl_streamhal.codegen.cuda import CudaKernel, kernel_of
+from xdsl_streamhal.codegen.cuda.forall_ops import MAX_GRID
 from xdsl_streamhal.codegen.cuda.kernels import check_is_distributed
 from xdsl_streamhal.diagnostics import CallError
 from xdsl_streamhal.interpreter.signatures import FunctionSignature
@@ -18,8 +19,6 @@ from xdsl_streamhal.targets.base import Options, Target
 from xdsl_streamhal.targets.cuda.gpu import Gpu, reporting
 from xdsl_streamhal.targets.cuda.launches import CudaLaunch, device_of
 from xdsl_streamhal.targets.kernels import launch_shape
-
-MAX_GRID = (2**31 - 1, 65535, 65535)
 
 
 class CudaTarget(Target):
@@ -40,6 +39,9 @@ class CudaTarget(Target):
             self._kernels[function] = kernel_of(function, launch_shape(function, self.options))
         return self._kernels[function]
 
+    def grid_for(self, kernel: CudaKernel) -> Sequence[int]:
+        return self.machine.grid if self.options.grid else kernel.grid
+
     def prepare(self, signature: FunctionSignature) -> None:
         """What can run here is what can be written as CUDA, not what the interpreter knows."""
         self.kernel(signature.name)
@@ -52,7 +54,7 @@ class CudaTarget(Target):
             if ordinal not in self._gpus:
                 self._gpus[ordinal] = Gpu(ordinal, self._counters)
             with self._gpus[ordinal].current():
-                return CudaLaunch(self._gpus[ordinal], kernel, self.machine.grid, signature, inputs)
+                return CudaLaunch(self._gpus[ordinal], kernel, self.grid_for(kernel), signature, inputs)
 
     def run(self, signature: FunctionSignature, inputs: Sequence[Any]) -> list[Any]:
         with self.launch(signature.name, inputs) as launch, reporting(signature.function):

@@ -22,7 +22,7 @@ _INSTALLATION = "pip install 'xdsl-streamhal[cuda]'"
 
 
 class Unavailable(Exception):
-    """This machine cannot run any kernel."""
+    """This machine cannot run the kernel."""
 
 
 @contextmanager
@@ -111,8 +111,17 @@ class Gpu:
             if (cubin := cache.read(key)) is None:
                 cache.write(key, cubin := compiled(source, architecture)[0])
                 self._counters["compilations"] += 1
-            self._loaded[kernel] = self.core.ObjectCode.from_cubin(cubin).get_kernel(kernel.name)
+            loaded = self.core.ObjectCode.from_cubin(cubin).get_kernel(kernel.name)
+            if kernel.dynamic_shared_bytes:
+                self._allow_shared_memory(loaded, kernel.dynamic_shared_bytes)
+            self._loaded[kernel] = loaded
         return self._loaded[kernel]
+
+    def _allow_shared_memory(self, loaded: Any, size: int) -> None:
+        if size > (limit := self.device.properties.max_shared_memory_per_block_optin):
+            raise Unavailable(f"too much shared memory: it needs {size} bytes, but this GPU gives a block {limit}")
+        attribute = self._driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        _checked(*self._driver.cuKernelSetAttribute(attribute, size, loaded.handle, self.device.device_id))
 
     def allocate(self, size: int) -> int:
         return int(_checked(*self._driver.cuMemAlloc(max(size, 1))))

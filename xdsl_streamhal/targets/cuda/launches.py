@@ -70,7 +70,9 @@ class CudaLaunch:
             finals = list(map(self._pass, signature.inputs, inputs, arrays, self._views, kernel.is_written))
             self._outputs = [*map(self._pass_result, signature.results), *filter(None, finals)]
             self._check_overlaps()
-            configuration = gpu.core.LaunchConfig(grid=tuple(grid), block=kernel.workgroup.size)
+            configuration = gpu.core.LaunchConfig(
+                grid=tuple(grid), block=kernel.workgroup.size, shmem_size=kernel.dynamic_shared_bytes
+            )
             self._enqueue = partial(gpu.core.launch, gpu.stream, configuration, gpu.loaded(kernel), *self._arguments)
             self._allocations = self._allocations.pop_all()
 

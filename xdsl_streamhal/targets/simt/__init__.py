@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from xdsl_streamhal.analysis.gpu.workgroups import WorkgroupShape
+from xdsl_streamhal.analysis.gpu.pressure import peak_registers
+from xdsl_streamhal.analysis.gpu.workgroups import WorkgroupShape, uses_threads
 from xdsl_streamhal.analysis.other_phases import THREAD_OPS
+from xdsl_streamhal.diagnostics import lines_of
 from xdsl_streamhal.dialects.vector_ext import ToLayoutOp
 from xdsl_streamhal.interpreter.ops.vector_memory import VectorMemory
 from xdsl_streamhal.interpreter.signatures import FunctionSignature
 from xdsl_streamhal.targets.base import Options, Target
 from xdsl_streamhal.targets.kernels import launch_shape
+from xdsl_streamhal.targets.simt.foralls import MappedForall
 from xdsl_streamhal.targets.simt.machine import SimtMachine
+from xdsl_streamhal.targets.simt.matrices import LaneMatrices
+from xdsl_streamhal.targets.simt.memory import COUNTERS
 from xdsl_streamhal.targets.simt.ops import ThreadMemory, ThreadOps
 
 
@@ -24,7 +30,7 @@ class SimtInterpreter(SimtMachine):
 
     def __init__(self, module: ModuleOp, **arguments: Any) -> None:
         super().__init__(module, **arguments)
-        for functions in (VectorMemory(self.memory), ThreadMemory(), ThreadOps()):
+        for functions in (VectorMemory(self.memory), ThreadMemory(), ThreadOps(), MappedForall(), LaneMatrices()):
             self.register_implementations(functions, override=True)
 
 
@@ -49,7 +55,7 @@ class SimtTarget(Target):
         """A kernel that is still on whole vectors runs as the one wide thread that it is written for."""
         if function not in self._shapes:
             names = {op.name for op in function.walk()}
-            is_whole = ToLayoutOp.name in names and not names & THREAD_OPS
+            is_whole = ToLayoutOp.name in names and not names & THREAD_OPS and not uses_threads(function)
             self._shapes[function] = WorkgroupShape((1, 1, 1)) if is_whole else launch_shape(function, self.options)
         return self._shapes[function]
 
@@ -58,4 +64,12 @@ class SimtTarget(Target):
         return True
 
     def statistics(self) -> dict[str, Any]:
-        return dict(self.simulator.memory.counters)
+        memory = self.simulator.memory
+        if not self.options.stats:
+            return dict(memory.counters)
+        by_line: defaultdict[int, Counter[str]] = defaultdict(Counter)
+        for op, line in lines_of(memory.counters_by_op).items():
+            by_line[line].update(memory.counters_by_op[op])
+        table = {f"line {line or '?'}": {name: by_line[line][name] for name in COUNTERS} for line in sorted(by_line)}
+        registers = max(map(peak_registers, self._shapes), default=0)
+        return {**memory.counters, "registers_per_thread": registers, "source lines": table}

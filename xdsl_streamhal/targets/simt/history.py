@@ -36,6 +36,9 @@ class Clock:
         self.fenced = dict.fromkeys(("global", "workgroup"), self.now)
         self._workgroups.append((self.now, position))
 
+    def fence(self, spaces: Sequence[str]) -> None:
+        self.fenced.update(dict.fromkeys(spaces, self.now))
+
     def stamps(self, op: Operation, threads: Array) -> Array:
         stamps = threads + self.now
         self._ops.append(op)

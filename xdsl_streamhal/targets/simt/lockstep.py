@@ -18,7 +18,7 @@ from xdsl_streamhal.data.elements import Array
 from xdsl_streamhal.diagnostics import Diagnostic, Fault, HazardError, error_at
 from xdsl_streamhal.interpreter.buffers import Window
 from xdsl_streamhal.interpreter.machine import Machine
-from xdsl_streamhal.interpreter.vectors import as_vector
+from xdsl_streamhal.interpreter.vectors import as_vector, rank_of
 from xdsl_streamhal.targets.simt.threads import Threads, of_workgroup
 
 
@@ -43,6 +43,11 @@ class LockstepMachine(Machine):
         if running.tobytes() != running[:1].tobytes() * len(running):
             raise Fault(f"{what} differs between threads")
         return running[0]
+
+    def per_thread(self, value: SSAValue) -> Array:
+        """With an entry for each thread, even if they share it."""
+        held = self.value_of(value)
+        return np.broadcast_to(held, (self.threads.count, *held.shape[held.ndim - rank_of(value) :]))
 
     def integer(self, value: SSAValue) -> int:
         return int(self.shared_value(self.value_of(value), value_name(value, "a size or an offset")))

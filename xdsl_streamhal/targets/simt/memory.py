@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any, Literal, NoReturn
 
@@ -79,6 +80,7 @@ class CheckedMemory(PlainMemory):
     def __init__(self, machine: LockstepMachine) -> None:
         self.machine = machine
         self.counters: dict[str, int] = dict.fromkeys(COUNTERS, 0)
+        self.counters_by_op: defaultdict[Operation, Counter[str]] = defaultdict(Counter)
         self.clock = Clock()
         self.allocations: dict[Owner, CheckedAllocation] = {}
 
@@ -98,9 +100,13 @@ class CheckedMemory(PlainMemory):
         whole = Window.dense(view.buffer, view.element, [len(view.buffer) // view.element.dtype.itemsize])
         return self.track(CheckedAllocation("a global", whole, "global"))
 
-    def barrier(self, spaces: list[str]) -> None:
-        self.counters["barriers"] += 1
-        self.clock.fenced.update(dict.fromkeys(spaces, self.clock.now))
+    def barrier(self, op: Operation, spaces: list[str]) -> None:
+        self._add(op, "barriers", 1)
+        self.clock.fence(spaces)
+
+    def _add(self, op: Operation, counter: str, amount: int) -> None:
+        self.counters[counter] += amount
+        self.counters_by_op[op][counter] += amount
 
     def free(self, op: Operation, window: Window) -> None:
         allocation = self.allocations.get(window.buffer.owner) or self._track_global(window)
@@ -223,9 +229,9 @@ class CheckedMemory(PlainMemory):
         else:
             subgroups, addresses = subgroups[at.threads], at.elements * size
         if at.allocation.space == "global":
-            self.counters[global_counter] += sector_count(subgroups, addresses)
+            self._add(at.op, global_counter, sector_count(subgroups, addresses))
         elif at.allocation.space == "workgroup":
-            self.counters["bank_conflicts"] += bank_conflicts(subgroups, addresses, size)
+            self._add(at.op, "bank_conflicts", bank_conflicts(subgroups, addresses, size))
 
     def _check_bounds(
         self,

@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects import arith, cf, gpu, memref
-from xdsl.dialects.builtin import DYNAMIC_INDEX
+from xdsl.dialects.builtin import DYNAMIC_INDEX, VectorType
 from xdsl.interpreter import InterpreterFunctions, Successor
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
 from xdsl_streamhal.analysis.slices import kept_dimensions
-from xdsl_streamhal.data.elements import Array, element_of
+from xdsl_streamhal.data.elements import element_of
 from xdsl_streamhal.diagnostics import Fault, note_at
+from xdsl_streamhal.dialects import hal
+from xdsl_streamhal.dialects.iree_linalg_ext import MapStoreOp
 from xdsl_streamhal.interpreter.buffers import Window
 from xdsl_streamhal.interpreter.meanings import Results, meanings
 from xdsl_streamhal.interpreter.ops.memref import MemRefs
@@ -24,11 +26,6 @@ from xdsl_streamhal.targets.simt.threads import in_ranges, of_workgroup
 from xdsl_streamhal.upstream import gpu as more_gpu
 
 
-def _per_thread(machine: SimtMachine, value: SSAValue) -> Array:
-    held = machine.value_of(value)
-    return np.broadcast_to(held, (machine.threads.count, *held.shape[held.ndim - rank_of(value) :]))
-
-
 @meanings
 class ThreadOps(InterpreterFunctions):
     def thread_id(self, machine: SimtMachine, op: gpu.ThreadIdOp) -> Results:
@@ -38,8 +35,9 @@ class ThreadOps(InterpreterFunctions):
         axis, threads = more_gpu.axis_of(op), machine.threads
         return (machine.workgroup.id[axis] * threads.shape.size[axis] + threads.coordinates[axis],)
 
-    def workgroup_size(self, machine: SimtMachine, op: gpu.BlockDimOp) -> Results:
-        return (np.int64(machine.threads.shape.size[more_gpu.axis_of(op)]),)
+    def workgroup_size(self, machine: SimtMachine, op: gpu.BlockDimOp | hal.InterfaceWorkgroupSizeOp) -> Results:
+        axis = more_gpu.axis_of(op) if isinstance(op, gpu.BlockDimOp) else op.dimension.value.data
+        return (np.int64(machine.threads.shape.size[axis]),)
 
     def lane_id(self, machine: SimtMachine, op: gpu.LaneIdOp) -> Results:
         return (machine.threads.lanes,)
@@ -60,10 +58,10 @@ class ThreadOps(InterpreterFunctions):
             present = in_ranges(machine.active) + of_workgroup(machine.workgroup.id, machine.grid)
             message = f"divergent barrier: it is reached by {present}, but not by {in_ranges(~machine.active)}"
             raise machine.hazard(op, message, note_at(op.parent_op(), "it lies within this op"))
-        machine.memory.barrier(more_gpu.fenced_spaces(op))
+        machine.memory.barrier(op, more_gpu.fenced_spaces(op))
 
     def subgroup_reduce(self, machine: SimtMachine, op: more_gpu.SubgroupReduceOp) -> Results:
-        threads, kind, values = machine.threads, str(op.op.data), _per_thread(machine, op.value)
+        threads, kind, values = machine.threads, str(op.op.data), machine.per_thread(op.value)
         size, stride = op.cluster(threads.shape.subgroup_size)
         if size * stride > threads.shape.subgroup_size:
             raise Fault(f"the cluster spans {size * stride} lanes, but a subgroup has {threads.shape.subgroup_size}")
@@ -88,7 +86,16 @@ class ThreadOps(InterpreterFunctions):
             first = is_absent.argmax()
             message = f"{machine.thread_name(first)} takes a value from lane {lane[first]}, which does not get here"
             raise machine.hazard(op, f"uninitialized read: {message}")
-        return _per_thread(machine, op.value)[source % threads.count], is_valid
+        return machine.per_thread(op.value)[source % threads.count], is_valid
+
+    def ballot(self, machine: SimtMachine, op: more_gpu.BallotOp) -> Results:
+        threads, element = machine.threads, element_of(op.result.type)
+        if element.bits < threads.shape.lanes:
+            raise Fault(f"{op.result.type} has no bit for each of the {threads.shape.lanes} lanes")
+        votes = machine.per_thread(op.predicate) & (True if machine.active is None else machine.active)
+        ballots = np.zeros(threads.shape.subgroups, np.int64)
+        np.bitwise_or.at(ballots, threads.subgroups, votes.astype(np.int64) << threads.lanes)
+        return (element.wrap(ballots[threads.subgroups]),)
 
     def select(self, machine: SimtMachine, op: arith.SelectOp) -> Results:
         condition, if_true, if_false = machine.values_of(op.operands)
@@ -142,6 +149,19 @@ class ThreadMemory(InterpreterFunctions):
     def store(self, machine: SimtMachine, op: memref.StoreOp) -> None:
         access = VectorAccess(op, machine.value_of(op.memref), (), list(machine.values_of(op.indices)))
         machine.memory.store(access, machine.value_of(op.value))
+
+    def map_store(self, machine: SimtMachine, op: MapStoreOp) -> None:
+        if not isinstance(op.input.type, VectorType):
+            raise Fault(f"the target simt runs '{op.name}' on vectors only")
+        shape, count = op.input.type.get_shape(), machine.threads.count
+        places = [machine.run_ssacfg_region(op.regions[0], list(map(np.int64, each))) for each in np.ndindex(*shape)]
+        *indices, mask = (
+            np.stack([np.broadcast_to(each, count) for each in column], axis=-1).reshape(count, *shape)
+            for column in zip(*places, strict=True)
+        )
+        machine.memory.store(
+            VectorAccess(op, machine.value_of(op.output), shape, indices, mask), machine.value_of(op.input)
+        )
 
     def copy(self, machine: SimtMachine, op: memref.CopyOp) -> None:
         source, destination = machine.values_of(op.operands)

@@ -21,13 +21,15 @@ from xdsl_streamhal.analysis.resources.aliases import Root, is_memref, roots_of
 from xdsl_streamhal.analysis.resources.uses import may_read, may_write
 from xdsl_streamhal.analysis.slices import kept_dimensions
 from xdsl_streamhal.diagnostics import PassError, error_at
+from xdsl_streamhal.dialects.amdgpu import FatRawBufferCastOp
 from xdsl_streamhal.dialects.vector_ext import Layout
 from xdsl_streamhal.transforms.vector_distribute.calls import CallGraph
 from xdsl_streamhal.transforms.vector_distribute.ranges import Range, range_of, varies_in
 from xdsl_streamhal.upstream import vector as more_vector
 from xdsl_streamhal.upstream.syntax import shape_of
 
-_OVERWRITE = ("linalg.broadcast", "linalg.copy", "linalg.fill", "linalg.transpose")
+_OVERWRITE = ("iree_linalg_ext.map_store", "linalg.broadcast", "linalg.copy", "linalg.fill", "linalg.transpose")
+_SAME_ELEMENTS = (FatRawBufferCastOp, memref.AssumeAlignmentOp, memref.CastOp)
 
 
 @dataclass(frozen=True)
@@ -186,6 +188,6 @@ def _in_base(memory: SSAValue, ranges: list[Range]) -> tuple[SSAValue, list[Rang
             inner = dict(zip(kept, ranges, strict=True))
             ranges = [range_of(each).plus(inner.get(at, Range())) for at, each in enumerate(offsets)]
             dimensions = [kept[each] for each in dimensions]
-        elif not isinstance(view, memref.CastOp | memref.AssumeAlignmentOp) or view.operand_types[0].name != "memref":
+        elif not isinstance(view, _SAME_ELEMENTS) or view.operand_types[0].name != "memref":
             return memory, ranges, dimensions
         memory = view.operands[0]

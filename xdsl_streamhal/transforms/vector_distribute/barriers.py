@@ -14,6 +14,7 @@ from xdsl.dialects import gpu, scf
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from xdsl_streamhal.analysis.gpu.foralls import level_of
 from xdsl_streamhal.analysis.gpu.workgroups import WorkgroupShape, control_values
 from xdsl_streamhal.analysis.resources.aliases import Root
 from xdsl_streamhal.diagnostics import PassError, error_at, note_at
@@ -22,6 +23,7 @@ from xdsl_streamhal.transforms.vector_distribute.accesses import Accesses, Order
 from xdsl_streamhal.transforms.vector_distribute.ranges import Range
 from xdsl_streamhal.upstream import vector as more_vector
 from xdsl_streamhal.upstream.gpu import barrier, barrier_scope, fenced_spaces
+from xdsl_streamhal.upstream.scf import ForallOp
 
 
 class _Cluster(NamedTuple):
@@ -102,9 +104,11 @@ class _Orderer:
             self.divergent = op
         for block in blocks:
             made += after(() if is_branch else made, block)
-        if not is_branch and (op.parent is not None or len(blocks) > 1):
+        if not is_branch and level_of(op) != "workgroup" and (op.parent is not None or len(blocks) > 1):
+            # The iterations of a `forall` are independent, but one workgroup runs them with the same scratch memory.
+            carried = [each for each in made if not isinstance(op, ForallOp) or each.root.space == "workgroup"]
             for block in blocks:
-                after((each.on_earlier_trips(op) for each in made), block)
+                after((each.on_earlier_trips(op) for each in carried), block)
         for access in made:
             pending.add(access)
         if self.divergent is op:

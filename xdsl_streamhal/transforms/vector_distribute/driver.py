@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 
-from xdsl.dialects.builtin import VectorType
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.pattern_rewriter import RewritePattern
 from xdsl.rewriter import Rewriter
@@ -13,10 +13,17 @@ from xdsl.transforms.dead_code_elimination import is_trivially_dead
 
 from xdsl_streamhal import upstream
 from xdsl_streamhal.analysis.layouts import infer_layouts, is_vector
+from xdsl_streamhal.analysis.layouts.regrouping import within_subgroups
+from xdsl_streamhal.analysis.layouts.tile_orders import state_tile_orders
 from xdsl_streamhal.diagnostics import Diagnostic, PassError, error_at, note_at
-from xdsl_streamhal.dialects.vector_ext import Layout, ToLayoutOp, ToSimdOp, ToSimtOp
+from xdsl_streamhal.dialects.vector_ext import Layout, NestedLayoutAttr, ToLayoutOp, ToSimdOp, ToSimtOp
 from xdsl_streamhal.transforms.vector_distribute.barriers import order_accesses
 from xdsl_streamhal.transforms.vector_distribute.conflicts import resolve_conflicts
+from xdsl_streamhal.transforms.vector_distribute.preconditions import (
+    positions_by_thread,
+    unfit_anchors,
+    unfit_intrinsics,
+)
 from xdsl_streamhal.transforms.vector_distribute.rewriter import (
     CannotDistribute,
     DistributionOptions,
@@ -26,40 +33,34 @@ from xdsl_streamhal.transforms.vector_distribute.rewriter import (
 from xdsl_streamhal.transforms.vector_distribute.thread_values import ThreadValues
 
 ANNOTATION_PREFIX = "layout_result_"
-MAX_ELEMENTS_PER_THREAD = 1 << 16
 _MAX_ERRORS = 10
 
 
 def distributed(function: Operation, patterns: Sequence[RewritePattern], options: DistributionOptions) -> Operation:
     """A copy of the function in which each thread computes its own part. The first pattern that acts on an op wins."""
     upstream.mend("arith", "gpu", "memref", "scf", "vector")
-    _check_anchors(function, options)
+    _refuse(unfit_intrinsics(function, options.workgroup))
+    _refuse(unfit_anchors(function, options.workgroup))
     draft = function.clone()
+    state_tile_orders(draft)
+    for op in draft.walk():
+        if isinstance(op, ToLayoutOp):
+            lanes, threads = options.workgroup.lanes, options.workgroup.threads
+            op.layout = NestedLayoutAttr(within_subgroups(op.layout.layout, lanes, threads))
     patterns = sorted(patterns, key=lambda each: -getattr(each, "benefit", DistributionPattern.benefit))
     layouts = resolve_conflicts(infer_layouts(draft, options.default_layout, options.ties))
+    _refuse(positions_by_thread(draft, layouts))
     order_accesses(draft, function, layouts, options.workgroup)
     refusals = _rewrite(draft, layouts, patterns, options)
     _fold_casts(draft)
-    if options.verify_conversion and (errors := list(_leftovers(draft, layouts, refusals))):
-        raise PassError(*errors[:_MAX_ERRORS])
+    if options.verify_conversion:
+        _refuse(_leftovers(draft, layouts, refusals))
     return draft
 
 
-def _check_anchors(function: Operation, options: DistributionOptions) -> None:
-    errors = []
-    for op in function.walk():
-        if isinstance(op, ToLayoutOp):
-            layout, type_ = op.layout.layout, op.input.type
-            if not isinstance(type_, VectorType) or type_.get_num_scalable_dims():
-                reason = "only vectors of a fixed size are distributed"
-            elif type_.element_count() // layout.holders > MAX_ELEMENTS_PER_THREAD:
-                reason = f"it gives each thread more than {MAX_ELEMENTS_PER_THREAD} elements"
-            else:
-                reason = options.workgroup.misfit(layout)
-            if reason:
-                errors.append(error_at(op, f"cannot distribute {type_} in the layout {layout}: {reason}"))
-    if errors:
-        raise PassError(*errors[:_MAX_ERRORS])
+def _refuse(problems: Iterator[Diagnostic]) -> None:
+    if errors := list(islice(problems, _MAX_ERRORS)):
+        raise PassError(*errors)
 
 
 def _is_signed(op: Operation, layouts: Mapping[SSAValue, Layout]) -> bool:

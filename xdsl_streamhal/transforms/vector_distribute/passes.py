@@ -14,6 +14,7 @@ from xdsl.pattern_rewriter import RewritePattern
 from xdsl_streamhal.analysis.gpu import workgroups
 from xdsl_streamhal.analysis.gpu.workgroups import TRANSLATION_INFO, WorkgroupShape, anchored_functions
 from xdsl_streamhal.analysis.layouts import infer_layouts
+from xdsl_streamhal.analysis.layouts.tile_orders import state_tile_orders
 from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.diagnostics import PassError, error_at, note_at
 from xdsl_streamhal.dialects.iree_codegen import TranslationInfoAttr
@@ -39,6 +40,7 @@ class AnnotateLayoutsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in anchored_functions(op):
+            state_tile_orders(function)
             layouts = resolve_conflicts(infer_layouts(function))
             for result in (result for each in function.walk() for result in each.results):
                 if result in layouts and not isinstance(result.op, ToLayoutOp):

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from xdsl.dialects import vector
-from xdsl.dialects.builtin import VectorType
-from xdsl.ir import SSAValue
+from xdsl.dialects import arith, vector
+from xdsl.dialects.builtin import AnyFloat, IntegerAttr, IntegerType, VectorType, i64
+from xdsl.ir import Attribute, Operation, SSAValue
 
+from xdsl_streamhal.analysis.gpu.combining import bit_width
 from xdsl_streamhal.dialects.vector_ext import Layout
 from xdsl_streamhal.transforms.vector_distribute.rewriter import DistributionRewriter
-from xdsl_streamhal.transforms.vector_distribute.thread_values import Index
-from xdsl_streamhal.upstream.syntax import element_type_of, shape_of
+from xdsl_streamhal.transforms.vector_distribute.thread_values import INDEX, Index
+from xdsl_streamhal.upstream.syntax import booleans_like, element_type_of, shape_of
 from xdsl_streamhal.upstream.vector import ShapeCastOp, TransposeOp, vector_type
 
 
@@ -76,3 +77,30 @@ def from_tiles(
     for position, tile in tiles.items():
         value = rewriter.build(vector.InsertOp(tile, value, position))
     return value
+
+
+def compared(rewriter: DistributionRewriter, predicate: str, left: SSAValue, right: SSAValue) -> SSAValue:
+    properties = {"predicate": IntegerAttr(arith.CMPI_COMPARISON_OPERATIONS.index(predicate), i64)}
+    return rewriter.build(
+        arith.CmpiOp.create(operands=[left, right], result_types=[booleans_like(left.type)], properties=properties)
+    )
+
+
+def with_bits_in(rewriter: DistributionRewriter, value: SSAValue, element: Attribute) -> SSAValue:
+    """The same bits in another element type, cut off or filled up with zeros. One of the two types is no float."""
+
+    def cast(op_type: type[Operation], target: Attribute) -> SSAValue:
+        type_ = vector_type(target, shape_of(value.type)) if isinstance(value.type, VectorType) else target
+        return with_bits_in(rewriter, rewriter.build(op_type.create(operands=[value], result_types=[type_])), element)
+
+    source = element_type_of(value.type)
+    if source == element:
+        return value
+    if isinstance(source, AnyFloat):
+        return cast(arith.BitcastOp, IntegerType(source.bitwidth))
+    if INDEX in (source, element):
+        return cast(arith.IndexCastOp, element)
+    if bit_width(source) == bit_width(element):
+        return cast(arith.BitcastOp, element)
+    is_wider = bit_width(element) > bit_width(source)
+    return cast(arith.ExtUIOp if is_wider else arith.TruncIOp, IntegerType(bit_width(element)))

@@ -15,7 +15,7 @@ from xdsl.rewriter import InsertPoint
 
 from xdsl_streamhal.analysis.gpu.workgroups import WorkgroupShape
 from xdsl_streamhal.analysis.layouts import Tie, default_layout, ties_of
-from xdsl_streamhal.dialects.vector_ext import Layout, ToSimdOp, ToSimtOp
+from xdsl_streamhal.dialects.vector_ext import Layout, ToLayoutOp, ToSimdOp, ToSimtOp
 from xdsl_streamhal.rules import op_types_of
 from xdsl_streamhal.transforms.vector_distribute.thread_values import ThreadValues
 from xdsl_streamhal.upstream.syntax import element_type_of
@@ -113,6 +113,16 @@ class DistributionRewriter(PatternRewriter):
             part.name_hint = part.name_hint or result.name_hint
         pairs = zip(parts, op.results, strict=True)
         self.replace(op, [], [self.whole(part, self.layouts.get(result)) for part, result in pairs])
+
+    def in_layout(self, value: SSAValue, layout: Layout | None) -> SSAValue:
+        """A whole vector in that layout, converted if it has another."""
+        if layout is None or self.layouts[value] == layout:
+            return value
+        return self.emit(ToLayoutOp(value, layout), layout).results[0]
+
+    def replace_converted(self, op: Operation, values: Sequence[SSAValue]) -> None:
+        """Replaces the op, given its results as whole vectors in any layouts."""
+        self.replace(op, [], list(map(self.in_layout, values, self.signature.results)))
 
     def rebuilt(self, op: Operation) -> Operation:
         """The same op on per-thread values, not yet inserted. It takes over the regions."""

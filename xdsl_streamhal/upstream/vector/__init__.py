@@ -7,6 +7,7 @@ from xdsl_streamhal.upstream.vector.masking import ConstantMaskOp, MaskOp, Yield
 from xdsl_streamhal.upstream.vector.memory import GatherOp, ScatterOp
 from xdsl_streamhal.upstream.vector.printing import PunctuationAttr
 from xdsl_streamhal.upstream.vector.reductions import ContractOp, IteratorTypeAttr, MultiReductionOp
+from xdsl_streamhal.upstream.vector.scan import ScanOp
 from xdsl_streamhal.upstream.vector.shapes import (
     DeinterleaveOp,
     ExtractStridedSliceOp,
@@ -38,6 +39,7 @@ __all__ = [
     "InterleaveOp",
     "MaskOp",
     "MultiReductionOp",
+    "ScanOp",
     "ScatterOp",
     "ShapeCastOp",
     "StepOp",
@@ -67,6 +69,7 @@ extend(
     MaskOp,
     MultiReductionOp,
     PunctuationAttr,
+    ScanOp,
     ScatterOp,
     ShapeCastOp,
     StepOp,

@@ -178,7 +178,8 @@ class ContractOp(IRDLOperation):
                 IteratorTypeAttr(each.data) if isinstance(each, StringAttr) else each for each in iterators
             )
         parser.parse_punctuation(":")
-        types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
+        # MLIR ignores any type after those of the two inputs.
+        types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)[:2]
         parser.parse_keyword("into")
         types.append(parser.parse_type())
         resolved = parser.resolve_operands(operands, types, parser.pos)

@@ -10,6 +10,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineMap
 
 from xdsl_streamhal.analysis.gpu.combining import bit_width
+from xdsl_streamhal.analysis.gpu.foralls import level_of
 from xdsl_streamhal.analysis.layouts import regrouped
 from xdsl_streamhal.dialects.vector_ext import Layout, Split, ToLayoutOp
 from xdsl_streamhal.transforms.vector_distribute.exchange_buffers import ACCESS_BYTES, ExchangeBuffer, Side, plan_buffer
@@ -116,15 +117,19 @@ class ConvertInWorkgroupMemory(DistributionPattern):
     def _guard_reuse(self, op: Operation, rewriter: DistributionRewriter) -> None:
         """The last trip's reads must end before this one's writes. A second exchange in the block sees to that."""
         if op.parent not in self._guards:
-            may_repeat = rewriter.options.is_called or _is_in_loop(op)
-            self._guards[op.parent] = rewriter.insert(barrier("workgroup")) if may_repeat else None
+            self._guards[op.parent] = rewriter.insert(barrier("workgroup")) if may_repeat(rewriter) else None
         elif guard := self._guards[op.parent]:
             rewriter.erase(guard)
             self._guards[op.parent] = None
 
 
+def may_repeat(rewriter: DistributionRewriter) -> bool:
+    """Whether one workgroup may run the current op more than once."""
+    return rewriter.options.is_called or _is_in_loop(rewriter.current_operation)
+
+
 def _is_in_loop(op: Operation) -> bool:
-    while (holder := op.parent_op()) is not None:
+    while (holder := op.parent_op()) is not None and level_of(holder) != "workgroup":
         is_loop = holder.parent is not None and not isinstance(holder, scf.IfOp | scf.IndexSwitchOp)
         if is_loop or any(len(region.blocks) > 1 for region in holder.regions):
             return True

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
 
 from xdsl.dialects import arith, vector
 from xdsl.ir import Operation, SSAValue
+from xdsl.ir.affine import AffineDimExpr
+from xdsl.rewriter import InsertPoint
 
 from xdsl_streamhal.analysis.resources.aliases import may_be_private
-from xdsl_streamhal.dialects.vector_ext import Layout
+from xdsl_streamhal.dialects.iree_linalg_ext import MapStoreOp
+from xdsl_streamhal.dialects.vector_ext import Layout, Split, TransferGatherOp, TransferScatterOp
 from xdsl_streamhal.transforms.vector_distribute.registers import from_tiles, like, tile_at
 from xdsl_streamhal.transforms.vector_distribute.rewriter import (
     CannotDistribute,
@@ -36,33 +40,33 @@ def _writers(rewriter: DistributionRewriter, memory: SSAValue, layout: Layout) -
     return None if may_be_private(memory) else layout
 
 
+def _tile_start(rewriter: DistributionRewriter, start: SSAValue, split: Split, offset: int) -> SSAValue:
+    """The index of an element tile that lies `offset` after the thread's first, in a vector that lies at `start`."""
+    threads, number = rewriter.threads, constant_integer(start)
+    shift = threads.weighted_sum([(threads.first_index(split), 1), (offset + (number or 0), 1)])
+    if number is not None:
+        return threads.value(shift)
+    return start if shift == 0 else rewriter.build(arith.AddiOp(start, threads.value(shift)))
+
+
+def _projected(position: Sequence[int], dimensions: Sequence[int]) -> tuple[int, ...]:
+    """The position of an element tile, in a vector that has only these dimensions."""
+    return tuple(position[level * len(position) // 2 + each] for level in range(2) for each in dimensions)
+
+
 def _tiles(
     op: more_vector.Transfer, rewriter: DistributionRewriter
 ) -> Iterator[tuple[tuple[int, ...], tuple[SSAValue, ...], tuple[int, ...]]]:
     """For each element tile: its position in the thread's vector, its indices in memory, its position in the mask."""
-    layout, threads = rewriter.layout_of(more_vector.transferred(op)), rewriter.threads
+    layout = rewriter.layout_of(more_vector.transferred(op))
     dimensions, mask_dimensions = more_vector.memory_dimensions(op), more_vector.mask_dimensions(op)
-    known: dict[tuple[int, int], SSAValue] = {}
-
-    def index(dimension: int, along: int, offset: int) -> SSAValue:
-        if (dimension, offset) not in known:
-            start, first = op.indices[along], threads.first_index(layout.splits[dimension])
-            number = constant_integer(start)
-            shift = threads.weighted_sum([(first, 1), (offset + (number or 0), 1)])
-            if number is not None:
-                start = threads.value(shift)
-            elif shift != 0:
-                start = rewriter.build(arith.AddiOp(start, threads.value(shift)))
-            known[dimension, offset] = start
-        return known[dimension, offset]
-
+    index = cache(partial(_tile_start, rewriter))
     for position, offsets in layout.element_tiles():
         indices = list(op.indices)
         for dimension, along in enumerate(dimensions):
             if along is not None:
-                indices[along] = index(dimension, along, offsets[dimension])
-        in_mask = tuple(position[level * layout.rank + each] for level in range(2) for each in mask_dimensions)
-        yield position, tuple(indices), in_mask or (0, 0)
+                indices[along] = index(op.indices[along], layout.splits[dimension], offsets[dimension])
+        yield position, tuple(indices), _projected(position, mask_dimensions) or (0, 0)
 
 
 class DistributeRead(DistributionPattern):
@@ -114,6 +118,52 @@ class DistributeScatter(DistributionPattern):
     def distribute(self, op: more_vector.ScatterOp, rewriter: DistributionRewriter) -> None:
         with rewriter.in_first_holder(_writers(rewriter, op.base, rewriter.layout_of(op.values))):
             rewriter.insert(rewriter.rebuilt(op))
+        rewriter.erase(op)
+
+
+class DistributeIndexedTransfer(DistributionPattern):
+    """One `transfer_gather` or `transfer_scatter` per element tile, with that tile's indices and mask."""
+
+    def distribute(self, op: TransferGatherOp | TransferScatterOp, rewriter: DistributionRewriter) -> None:
+        layout, maps, tiles = rewriter.layout_of(op.moved), op.indexing_maps, {}
+        writers = _writers(rewriter, op.base, layout) if isinstance(op, TransferScatterOp) else None
+        mapped = [(rewriter.per_thread(value), dimensions) for value, dimensions in op.mapped_operands()]
+        index = cache(partial(_tile_start, rewriter))
+        with rewriter.in_first_holder(writers):
+            for position, offsets in layout.element_tiles():
+                starts = list(op.offsets)
+                for along, place in enumerate(maps.data[0].data.results):
+                    if isinstance(place, AffineDimExpr):
+                        starts[along] = index(starts[along], layout.splits[place.position], offsets[place.position])
+                given = [tile_at(rewriter, part, _projected(position, dimensions)) for part, dimensions in mapped]
+                mask = given.pop() if op.mask else None
+                if isinstance(op, TransferScatterOp):
+                    tile = tile_at(rewriter, rewriter.per_thread(op.vector), position)
+                    rewriter.insert(TransferScatterOp(tile, op.base, starts, given, maps, mask))
+                else:
+                    type_ = like(op.vector, layout.element_tile)
+                    tiles[position] = rewriter.build(
+                        TransferGatherOp(op.base, starts, given, maps, op.padding, type_, mask)
+                    )
+        rewriter.replace_distributed(op, [from_tiles(rewriter, tiles, layout.thread_shape)] if tiles else [])
+
+
+class DistributeMapStore(DistributionPattern):
+    """One `map_store` per element tile, whose body first adds where that tile lies."""
+
+    def distribute(self, op: MapStoreOp, rewriter: DistributionRewriter) -> None:
+        layout, threads = rewriter.layout_of(op.input), rewriter.threads
+        writers, part = _writers(rewriter, op.output, layout), rewriter.per_thread(op.input)
+        with rewriter.in_first_holder(writers):
+            for position, offsets in layout.element_tiles():
+                tile, store = tile_at(rewriter, part, position), op.clone()
+                store.operands[0], body = tile, rewriter.insert(store).regions[0].block
+                for index, split, offset in zip(body.args, layout, offsets, strict=True):
+                    (start,), uses = threads.shifted(threads.first_index(split), [offset]), list(index.uses)
+                    with rewriter.at(InsertPoint.at_start(body)):
+                        in_whole = rewriter.build(arith.AddiOp(start, index))
+                    for use in uses:
+                        use.operation.operands[use.index] = in_whole
         rewriter.erase(op)
 
 

@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
 from xdsl.dialects import arith, vector
-from xdsl.dialects.builtin import AnyFloat, VectorType, i32, i64
+from xdsl.dialects.builtin import AnyFloat, VectorType
 from xdsl.ir import Operation, SSAValue
 
 from xdsl_streamhal.analysis.gpu.combining import bit_width, combining_op, neutral_element
 from xdsl_streamhal.analysis.layouts import is_vector
-from xdsl_streamhal.dialects.vector_ext import Layout, Split, Spread, ToLayoutOp
-from xdsl_streamhal.transforms.vector_distribute.registers import like, reshaped, tile_dimensions
+from xdsl_streamhal.dialects.vector_ext import Layout
+from xdsl_streamhal.transforms.vector_distribute.collectives import across_lanes, across_subgroups
+from xdsl_streamhal.transforms.vector_distribute.registers import reshaped, tile_dimensions
 from xdsl_streamhal.transforms.vector_distribute.rewriter import (
     CannotDistribute,
     DistributionPattern,
     DistributionRewriter,
 )
-from xdsl_streamhal.transforms.vector_distribute.thread_values import INDEX
-from xdsl_streamhal.upstream.gpu import ShuffleOp, SubgroupReduceOp, is_power_of_two
 from xdsl_streamhal.upstream.syntax import element_type_of, shape_of
 from xdsl_streamhal.upstream.vector import ContractOp, MaskOp, MultiReductionOp, TransposeOp
 
@@ -72,71 +69,12 @@ def _reduce(
     if reduced.holders == 1:
         rewriter.replace_distributed(op, [rewriter.build(in_thread(acc or nothing))])
         return
-    total = rewriter.build(in_thread(nothing))
-    if reduced.thread_spreads:
-        total = _across_lanes(rewriter, op.kind, total, reduced.thread_spreads)
-    if reduced.subgroup_spreads:
-        total = _across_subgroups(rewriter, op.kind, total, acc or nothing, reduced, rewriter.layout_of(result))
+    total = across_lanes(rewriter, op.kind, rewriter.build(in_thread(nothing)), reduced.thread_spreads)
+    if spreads := reduced.subgroup_spreads:
+        total = across_subgroups(rewriter, op.kind, total, acc or nothing, spreads, rewriter.layout_of(result))
     elif acc:
         total = rewriter.build(combining_op(kind, acc, total))
     rewriter.replace_distributed(op, [total])
-
-
-def _across_lanes(rewriter: DistributionRewriter, kind: Any, part: SSAValue, spreads: Sequence[Spread]) -> SSAValue:
-    """Subgroup ops take scalars and 1-d vectors, and no `index`."""
-    value = reshaped(rewriter, part, [math.prod(shape_of(part.type))]) if is_vector(part) else part
-    flat_type = value.type
-    if element_type_of(flat_type) == INDEX:
-        value = rewriter.build(
-            arith.IndexCastOp(value, VectorType(i64, shape_of(flat_type)) if is_vector(part) else i64)
-        )
-    clusters: list[Spread] = []
-    for spread in spreads:
-        if clusters and clusters[-1].tile * clusters[-1].stride == spread.stride:
-            spread = Spread(clusters[-1].tile * spread.tile, clusters.pop().stride)
-        clusters.append(spread)
-    for cluster in clusters:
-        if is_power_of_two(cluster.tile) and is_power_of_two(cluster.stride):
-            value = rewriter.build(SubgroupReduceOp(kind.data, value, *cluster))
-        else:
-            value = _by_shuffles(rewriter, str(kind.data), value, cluster)
-    if value.type != flat_type:
-        value = rewriter.build(arith.IndexCastOp(value, flat_type))
-    return reshaped(rewriter, value, shape_of(part.type)) if is_vector(part) else value
-
-
-def _by_shuffles(rewriter: DistributionRewriter, kind: str, value: SSAValue, cluster: Spread) -> SSAValue:
-    """Every lane of a cluster combines the same values in the same order, so all get the same bits."""
-    threads = rewriter.threads
-    span = max(
-        each.span()[1] for each in (*rewriter.signature.operands, *rewriter.signature.results) if each is not None
-    )
-    # The last lanes hold copies, and their own cluster may be cut short. They use the one that they copy.
-    original = threads.lane_coordinate(Spread(span, 1))
-    first = threads.weighted_sum([(original, 1), (threads.lane_coordinate(cluster), -cluster.stride)])
-    total = None
-    for lane in threads.shifted(first, range(0, cluster.tile * cluster.stride, cluster.stride)):
-        source = rewriter.build(arith.IndexCastOp(lane, i32))
-        theirs = rewriter.build(ShuffleOp("idx", value, source, threads.constant(threads.shape.subgroup_size, i32)))
-        total = theirs if total is None else rewriter.build(combining_op(kind, total, theirs))
-    assert total is not None
-    return total
-
-
-def _across_subgroups(
-    rewriter: DistributionRewriter, kind: Any, part: SSAValue, acc: SSAValue, reduced: Layout, kept: Layout
-) -> SSAValue:
-    """The subgroups' totals form a whole vector, which a change of layout brings to every thread that needs them."""
-    spreads = reduced.subgroup_spreads
-    spread_out = Layout((*kept, *(Split(subgroups=each) for each in spreads)))
-    gathered = Layout((*kept, *(Split(element=each.tile) for each in spreads)))
-    if is_vector(part):
-        part = reshaped(rewriter, part, spread_out.thread_shape)
-    else:
-        part = rewriter.build(vector.BroadcastOp(part, like(part, spread_out.thread_shape)))
-    totals = rewriter.emit(ToLayoutOp(rewriter.whole(part, spread_out), gathered), gathered).results[0]
-    dimensions = tile_dimensions(range(kept.rank, gathered.rank), gathered.rank)
-    return rewriter.build(MultiReductionOp(kind, rewriter.per_thread(totals), acc, dimensions))
 
 
 class DistributeMaskedReduction(DistributionPattern):

@@ -1,11 +1,11 @@
-"""The part of IREE's `iree_codegen` dialect that we look into. Its other attributes are carried as text."""
+"""The threads of a kernel, and the mapping to its workgroups."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntAttr, NoneAttr, StringAttr, SymbolRefAttr
-from xdsl.ir import Attribute, Dialect, ParametrizedAttribute
+from xdsl.ir import Attribute, ParametrizedAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
@@ -108,4 +108,26 @@ def _problem(sizes: Sequence[int], lanes: int) -> str | None:
     return "subgroup size value cannot be negative" if lanes < 0 else None
 
 
-IreeCodegen = Dialect("iree_codegen", [], [TranslationInfoAttr])
+@irdl_attr_definition
+class WorkgroupMappingAttr(ParametrizedAttribute):
+    """Maps a loop of an `scf.forall` to an axis of the grid. Of several loops on `z`, rank 0 varies fastest."""
+
+    name = "iree_codegen.workgroup_mapping"
+
+    axis: StringAttr
+    rank: IntAttr
+
+    def __init__(self, axis: str, rank: int = 0) -> None:
+        super().__init__(StringAttr(axis), IntAttr(rank))
+
+    @classmethod
+    def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
+        with parser.in_angle_brackets():
+            start, axis = parser.pos, parser.parse_identifier()
+            if axis not in ("x", "y", "z"):
+                parser.raise_error("expected x, y or z", start)
+            has_rank = parser.parse_optional_punctuation(":")
+            return StringAttr(axis), IntAttr(parser.parse_integer(allow_boolean=False) if has_rank else 0)
+
+    def print_parameters(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.axis.data}{f':{self.rank.data}' * bool(self.rank.data)}>")
