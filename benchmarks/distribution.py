@@ -2,7 +2,7 @@
 
     python benchmarks/distribution.py [--suite FOLDER]
 
-With the folder of the `vector-distribution` suite, it also compares our memory traffic with that of IREE's output.
+With the folder of the suite `vector-distribution` or `iree-kernels`, it compares our counters with IREE's instead.
 Times are the least CPU time of several runs.
 """
 
@@ -113,24 +113,28 @@ def simulation() -> None:
 
 
 def traffic(suite: Path) -> None:
-    recorded = json.loads((suite / "counters.json").read_text())
-    cases = {case["name"]: case for case in json.loads((suite / "cases.json").read_text())}
+    cases = {case["name"]: case for case in json.loads((suite / "cases.json").read_text()) if case["kind"] == "run"}
 
     def counters(case: dict[str, str]) -> dict[str, int]:
-        program = sh.load(suite / case["file"], case.get("pipeline", ""), target="simt", stats=True)
-        data = np.load(suite / case["data"])
-        program.outputs(case["function"], *(data[f"in{each}"] for each in range(len(program.signature().inputs))))
+        program, data = (
+            sh.load(suite / case["file"], case.get("pipeline", ""), target="simt"),
+            np.load(suite / case["data"]),
+        )
+        signature = program.signature(case.get("function"))
+        program.outputs(signature.name, *(data[f"in{each}"] for each in range(len(signature.inputs))))
         return program.statistics()
 
-    ours, theirs, as_recorded, worse = Counter(), Counter(), 0, []
-    for name, expected in recorded.items():
-        mine = counters(cases[name.removesuffix("iree") + "distributed"])
-        as_recorded += counters(cases[name]) == expected
-        worse += [f"{name}: {counter}" for counter, value in mine.items() if value > expected[counter]]
-        ours.update(mine)
-        theirs.update(expected)
-    print(f"IREE's distributions: {as_recorded} of {len(recorded)} runs give the recorded counters")
-    print(*(f"{name}: ours {ours[name]}, IREE's {theirs[name]}" for name in theirs), sep="\n")
+    ours, theirs, runs, worse = Counter(), Counter(), 0, []
+    for name in cases:
+        stem = name.removesuffix(".distributed")
+        twins = (f"{stem}.iree", stem.replace(".before", ".after"))
+        if stem != name and (twin := next(filter(None, map(cases.get, twins)), None)):
+            mine, expected = counters(cases[name]), counters(twin)
+            worse += [f"{name}: {counter}" for counter, value in mine.items() if value > expected[counter]]
+            ours.update(mine)
+            theirs.update(expected)
+            runs += 1
+    print(f"{runs} runs", *(f"{name}: ours {ours[name]}, IREE's {theirs[name]}" for name in theirs), sep="\n")
     print("ours are worse in:", ", ".join(worse) or "none")
 
 
@@ -138,10 +142,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--suite", type=Path, metavar="FOLDER")
     suite = parser.parse_args().suite
-    distribution()
-    simulation()
     if suite:
         traffic(suite)
+    else:
+        distribution()
+        simulation()
 
 
 if __name__ == "__main__":

@@ -1,9 +1,10 @@
-"""The GPU examples beside PyTorch's kernels, on 8192 x 4096 floats. It needs a GPU, the extra `cuda` and PyTorch.
+"""The GPU examples beside PyTorch's kernels. It needs a GPU, the extra `cuda` and PyTorch.
 
     python benchmarks/gpu.py [--tests]
 
 With `--tests` it first runs the GPU tests: plainly, then under compute-sanitizer's memcheck and racecheck.
-It fails if a test does, if a result differs from PyTorch's, or if a kernel has less than 0.9 times its speed.
+It fails if a test does, if a result differs from PyTorch's, or if a kernel is too slow: under 0.9 times PyTorch's
+speed for those on 8192 x 4096 floats, or under half of it for the matmul on 4096 x 4096.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ import xdsl_streamhal as sh
 
 ROOT = Path(__file__).parents[1]
 ROWS, COLUMNS = 8192, 4096
-GOAL = 0.9
+GOAL, MATMUL_GOAL = 0.9, 0.5
 ROUNDS, LAUNCHES = 20, 50
 
 
@@ -77,6 +78,33 @@ def compare(torch: Any) -> bool:
     return min(ratios) >= GOAL
 
 
+def compare_on_tensor_cores(torch: Any) -> bool:
+    size, heads = COLUMNS, 16
+    a, b, c = (torch.randn(size, size, device="cuda", dtype=torch.float16) / 8 for _ in range(3))
+    q, k, v, out = (torch.randn(heads, size, 64, device="cuda", dtype=torch.float16) for _ in range(4))
+    attention = torch.nn.functional.scaled_dot_product_attention
+    workloads = [
+        ("matmul", (size // 128, size // 128), [a, b, c], lambda: a @ b.t(), 2 * size**3),
+        (
+            "flash_attention",
+            (size // 64, heads),
+            [q, k, v, out],
+            lambda: attention(q[None], k[None], v[None])[0],
+            4 * heads * size**2 * 64,
+        ),
+    ]
+    print("\n| Kernel | Ours | PyTorch | Our speed over PyTorch's | Our TFLOP/s |\n|---|---|---|---|---|")
+    ratios = {}
+    for name, grid, inputs, peer, operations in workloads:
+        program = sh.load(ROOT / "examples" / "gpu" / f"{name}.mlir", "gpu-vector-distribute", "cuda", grid=grid)
+        torch.testing.assert_close(program[name](*inputs)[-1], peer(), rtol=1e-2, atol=1e-2)
+        with program.target.launch(name, inputs) as launch:
+            ours, peers = median_seconds(torch, launch.enqueue, peer)
+        ratios[name], rate = peers / ours, operations / ours / 1e12
+        print(f"| {name} | {ours * 1e6:.0f} µs | {peers * 1e6:.0f} µs | {ratios[name]:.2f} | {rate:.0f} |")
+    return ratios["matmul"] >= MATMUL_GOAL
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--tests", action="store_true")
@@ -92,8 +120,8 @@ def main() -> None:
         import torch
     except ImportError:
         sys.exit("the comparison needs PyTorch with CUDA: pip install torch")
-    if not compare(torch):
-        sys.exit(f"a kernel has less than {GOAL} times the speed of PyTorch's")
+    if not all([compare(torch), compare_on_tensor_cores(torch)]):
+        sys.exit(f"a kernel has less than {GOAL} times the speed of PyTorch's, or the matmul less than {MATMUL_GOAL}")
 
 
 if __name__ == "__main__":

@@ -48,6 +48,14 @@ def kernel_arguments(function: Operation) -> list[KernelArgument]:
     return bindings + constants
 
 
+def is_flat(op: hal.InterfaceBindingSubspanOp) -> bool:
+    """Whether the op's kernel views that binding in several ways."""
+    function: Operation = op
+    while function.get_attr_or_prop("function_type") is None and (parent := function.parent_op()):
+        function = parent
+    return kernel_arguments(function)[op.binding.value.data].is_flat
+
+
 def _viewed(op: hal.InterfaceBindingSubspanOp) -> MemRefType[Any]:
     type_: Any = getattr(op.result.type, "bound_type", op.result.type)
     return MemRefType(element_type_of(type_), shape_of(type_))

@@ -11,7 +11,7 @@ _ANY_STRUCTURED_OP = "linalg.generic"
 
 _MODULES = {
     "affine": ["affine", "affine_indices"],
-    "amdgpu": ["amdgpu"],
+    "amdgpu": ["gpu_hints"],
     "arith": ["scalars"],
     "bufferization": ["memref"],
     "builtin": ["control_flow"],
@@ -26,7 +26,7 @@ _MODULES = {
     "hal": ["hal", "hal_tensor", "kernel"],
     "hal_inline": ["hal"],
     "io_parameters": ["parameters"],
-    "iree_codegen": ["matrices"],
+    "iree_codegen": ["matrices", "gpu_hints"],
     "iree_encoding": ["kernel"],
     "iree_linalg_ext": ["linalg_ext", "ordering", "attention", "convolutions", "generics"],
     "iree_tensor_ext": ["kernel"],

@@ -12,7 +12,7 @@ import xdsl_streamhal as sh
 from xdsl_streamhal.cli import main
 from xdsl_streamhal.data.allocation import aligned_bytes
 
-SAXPY, SOFTMAX, RESULTS = map(Path, sys.argv[1:])
+SAXPY, SOFTMAX, RESULTS, LARGE, TOO_LARGE = map(Path, sys.argv[1:])
 PASS = "gpu-vector-distribute"
 X, Y = np.random.default_rng(0).standard_normal((2, 2, 4096), np.float32)
 
@@ -71,6 +71,11 @@ for bad, message in [
 
 assert sh.load(RESULTS, target="cuda", grid=(3,)).main(True, -2, 1.5, -7) == (True, -2, 1.5, -7, 2)
 assert main(["validate", str(SOFTMAX), "-p", PASS, "--target=simt", "--target=cuda", "--grid=2"]) == 0
+
+# The stand-in gives a block 99 KiB, if it is asked for.
+assert sh.load(LARGE, target="cuda").large(np.zeros(32, np.float32)).tolist() == [*range(32)][::-1]
+with pytest.raises(sh.ExecutionError, match=r"needs 120000 bytes, but this GPU gives a block 101376; --target=simt"):
+    sh.load(TOO_LARGE, target="cuda").too_large(np.zeros(32, np.float32))
 
 # The caller's context, or its lack of one, outlasts calls, launches and faults.
 driver, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()

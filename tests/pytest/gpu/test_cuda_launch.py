@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from support.cuda import HERE, host_library, kernel_of, needs_compiler, needs_nvrtc, shared_library, why_no_gpu
 from support.kernels import kernel
+from support.printed_kernels import large_shared_memory
 
 import xdsl_streamhal as sh
 from xdsl_streamhal.cli import main
@@ -25,6 +26,9 @@ def test_launches_through_a_stand_in_for_the_driver(tmp_path):
     body = f"%id = gpu.block_id x\nreturn %a, %b, %c, %d, %id : {types}"
     (tmp_path / "results.mlir").write_text(kernel("%a: i1, %b: i8, %c: f16, %d: i64", body, results=f"-> ({types})"))
     files = [EXAMPLES / "saxpy.mlir", EXAMPLES / "softmax.mlir", tmp_path / "results.mlir"]
+    for name, floats in [("large", 20000), ("too_large", 30000)]:
+        files.append(tmp_path / f"{name}.mlir")
+        files[-1].write_text(large_shared_memory(floats, name)[0])
     kernels = host_library([kernel_of(sh.load(each, PASS, target="cuda")) for each in files], tmp_path / "kernels.so")
     shared_library((HERE / "driver_on_host.cpp").read_text(), tmp_path / "libcuda.so.1", "-Wl,-soname,libcuda.so.1")
     settings = {"LD_LIBRARY_PATH": str(tmp_path), "HOST_KERNELS": str(kernels), "STREAMHAL_CACHE_DIR": str(tmp_path)}
@@ -51,7 +55,7 @@ def test_without_the_extra(monkeypatch, capsys):
     assert "xdsl-streamhal[cuda]" in error and "--target=simt" in error
 
 
-SHARED = "%m = memref.alloc() : memref<12289xf32, #gpu.address_space<workgroup>>"
+SHARED = "%m = memref.alloc() : memref<58113xf32, #gpu.address_space<workgroup>>"
 
 
 @pytest.mark.parametrize(
@@ -59,7 +63,7 @@ SHARED = "%m = memref.alloc() : memref<12289xf32, #gpu.address_space<workgroup>>
     [
         (kernel("", "", (64, 1, 1), 64), ":1:1: error: .* subgroups of 64.*--target=simt"),
         (kernel("", "", (32, 33, 1)), ":1:1: error: .* too many threads: it has 1056.*--target=simt"),
-        (kernel("", SHARED), ":1:1: error: .* too much shared memory: it needs 49168 bytes.*--target=simt"),
+        (kernel("", SHARED), ":1:1: error: .* too much shared memory: it needs 232464 bytes.*--target=simt"),
         (kernel("", "%0 = arith.constant 1.0 : f8E5M2"), ":4:6: error: .* f8E5M2 is not supported.*--target=simt"),
         (
             kernel("%m: memref<4xf32>", "memref.copy %m, %m : memref<4xf32> to memref<4xf32>"),

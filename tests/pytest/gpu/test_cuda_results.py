@@ -8,12 +8,16 @@ import ml_dtypes
 import numpy as np
 import pytest
 from support.cuda import host_library, kernel_of, needs_compiler, needs_nvrtc, run_on_host, why_no_gpu
+from support.indexed_kernels import OPS, IndexedKernel
 from support.kernels import RandomKernel, kernel
+from support.matrices import tensor_core_examples, tiled_product
+from support.printed_kernels import MAPPINGS, add_halves, ballot, large_shared_memory, who_runs
 from support.thread_code import COLUMNS, divergent_subgroup_ops, index_arithmetic
 from support.vector_ops import CASES, INPUTS, function
 
 import xdsl_streamhal as sh
 from xdsl_streamhal.codegen.cuda import translation_unit
+from xdsl_streamhal.dialects.iree_gpu import INTRINSICS
 from xdsl_streamhal.interpreter.elementwise import RULES
 from xdsl_streamhal.targets.cuda.gpu import compiled
 
@@ -71,9 +75,35 @@ def suite():
 
 def vector_ops():
     for number, (ops, expected) in enumerate(CASES):
-        if "arg_compare" not in ops:
-            text = function(ops, expected).replace("@main", f"@case{number}")
-            yield sh.load(text, target="cuda", workgroup_size=(1,)), INPUTS, [expected], EXACT
+        text = function(ops, expected).replace("@main", f"@case{number}")
+        yield sh.load(text, target="cuda", workgroup_size=(1,)), INPUTS, [expected], EXACT
+
+
+def ending_in(text, inputs, *expected, tolerance=EXACT):
+    """A case whose last arrays are its results."""
+    arrays = [each for each in inputs if isinstance(each, np.ndarray)]
+    return sh.load(text, PASS, target="cuda"), inputs, [*arrays[: -len(expected)], *expected], tolerance
+
+
+def tensor_cores():
+    for name in ("NV_MMA_SYNC_F32_16x8x16_F16", "NV_MMA_SYNC_F32_16x8x16_BF16", "NV_MMA_SYNC_F16_16x8x16_F16"):
+        yield ending_in(*tiled_product(random.Random(name), INTRINSICS[name], name=name))
+    for example in tensor_core_examples():
+        yield ending_in(*example, tolerance={"rtol": 2e-3, "atol": 2e-3})
+
+
+def indexed_ops():
+    for op in OPS:
+        for seed in range(2):
+            drawn = IndexedKernel(random.Random(seed), op, f"{op}{seed}")
+            yield ending_in(drawn.text, drawn.inputs, *drawn.expected)
+
+
+def printed_by_iree():
+    for at, (mapping, who, expected) in enumerate(MAPPINGS):
+        yield ending_in(*who_runs(mapping, expected.shape, who, f"mapping{at}"), expected + 1)
+    for case in (add_halves("add_halves"), ballot("ballot"), large_shared_memory(20000, "large")):
+        yield ending_in(*case)
 
 
 DTYPES = {
@@ -272,7 +302,20 @@ def divergence():
 
 @pytest.fixture(
     scope="module",
-    params=[random_kernels, examples, suite, vector_ops, elementwise, exact_floats, hand_written, indices, divergence],
+    params=[
+        random_kernels,
+        examples,
+        suite,
+        vector_ops,
+        tensor_cores,
+        indexed_ops,
+        printed_by_iree,
+        elementwise,
+        exact_floats,
+        hand_written,
+        indices,
+        divergence,
+    ],
     ids=lambda each: each.__name__,
 )
 def cases(request):
@@ -315,15 +358,26 @@ def test_nvrtc_has_no_warning(cases, architecture):
     assert warnings == "" and all(each.name.encode() in cubin for each in kernels_of(cases))
 
 
-@needs_nvrtc
-def test_the_examples_move_128_bits_at_once_and_keep_vectors_in_registers():
+def ptx_of(printed):
     from cuda.bindings import nvrtc
 
+    _, program = nvrtc.nvrtcCreateProgram(translation_unit([printed]).encode(), b"kernel.cu", 0, [], [])
+    nvrtc.nvrtcCompileProgram(program, 1, [b"-arch=compute_90"])
+    nvrtc.nvrtcGetPTX(program, text := bytearray(nvrtc.nvrtcGetPTXSize(program)[1]))
+    return text.decode()
+
+
+@needs_nvrtc
+def test_the_matrix_examples_use_tensor_cores_and_keep_vectors_in_registers():
+    for path, _, _ in tensor_core_examples():
+        ptx = ptx_of(kernel_of(sh.load(path, PASS, target="cuda")))
+        assert "mma.sync.aligned.m16n8k16" in ptx and "st.shared.v4" in ptx and ".local" not in ptx
+
+
+@needs_nvrtc
+def test_the_examples_move_128_bits_at_once_and_keep_vectors_in_registers():
     for each in kernels_of(examples()):
-        _, program = nvrtc.nvrtcCreateProgram(translation_unit([each]).encode(), b"kernel.cu", 0, [], [])
-        nvrtc.nvrtcCompileProgram(program, 1, [b"-arch=compute_90"])
-        nvrtc.nvrtcGetPTX(program, text := bytearray(nvrtc.nvrtcGetPTXSize(program)[1]))
-        ptx = text.decode()
+        ptx = ptx_of(each)
         accesses = {word for word in ptx.split() if word.startswith(("ld.global", "st.global"))}
         wide = {word for word in accesses if ".v4." in word}
         # The tiles at the edges of a transpose move single elements.

@@ -159,11 +159,11 @@ def test_scatter_and_index_reductions():
 
 
 def test_a_failure_leaves_every_function_as_it_was():
-    bad = read("x") + "%e = vector.extract %x[3] : f32 from vector<64xf32>\nmemref.store %e, %o[%c0] : memref<64xf32>"
+    bad = read("x") + "%e = vector.shuffle %x, %x [3] : vector<64xf32>, vector<64xf32>\n" + write("e", vector=1)
     module = sh.parse(kernel(TWO, read("x") + write("x"), name="good") + kernel(TWO, bad))
     before = str(module)
     with pytest.raises(
-        sh.PassError, match=r"(?s):14:\d+: error: cannot distribute 'vector.extract'.*thread_tile = \[32\]"
+        sh.PassError, match=r"(?s):14:\d+: error: cannot distribute 'vector.shuffle'.*thread_tile = \[32\]"
     ):
         VectorDistributePass().apply(new_context(), module)
     assert str(module) == before

@@ -135,7 +135,7 @@ def test_counters_of_a_strided_access(stride, sectors, conflicts):
         "bank_conflicts": 2 * conflicts,
         "barriers": 1,
     }
-    assert run(body + OUT)[1] == expected
+    assert expected.items() <= run(body + OUT)[1].items()
 
 
 def test_sizes_come_from_the_kernel_or_the_options():

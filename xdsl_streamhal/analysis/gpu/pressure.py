@@ -19,12 +19,14 @@ REGISTER_BITS = 32
 _RENAMING = (
     ToLayoutOp,
     more_vector.ExtractStridedSliceOp,
+    more_vector.InsertStridedSliceOp,
     more_vector.ShapeCastOp,
     more_vector.TransposeOp,
     vector.BroadcastOp,
     vector.ExtractOp,
+    vector.InsertOp,
 )
-"""Their results are registers of their first operand."""
+"""Their results are registers of their operands."""
 
 
 def peak_registers(function: Operation) -> int:
@@ -37,16 +39,17 @@ def peak_registers(function: Operation) -> int:
         ends[holder] = max(ends[holder], ends[op])
     changes = Counter[int]()
     lives: dict[SSAValue, tuple[int, int]] = {}
-    owners: dict[SSAValue, SSAValue] = {}
+    owners: dict[SSAValue, set[SSAValue]] = {}
     for op in ops:
-        for operand in op.operands:
-            if (owner := owners.get(operand, operand)) in lives:
-                birth, death = lives[owner]
-                loop = _outermost_loop(op, owner)
-                lives[owner] = birth, max(death, ends[loop] + 1 if loop else starts[op])
+        used = set[SSAValue]().union(*(owners.get(each, {each}) for each in op.operands))
         if isinstance(op, _RENAMING):
-            owners[op.results[0]] = owners.get(op.operands[0], op.operands[0])
-        elif not isinstance(op, arith.ConstantOp | ub.PoisonOp):
+            owners[op.results[0]] = used
+            continue
+        for owner in filter(lives.__contains__, used):
+            birth, death = lives[owner]
+            loop = _outermost_loop(op, owner)
+            lives[owner] = birth, max(death, ends[loop] + 1 if loop else starts[op])
+        if not isinstance(op, arith.ConstantOp | ub.PoisonOp):
             arguments = [each for region in op.regions for block in region.blocks for each in block.args]
             for values, time in ((arguments, starts[op]), (op.results, ends[op])):
                 lives.update({each: (time, time) for each in values if isinstance(each.type, VectorType)})

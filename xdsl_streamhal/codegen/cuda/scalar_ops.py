@@ -23,7 +23,7 @@ from xdsl_streamhal.codegen.cuda.writer import ELEMENTWISE, RULES, Writer
 from xdsl_streamhal.data.constants import value_of_attribute
 from xdsl_streamhal.data.elements import element_of
 from xdsl_streamhal.diagnostics import Fault
-from xdsl_streamhal.dialects import hal, util
+from xdsl_streamhal.dialects import hal, iree_codegen, util
 from xdsl_streamhal.dialects.iree_tensor_ext import DispatchWorkloadOrdinalOp
 from xdsl_streamhal.upstream.affine import MaxOp
 from xdsl_streamhal.upstream.affine_indices import DelinearizeIndexOp, LinearizeIndexOp, inner_basis
@@ -70,7 +70,9 @@ def dispatch_constant(writer: Writer, op: hal.InterfaceConstantLoadOp) -> list[R
 
 
 @RULES.add
-def hint(writer: Writer, op: util.AssumeIntOp | DispatchWorkloadOrdinalOp) -> list[Registers]:
+def hint(
+    writer: Writer, op: util.AssumeIntOp | DispatchWorkloadOrdinalOp | iree_codegen.IndexHintOp
+) -> list[Registers]:
     return [writer[each] for each in op.operands]
 
 

@@ -146,7 +146,7 @@ class InnerTiledOp(IreeOp):
         try:
             intrinsic = self.intrinsic
         except ValueError as error:
-            raise VerifyException(str(error)) from None
+            raise VerifyException(f"has a bad kind: {error}") from None
         if intrinsic:
             self._verify_tiles(intrinsic)
 

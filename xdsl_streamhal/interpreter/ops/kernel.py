@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from xdsl.interpreter import InterpreterFunctions, ReturnedValues
 
-from xdsl_streamhal.analysis.gpu.workgroups import function_around
-from xdsl_streamhal.analysis.interfaces import kernel_arguments
+from xdsl_streamhal.analysis.interfaces import is_flat
 from xdsl_streamhal.data.elements import element_of
 from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.dialects import flow, hal, iree_encoding, stream
@@ -49,7 +48,7 @@ class Kernels(InterpreterFunctions):
         binding = _from_interface(machine, True, op.binding.value.data)
         if isinstance(binding, Window):
             if op not in machine.constants:
-                machine.constants[op] = kernel_arguments(function_around(op))[op.binding.value.data].is_flat
+                machine.constants[op] = is_flat(op)
             if not machine.constants[op]:
                 return (_whole_binding(machine, op, binding),)
             binding = binding.buffer

@@ -97,7 +97,7 @@ def across_subgroups(
 
 
 def from_subgroups(rewriter: DistributionRewriter, value: SSAValue, kept: Layout, spread: Spread) -> SSAValue:
-    """A row for each subgroup along the spread, with its value. That is a part in `kept`, in the order of its indices."""
+    """A row with the value of each subgroup along the spread. A value is a part in `kept`, in index order."""
     spread_out, gathered = (Layout((each, *kept)) for each in (Split(subgroups=spread), Split(element=spread.tile)))
     rows = rewriter.in_layout(rewriter.whole(from_index_order(rewriter, value, spread_out), spread_out), gathered)
     return in_index_order(rewriter, rewriter.per_thread(rows), [spread.tile, *shape_of(value.type)])

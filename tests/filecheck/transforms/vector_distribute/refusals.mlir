@@ -30,9 +30,9 @@ func.func @f(%m: memref<64xf32>, %i: index, %pad: f32, %argument: vector<64xf32>
 func.func @f(%m: memref<64xf32>, %i: index, %pad: f32, %argument: vector<64xf32>) {
   %v = vector.transfer_read %m[%i], %pad : memref<64xf32>, vector<64xf32>
   %x = vector_ext.to_layout %v to layout(#vector_ext.nested_layout<subgroup_tile = [1], batch_tile = [1], outer_tile = [1], thread_tile = [32], element_tile = [2], subgroup_strides = [0], thread_strides = [1]>) : vector<64xf32>
-  // expected-error @+1 {{cannot distribute 'vector.extract': there is no pattern for it}}
-  %0 = vector.extract %x[0] : f32 from vector<64xf32>
-  memref.store %0, %m[%i] : memref<64xf32>
+  // expected-error @+1 {{cannot distribute 'vector.shuffle': there is no pattern for it}}
+  %0 = vector.shuffle %x, %x [0] : vector<64xf32>, vector<64xf32>
+  vector.store %0, %m[%i] : memref<64xf32>, vector<1xf32>
   return
 }
 

@@ -117,15 +117,15 @@ class ConvertInWorkgroupMemory(DistributionPattern):
     def _guard_reuse(self, op: Operation, rewriter: DistributionRewriter) -> None:
         """The last trip's reads must end before this one's writes. A second exchange in the block sees to that."""
         if op.parent not in self._guards:
-            self._guards[op.parent] = rewriter.insert(barrier("workgroup")) if may_repeat(rewriter) else None
+            self._guards[op.parent] = rewriter.insert(barrier("workgroup")) if may_repeat(op, rewriter) else None
         elif guard := self._guards[op.parent]:
             rewriter.erase(guard)
             self._guards[op.parent] = None
 
 
-def may_repeat(rewriter: DistributionRewriter) -> bool:
-    """Whether one workgroup may run the current op more than once."""
-    return rewriter.options.is_called or _is_in_loop(rewriter.current_operation)
+def may_repeat(op: Operation, rewriter: DistributionRewriter) -> bool:
+    """Whether one workgroup may run the op more than once."""
+    return rewriter.options.is_called or _is_in_loop(op)
 
 
 def _is_in_loop(op: Operation) -> bool:

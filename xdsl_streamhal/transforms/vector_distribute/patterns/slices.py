@@ -132,11 +132,17 @@ def _map_and_bounds(memory: SSAValue, value: SSAValue) -> tuple[AffineMapAttr, A
     return AffineMapAttr(AffineMap.minor_identity(len(shape_of(memory.type)), rank)), ArrayAttr(bounds * rank)
 
 
-def _staged(rewriter: DistributionRewriter, value: SSAValue, shape: Sequence[int], starts: Sequence[int]) -> SSAValue:
-    """A buffer of the workgroup, in which all threads can read the vector."""
+def _staged(
+    op: ExtractStridedSliceOp | InsertStridedSliceOp,
+    rewriter: DistributionRewriter,
+    shape: Sequence[int],
+    starts: Sequence[int],
+) -> SSAValue:
+    """A buffer of the workgroup, in which all threads can read the op's source."""
+    value = op.source
     element, threads = element_type_of(value.type), rewriter.threads
     buffer = threads.insert(memref.AllocOp.get(element, ACCESS_BYTES, shape, memory_space=WORKGROUP), "slices")
-    if may_repeat(rewriter):
+    if may_repeat(op, rewriter):
         rewriter.insert(barrier("workgroup"))
     map_, bounds = _map_and_bounds(buffer, value)
     rewriter.emit(vector.TransferWriteOp(value, buffer, list(map(threads.value, starts)), bounds, None, map_))
@@ -163,7 +169,7 @@ class DistributeExtractSlice(DistributionPattern):
         whole, layout = rewriter.layout_of(op.source), rewriter.layout_of(op.result)
         starts = op.starts + [0] * (whole.rank - len(op.starts))
         if (in_thread := _starts_in_thread(whole, layout, starts)) is None:
-            buffer = _staged(rewriter, op.source, whole.shape, [0] * whole.rank)
+            buffer = _staged(op, rewriter, whole.shape, [0] * whole.rank)
             rewriter.replace(op, [], [_read(rewriter, buffer, starts, op.result, None)])
         else:
             sizes = [len(split.offsets) for split in layout]
@@ -177,7 +183,7 @@ class DistributeInsertSlice(DistributionPattern):
     def distribute(self, op: InsertStridedSliceOp, rewriter: DistributionRewriter) -> None:
         layout = rewriter.layout_of(op.dest)
         if (in_thread := _starts_in_thread(layout, rewriter.layout_of(op.source), op.starts)) is None:
-            buffer, is_new = _staged(rewriter, op.source, layout.shape, op.starts), _box_mask(op, rewriter)
+            buffer, is_new = _staged(op, rewriter, layout.shape, op.starts), _box_mask(op, rewriter)
             new = _read(rewriter, buffer, [0] * layout.rank, op.dest, is_new)
             rewriter.replace(op, [], rewriter.emit(arith.SelectOp(is_new, new, op.dest), layout).results)
         else:
