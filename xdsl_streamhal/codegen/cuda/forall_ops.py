@@ -49,7 +49,7 @@ def grid_for(function: Operation) -> tuple[int, ...]:
     return 1, 1, 1
 
 
-def _workers(writer: Writer, mapping: ForallMapping) -> list[tuple[str, object]]:
+def _workers(writer: Writer, mapping: ForallMapping) -> Sequence[tuple[str, object]]:
     """Along each axis, this one's number and how many there are."""
     shape, thread, is_row = writer.workgroup, thread_number(writer), len(mapping.axes) == 1
     if mapping.level == "lane":

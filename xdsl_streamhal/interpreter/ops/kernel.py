@@ -12,7 +12,7 @@ from xdsl_streamhal.dialects import flow, hal, iree_encoding, stream
 from xdsl_streamhal.dialects import iree_tensor_ext as ext
 from xdsl_streamhal.dialects.common.executables import Executable, WorkgroupID
 from xdsl_streamhal.interpreter.bindings import typed_view, window_of
-from xdsl_streamhal.interpreter.buffers import Buffer, Device
+from xdsl_streamhal.interpreter.buffers import Buffer, Device, Window
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings
 from xdsl_streamhal.interpreter.shapes import shape_of, window_slice

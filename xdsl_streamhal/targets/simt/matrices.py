@@ -20,7 +20,7 @@ from xdsl_streamhal.upstream.syntax import shape_of
 def _places(fragment: Fragment, lanes: int) -> tuple[Array, Array]:
     """The element in each register of each lane in turn, and for each element the first register that has it."""
     held = np.array([each for lane in range(lanes) for each in fragment.held_by(lane)])
-    elements = np.ravel_multi_index(tuple(held.T), fragment.layout.shape)
+    elements = np.asarray(np.ravel_multi_index(tuple(held.T), fragment.layout.shape))
     return elements, np.unique(elements, return_index=True)[1]
 
 
