@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.interpreter import PythonValues
 from xdsl.ir import Operation
 
+from xdsl_streamhal.analysis.interfaces import kernel_arguments
 from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.codegen.cpu import Unsupported, logger
 from xdsl_streamhal.diagnostics import Fault, StreamHalError
@@ -66,7 +67,7 @@ class CpuTarget(Target):
 
     def describe(self, function: Operation) -> FunctionSignature:
         signature, given = super().describe(function), self.machine.symbols_in(self.given_module)[symbol_name(function)]
-        types = zip(signature.arguments, given.regions[0].blocks[0].arg_types, strict=True)
+        types = zip(signature.arguments, (each.type for each in kernel_arguments(given)), strict=True)
         ports = (
             replace(port, origin=given, was_tensor=True) if (port.kind, type_.name) == (Kind.VIEW, "tensor") else port
             for port, type_ in types
