@@ -36,6 +36,8 @@ class Referent(StrEnum):
 
     CONTEXT = auto()
     """Whatever the hook for sites needs to know the function."""
+    RUNTIME = auto()
+    """The state of the buffer pool and the thread pool."""
     CONSTANT = auto()
     GLOBAL = auto()
     """The address of the global's slots."""

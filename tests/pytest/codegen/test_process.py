@@ -14,8 +14,10 @@ import pytest
 from support.dispatches import Dispatch, load
 
 from xdsl_streamhal.codegen.cpu import compiler
+from xdsl_streamhal.codegen.cpu.llvm import engine
 from xdsl_streamhal.diagnostics import CallError, ExecutionError
 from xdsl_streamhal.interpreter import loop_nest
+from xdsl_streamhal.targets.cpu.runtime import the_runtime
 
 pytestmark = pytest.mark.skipif(platform.system() != "Linux", reason="these tests read /proc")
 
@@ -89,12 +91,23 @@ def test_a_slow_op_on_small_tensors_is_compiled_before_its_first_run():
         assert load(text, "auto").main(np.ones(300, np.int32), np.int32(0)) == -90_000
 
 
-def test_a_huge_function_is_not_compiled_for_a_second_call():
-    steps = "\n".join(f"%v{n + 1} = arith.addi %v{n}, %v0 : i32" for n in range(5000))
-    main = load(f"util.func public @main(%v0: i32) -> i32 {{\n{steps}\nutil.return %v5000 : i32\n}}", "auto").main
-    with mock.patch.object(compiler, "translate_function") as translate:
-        assert [main(np.int32(2)) for _ in range(2)] == [10_002] * 2
-    translate.assert_not_called()
+def test_many_quick_kernels_that_are_slow_together_are_compiled_before_their_first_run():
+    text = squaring(400)
+    start, stop = text.index("stream.cmd.dispatch"), text.index("}", text.index("wo %")) + 1
+    for launches, is_slow in [(1, False), (100, True)]:
+        main = load(text[:start] + "\n".join([text[start:stop]] * launches) + text[stop:], "auto").main
+        with mock.patch.object(compiler, "translate_function", wraps=compiler.translate_function) as translate:
+            assert (main(np.ones((400, 400), np.float32)) == 400).all()
+        assert translate.called == is_slow
+
+
+def test_a_long_host_function_skips_the_optimiser():
+    steps = "\n".join(f"%v{n + 1} = arith.addi %v{n}, %v0 : i32" for n in range(7000))
+    main = load(f"util.func public @main(%v0: i32) -> i32 {{\n{steps}\nutil.return %v7000 : i32\n}}").main
+    the_runtime()
+    with mock.patch.object(engine, "optimize") as optimize:
+        assert main(np.int32(2)) == 14_002
+    optimize.assert_not_called()
 
 
 def test_a_failure_of_the_code_generator_costs_only_speed_unless_native_code_is_forced(caplog):

@@ -64,11 +64,14 @@ def _target_of(call: Operation) -> Operation | None:
     return find_symbol(call, symbol) if isinstance(symbol, SymbolRefAttr) else None
 
 
+def function_run_by(call: Operation) -> Operation | None:
+    callee = _target_of(call)
+    return callee.function() if isinstance(callee, Export) else callee
+
+
 def entry_arguments(call: Operation) -> Sequence[SSAValue] | None:
     """The arguments of the function that a call or a dispatch runs, if it has a body."""
-    callee = _target_of(call)
-    if isinstance(callee, Export):
-        callee = callee.function()
+    callee = function_run_by(call)
     entry = callee.regions[0].first_block if callee and callee.regions else None
     return entry.args if entry else None
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -17,7 +19,7 @@ from xdsl_streamhal.analysis.resources.memory_flow import MemoryFlow
 from xdsl_streamhal.analysis.sameness import Fingerprints
 from xdsl_streamhal.analysis.symbols import qualified_name, symbol_name
 from xdsl_streamhal.codegen.abi import ENTRY
-from xdsl_streamhal.codegen.artifact import Artifact, Code, CompiledFunction, GlobalUse, Interface, Referent, SiteKind
+from xdsl_streamhal.codegen.artifact import Artifact, CompiledFunction, GlobalUse, Interface, Referent, SiteKind
 from xdsl_streamhal.codegen.cpu import Unsupported, logger
 from xdsl_streamhal.codegen.cpu.emit.launch import emit_kernel
 from xdsl_streamhal.codegen.cpu.frontend.kernels import read_kernel
@@ -26,7 +28,7 @@ from xdsl_streamhal.codegen.cpu.host.functions import first_uncovered, translate
 from xdsl_streamhal.codegen.cpu.host.kinds import slot_types
 from xdsl_streamhal.codegen.cpu.host.sites import site_table
 from xdsl_streamhal.codegen.cpu.llvm import engine
-from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
+from xdsl_streamhal.codegen.cpu.llvm.processor import Processor, this_processor
 from xdsl_streamhal.codegen.cpu.schedule.stages import schedule_kernel
 from xdsl_streamhal.codegen.cpu.translation import SiteOrigin, Translation
 from xdsl_streamhal.data.elements import Array
@@ -90,7 +92,8 @@ class Compiler:
         """For each function, the ops of its sites."""
         self._names: dict[_Variant, str | None] = {}
         self._functions: dict[str, CompiledFunction] = {}
-        self._code: dict[str, Code] = {}
+        self._code: dict[str, engine.Compilation] = {}
+        self._workers: ThreadPoolExecutor | None = None
         self._constants: dict[str, Array] = {}
         self._constant_names: dict[Operation, str] = {}
         self._uncovered: dict[Operation, Operation | None] = {}
@@ -116,10 +119,13 @@ class Compiler:
             lack = note_at(self._uncovered[function], "native host code lacks this op or its types")
             self.refusals.setdefault(function, error_at(function, f"cannot compile @{symbol_name(function)}", lack))
             return None
-        return self._compiled(_Variant(function, is_startup), partial(translate_function, function, self, is_startup))
+        with self._in_parallel():
+            translate = partial(translate_function, function, self, is_startup)
+            return self._compiled(_Variant(function, is_startup), translate)
 
     def initializer(self) -> str | None:
-        return self._compiled(_Variant(self.module, is_startup=True), partial(translate_startup, self.module, self))
+        with self._in_parallel():
+            return self._compiled(_Variant(self.module, is_startup=True), partial(translate_startup, self.module, self))
 
     def constant(self, op: Operation, contents: Callable[[], Array]) -> tuple[str, int]:
         if op not in self._constant_names:
@@ -135,10 +141,12 @@ class Compiler:
         }
         constants = (name for each in functions.values() for name in each.names_of(Referent.CONSTANT))
         uses_globals = any(each.names_of(Referent.GLOBAL) for each in functions.values())
+        with fork_waits:
+            code = {each.symbol: self._code[each.symbol].result() for each in functions.values()}
         return Artifact(
             self.processor.triple,
             self.processor.features,
-            {each.symbol: self._code[each.symbol] for each in functions.values()},
+            code,
             functions,
             {name: self._constants[name] for name in constants},
             self.globals if uses_globals else {},
@@ -172,10 +180,23 @@ class Compiler:
         self._names[variant] = name
         return name
 
+    @contextmanager
+    def _in_parallel(self) -> Iterator[None]:
+        """While a host function is translated, other threads make the object code of its kernels."""
+        threads = this_processor().threads
+        with engine.workers(threads) as workers:
+            self._workers = workers if threads > 1 else None
+            try:
+                yield
+            finally:
+                self._workers = None
+
     def _add(self, variant: _Variant, translation: Translation) -> str:
         symbol = name_entry(translation)
         if symbol not in self._code:
-            self._code[symbol] = engine.object_code(translation.module, self.processor)
+            self._code[symbol] = engine.Compilation(translation.module, self.processor)
+            if self._workers is not None:
+                self._code[symbol].start(self._workers)
         name = "(initializer)" if variant.op is self.module else qualified_name(variant.op)
         # The same function may be compiled for the initializers too, and modules need no names.
         while name in self._functions:

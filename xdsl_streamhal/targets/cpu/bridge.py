@@ -10,6 +10,7 @@ from importlib import import_module
 from xdsl_streamhal.codegen.abi import ExitStatus
 from xdsl_streamhal.codegen.artifact import Code
 from xdsl_streamhal.codegen.cpu.llvm.builder import Function, Module, Operand, Value
+from xdsl_streamhal.codegen.cpu.llvm.processor import this_processor
 from xdsl_streamhal.codegen.cpu.llvm.types import I32, I64, PTR, VOID
 from xdsl_streamhal.codegen.cpu.runtime import hooks, memory
 from xdsl_streamhal.codegen.cpu.runtime.threads import nanoseconds
@@ -80,7 +81,7 @@ class Bridge:
         places = 61
         table = function.address_of(self._module.zeroed_words(places))
         due = table.word(function.call("pthread_self", I64) % places)
-        now = nanoseconds(function)
+        now = nanoseconds(function, this_processor())
         function.return_if(now < due.load_atomic(), ExitStatus.DONE)
         due.store_atomic(now + _POLL_NANOSECONDS)
         with _interpreter_lock(function):
@@ -105,9 +106,9 @@ class Bridge:
         function.return_(result.equals(0).select(ExitStatus.RAISED, ExitStatus.DONE).resize(I32))
 
     def _define_hold(self) -> None:
-        function = self._module.function("streamhal_hold", PTR, PTR, exported=True)
-        (owner,) = function.parameters
-        block = memory.allocate(function, 0)
+        function = self._module.function("streamhal_hold", PTR, PTR, PTR, exported=True)
+        runtime, owner = function.parameters
+        block = memory.allocate(runtime, 0)
         with function.when(block.differs(0)):
             function.call("Py_IncRef", VOID, owner)
             block.word(memory.KEEPER).store(owner)

@@ -50,8 +50,8 @@ class Jit:
         type = function_type(function)
         if type is None or not self._compiler.covers(function):
             return False
-        if any(kind_of(each) is SlotKind.FENCE for each in (*type.inputs, *type.outputs)):
-            logger.info("@%s is interpreted: it shares a fence with the interpreter", symbol_name(function))
+        if all(SlotKind.FENCE in map(kind_of, side) for side in (type.inputs, type.outputs)):
+            logger.info("@%s is interpreted: a fence that it returns may be one that it takes", symbol_name(function))
             return False
         return True
 

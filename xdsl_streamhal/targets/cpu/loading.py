@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from xdsl.interpreter import PythonValues
 
-from xdsl_streamhal.codegen.abi import CONSTANT, WORD_BYTES, BufferSlot, ExitStatus, SlotType
+from xdsl_streamhal.codegen.abi import CONSTANT, WORD_BYTES, BufferSlot, ExitStatus, SlotKind, SlotType
 from xdsl_streamhal.codegen.artifact import Artifact, GlobalUse, Reference, Referent, SiteKind
 from xdsl_streamhal.codegen.cpu import Unsupported
 from xdsl_streamhal.data.elements import Array
@@ -55,6 +55,8 @@ class Instance:
                 return self.function(artifact, name).entry
             case Referent.ENVIRONMENT:
                 return self.function(artifact, name).environment_address
+            case Referent.RUNTIME:
+                return self.runtime.state
             case Referent.COUNTERS:
                 return ctypes.addressof(self.counters)
             case Referent.GLOBAL:
@@ -124,10 +126,10 @@ class NativeFunction:
 
     def __call__(self, arguments: PythonValues) -> PythonValues | None:
         """The results, or None if the interpreter has to run the function."""
-        slots, owned = list[int](), list[int]()
+        slots, owned, fences = list[int](), list[int](), marshal.LentFences()
         try:
             for value, type in zip(arguments, self.compiled.inputs, strict=True):
-                slots += self._argument_slots(value, type, owned)
+                slots += fences.lend(value) if type.kind is SlotKind.FENCE else self._argument_slots(value, type, owned)
             self._hand_over_globals()
             memory = self._slots(*slots)
             if self.runtime.invoke(self.entry, memory, self._environment) == ExitStatus.DECLINED:
@@ -138,6 +140,7 @@ class NativeFunction:
         except Unsupported:
             return None
         finally:
+            fences.take_back()
             for block in owned:
                 self.runtime.release(block)
 

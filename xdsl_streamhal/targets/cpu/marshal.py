@@ -70,6 +70,25 @@ def to_owned_slots(runtime: Runtime, value: Any, type: SlotType) -> list[int]:
     return slots
 
 
+class LentFences:
+    """The interpreter's fences for the time of one call, each as a word that native code may signal."""
+
+    def __init__(self) -> None:
+        self._words: dict[Fence, ctypes.c_int64] = {}
+
+    def lend(self, fence: Fence | None) -> list[int]:
+        if fence is None:
+            return null_slots(SlotKind.FENCE)
+        if fence.failure or fence.joined:
+            raise Unsupported("a fence that has failed, or that joins others, cannot be passed to native code")
+        word = self._words.setdefault(fence, ctypes.c_int64(fence.signaled))
+        return [ctypes.addressof(word), WORD_BYTES, 0, 0]
+
+    def take_back(self) -> None:
+        for fence, word in self._words.items():
+            fence.signaled |= bool(word.value)
+
+
 def owners_in(slots: Sequence[int], types: Iterable[SlotType]) -> list[int]:
     return [part[BufferSlot.OWNER] for part, type in split(slots, types) if type.kind.is_counted]
 

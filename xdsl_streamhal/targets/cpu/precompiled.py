@@ -79,7 +79,7 @@ def _declare(name: str, interface: Interface) -> Operation:
 
 
 def _refuse_call(function: Operation, arguments: PythonValues) -> PythonValues:
-    raise Fault(f"Python cannot pass a fence, or an array of so high a rank, to the code of @{symbol_name(function)}")
+    raise Fault(f"Python cannot pass an array of so high a rank to the code of @{symbol_name(function)}")
 
 
 def _check_processor(artifact: Artifact) -> None:

@@ -31,19 +31,19 @@ class Runtime:
         self._library.keep_forever()
         self._symbols |= {name: self._library.address(name) for name in module.exports}
 
+        reset = partial(self._function("reset", c_void_p, c_int64), self.processor.threads)
+        self.state: int = reset()
+        os.register_at_fork(after_in_child=reset)
+
         self.invoke = self._function("invoke", c_int32, c_void_p, c_void_p, c_void_p)
-        self.allocate = self._function("allocate", c_void_p, c_int64)
-        self.hold = self._function("hold", c_void_p, py_object)
+        self.allocate = partial(self._function("allocate", c_void_p, c_void_p, c_int64), self.state)
+        self.hold = partial(self._function("hold", c_void_p, c_void_p, py_object), self.state)
         self.release = self._function("release", None, c_void_p)
-        self.trim = self._function("trim", None)
+        self.trim = partial(self._function("trim", None, c_void_p), self.state)
         self.drop_kept = self._function("drop_kept", None, c_void_p)
         self.new_array = self._function(
             "new_array", py_object, c_void_p, c_void_p, py_object, c_int64, c_void_p, c_int64
         )
-
-        reset = partial(self._function("reset", None, c_int64), self.processor.threads)
-        reset()
-        os.register_at_fork(after_in_child=reset)
 
     def link(self, code: Code) -> Library:
         """For code that may call the runtime, Python and numpy."""

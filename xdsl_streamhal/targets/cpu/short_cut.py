@@ -1,4 +1,4 @@
-"""A short cut from Python into a native function whose arguments and results are all buffer views.
+"""A short cut from Python into a native function whose arguments and results are buffer views, or fences to pass.
 
 It reads the caller's numpy arrays and makes the results' arrays in native code, so a call costs about a microsecond.
 It declines any input that is not a plain, contiguous array of the right type and shape: the interpreter's calling
@@ -9,17 +9,19 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 from itertools import compress
 from typing import Any
 
 from xdsl.ir import Operation
 
 from xdsl_streamhal.codegen.abi import (
+    BUFFER_SLOTS,
     ENTRY,
     MAX_RANK,
     READ_ONLY,
     VIEW_SLOTS,
+    WORD_BYTES,
     BufferSlot,
     ExitStatus,
     ViewSlot,
@@ -27,11 +29,12 @@ from xdsl_streamhal.codegen.abi import (
 from xdsl_streamhal.codegen.artifact import SiteKind
 from xdsl_streamhal.codegen.cpu.host.views import holds_shape
 from xdsl_streamhal.codegen.cpu.llvm.builder import Module, Value
-from xdsl_streamhal.codegen.cpu.llvm.types import I8, I32, I64, PTR, VOID
+from xdsl_streamhal.codegen.cpu.llvm.types import I1, I8, I32, I64, PTR, VOID
 from xdsl_streamhal.codegen.cpu.runtime import memory
 from xdsl_streamhal.data.element_codes import DENSE_ROW_MAJOR, code_of
 from xdsl_streamhal.data.elements import Element, element_named
 from xdsl_streamhal.interpreter import calling
+from xdsl_streamhal.interpreter.buffers import Fence
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.signatures import FunctionSignature, Kind, Port
 from xdsl_streamhal.targets.cpu import bridge, marshal
@@ -39,7 +42,7 @@ from xdsl_streamhal.targets.cpu.loading import NativeFunction
 from xdsl_streamhal.targets.cpu.runtime import Runtime
 
 # The words of the environment. Then come the result types as (code, dtype, bits), and the inputs' dtypes.
-_FUNCTION, _FUNCTION_ENVIRONMENT, _FINISH, _DECLINED, _NONE, _RESULT_TYPES = range(6)
+_FUNCTION, _FUNCTION_ENVIRONMENT, _RUNTIME, _FINISH, _DECLINED, _NONE, _RESULT_TYPES = range(7)
 _RESULT_ELEMENTS = (
     "f32",
     "i32",
@@ -62,10 +65,11 @@ def short_cut_to(
     if native.compiled.stores_memory and any(port.is_storage for port in ports):
         return None  # A global may be left pointing into the caller's array.
 
-    def finish(_: int, address: int) -> Any:
+    def finish(lacks_signal: int, address: int) -> Any:
         if native.has_state:
             native.cells.to_interpreter()
         with machine.blaming(signature.function):
+            machine.finish_call([Fence()] * lacks_signal)
             results = native.results_from(marshal.words_at(address, native.result_slots)[:])
             outputs = calling.owned_outputs(signature, results)
         return tuple(outputs) if len(outputs) > 1 else outputs[0]
@@ -73,6 +77,7 @@ def short_cut_to(
     copied = [
         not port.is_storage and (port.is_written or is_kept(signature.function, place))
         for place, port in enumerate(ports)
+        if port.kind.is_data
     ]
     return ShortCut(native.runtime, signature, copied, native, finish)
 
@@ -85,6 +90,7 @@ def _has_only_views(signature: FunctionSignature) -> bool:
         and port.element is not None
         and port.element.bits in (1, port.element.dtype.itemsize * 8)
         for port in signature.arguments
+        if port.kind is not Kind.FENCE
     )
 
 
@@ -105,14 +111,14 @@ class ShortCut:
         native: NativeFunction,
         finish: Callable[[int, int], Any],
     ) -> None:
-        """`finish(0, address of slots)` turns results into arrays when they need a copy or an error.
+        """`finish(whether a fence lacks its signal, address of slots)` is for results that need a copy or an error.
 
-        The function gets a copy of each argument that `copied` marks.
+        The function gets a copy of each input that `copied` marks.
         """
         self._objects: list[Any] = [finish, NotImplemented, None]
         self._native = native
-        self._words = [native.entry, native.environment_address, *map(id, self._objects)]
-        elements = [*map(element_named, _RESULT_ELEMENTS), *(port.element for port in signature.arguments)]
+        self._words = [native.entry, native.environment_address, runtime.state, *map(id, self._objects)]
+        elements = [*map(element_named, _RESULT_ELEMENTS), *(port.element for port in signature.inputs)]
         self._result_elements = [element for element in dict.fromkeys(elements) if element is not None]
         for element in self._result_elements:
             self._objects.append(element.caller_dtype)
@@ -120,6 +126,7 @@ class ShortCut:
 
         module = Module()
         self._function = module.function(ENTRY, PTR, PTR, PTR, exported=True)
+        self._function.is_glue = True
         self._environment, self._inputs = self._function.parameters
         self._emit(signature, copied)
         self._library = runtime.load(module)
@@ -140,12 +147,12 @@ class ShortCut:
         function, count = self._function, len(signature.results)
         slots = function.stack(I64, VIEW_SLOTS * max(len(signature.arguments), count, 1))
         declined, accepted = function.label(), function.label()
-        function.jump_if(function.call("PyTuple_Size", I64, self._inputs).differs(len(signature.arguments)), declined)
-        views = [slots.word(place * VIEW_SLOTS) for place in range(len(signature.arguments))]
-        for place, port in enumerate(signature.arguments):
+        function.jump_if(function.call("PyTuple_Size", I64, self._inputs).differs(len(signature.inputs)), declined)
+        views, fences = self._lay_out(signature.arguments, slots)
+        for place, port in enumerate(signature.inputs):
             array = function.call("PyTuple_GetItem", PTR, self._inputs, place)
             self._read_input(array, port, views[place], declined)
-        for place, port in enumerate(signature.arguments):
+        for place, port in enumerate(signature.inputs):
             for other in views[:place] + views[place + 1 :] if port.is_storage else ():
                 function.jump_if(_overlap(views[place], other), declined)
         copies = self._copy_inputs(list(compress(views, copied)), declined)
@@ -158,20 +165,37 @@ class ShortCut:
         for block in copies:
             memory.release(block)
         function.return_if(status.differs(ExitStatus.DONE), 0)
+        lacks_signal = reduce(Value.__or__, (each.load().equals(0) for each in fences), function.constant(0, I1))
         if not count:
+            with function.when(lacks_signal):
+                function.return_(bridge.call_object(self._object(_FINISH), 1, slots))
             self._return_object(_NONE)
             return
-        result = self._results(slots, count)
+        result = self._results(slots, count, lacks_signal)
         with function.loop(0, count) as place:
             memory.release(slots.word(place * VIEW_SLOTS + BufferSlot.OWNER).load(PTR))
         function.return_(result)
+
+    def _lay_out(self, ports: Sequence[Port], slots: Value) -> tuple[list[Value], list[Value]]:
+        """The slots of each view, and the word of each fence."""
+        views, fences, start = list[Value](), list[Value](), 0
+        for port in ports:
+            if port.kind is Kind.VIEW:
+                views.append(slots.word(start))
+            else:
+                fences.append(self._function.stack(I64))
+                fences[-1].store(int(not port.is_signaled_by_program))
+                for place, word in enumerate((fences[-1], WORD_BYTES, 0, 0), start):
+                    slots.word(place).store(word)
+            start += VIEW_SLOTS if port.kind is Kind.VIEW else BUFFER_SLOTS
+        return views, fences
 
     def _copy_inputs(self, views: Sequence[Value], declined: str) -> list[Value]:
         """Points the views at copies of their bytes, and gives the blocks of those."""
         function, blocks = self._function, list[Value]()
         for view in views:
             size = view.word(BufferSlot.SIZE).load()
-            block = memory.allocate(function, size)
+            block = memory.allocate(self._object(_RUNTIME), size)
             with function.when(block.equals(0)):
                 for earlier in blocks:
                     memory.release(earlier)
@@ -222,10 +246,11 @@ class ShortCut:
         function.jump(declined)
         function.place(fits)
 
-    def _results(self, slots: Value, count: int) -> Value:
+    def _results(self, slots: Value, count: int, lacks_signal: Value) -> Value:
         function = self._function
         odd, done, result = function.label(), function.label(), function.zeroed_variable(PTR)
         dtypes = function.stack(PTR, count)
+        function.jump_if(lacks_signal, odd)
         with function.loop(0, count) as place:
             dtypes.word(place).store(self._own_dtype(slots, place, count, odd))
         if count > 1:
@@ -247,7 +272,7 @@ class ShortCut:
                 function.call("PyTuple_SetItem", I32, result.get(), place, array)
         function.jump(done)
         function.place(odd)
-        result.set(bridge.call_object(self._object(_FINISH), 0, slots))
+        result.set(bridge.call_object(self._object(_FINISH), lacks_signal.resize(I64), slots))
         function.place(done)
         return result.get()
 

@@ -8,22 +8,23 @@ from __future__ import annotations
 import math
 import os
 from collections import Counter
-from collections.abc import Iterable
 from enum import Enum
 from typing import Any
 
 from xdsl.interpreter import PythonValues
 from xdsl.ir import Operation
 
+from xdsl_streamhal.analysis.resources.calls import Dispatch, callee_of, function_run_by
+from xdsl_streamhal.codegen.cpu import Process
 from xdsl_streamhal.diagnostics import CallError
-from xdsl_streamhal.interpreter.buffers import Buffer
 from xdsl_streamhal.interpreter.machine import is_kernel
+from xdsl_streamhal.interpreter.state import buffers_in
 from xdsl_streamhal.targets.cpu.estimates import interpreted_seconds
 from xdsl_streamhal.upstream.constants import constant_integer
 
 _COMPILE_SECONDS = 0.25
-_COMPILE_SECONDS_PER_OP = 5e-4
-_PATIENT_SECONDS = 2.0
+_COMPILE_SECONDS_PER_KERNEL = 0.04
+_INTERPRETED_SECONDS_PER_OP = 4e-5
 _HOT_SECONDS = 0.05
 _FEW_ROUNDS = 256
 _USUAL_ELEMENT_BYTES = 4
@@ -51,11 +52,10 @@ class Tiers:
         self._seconds: dict[Operation, float] = {}
         self._judged_bytes: dict[Operation, int] = {}
         """The size of the largest buffer with which a function was found to be quick."""
-        self._prices: dict[Operation, float] = {}
 
     def is_called_often(self, function: Operation) -> bool:
         """Whether to compile even the way in from Python."""
-        return self._is_hot and self._calls[function] > 1 and not self._is_too_large(function)
+        return self._is_hot and self._calls[function] > 1
 
     def note_call(self, function: Operation) -> None:
         """A program that Python calls again is likely to be called many more times."""
@@ -66,36 +66,21 @@ class Tiers:
         self._seconds[function] = self._seconds.get(function, 0.0) + seconds
 
     def wants_native(self, function: Operation, arguments: PythonValues) -> bool:
-        if self.mode is Mode.NEVER or self._is_too_large(function):
+        if self.mode is Mode.NEVER:
             return False
         if self._is_hot:
             return True
         if self._seconds.get(function, 0.0) > _HOT_SECONDS:
             return True
-        largest = max((len(each) for each in arguments if isinstance(each, Buffer)), default=0)
+        largest = max((len(buffer) for each in arguments for buffer in buffers_in(each)), default=0)
         if largest <= 2 * self._judged_bytes.get(function, -1):
             return False
         self._judged_bytes[function] = largest
         # A running function cannot be switched over, so one that may take long is compiled before it starts.
-        is_long = _rounds(function) > _FEW_ROUNDS or (
-            is_kernel(function) and is_slow(function.walk(), largest // _USUAL_ELEMENT_BYTES)
-        )
+        is_long = _rounds(function) > _FEW_ROUNDS or _is_slow(function, largest // _USUAL_ELEMENT_BYTES)
         if is_long:
             self._seconds[function] = math.inf
         return is_long
-
-    def _is_too_large(self, function: Operation) -> bool:
-        """A function of thousands of ops is compiled only once interpreting it has taken as long as that will."""
-        if self.mode is Mode.ALWAYS:
-            return False
-        if function not in self._prices:
-            seconds = size_of(function) * _COMPILE_SECONDS_PER_OP
-            self._prices[function] = seconds if seconds > _PATIENT_SECONDS and _rounds(function) <= _FEW_ROUNDS else 0.0
-        return self._seconds.get(function, 0.0) < self._prices[function]
-
-
-def size_of(function: Operation) -> int:
-    return sum(1 for _ in function.walk())
 
 
 def _rounds(op: Operation) -> float:
@@ -114,6 +99,24 @@ def _rounds(op: Operation) -> float:
     return math.inf if op.name == "scf.while" else inside
 
 
-def is_slow(ops: Iterable[Operation], most_elements: int) -> bool:
-    """Whether interpreting the ops once will take longer than compiling them."""
-    return sum(interpreted_seconds(op, most_elements) for op in ops) > _COMPILE_SECONDS
+def _is_slow(function: Operation, most_elements: int) -> bool:
+    """Whether interpreting it once, with all that it launches, will take longer than compiling it."""
+    seconds: dict[Operation, float] = {}
+
+    def total(function: Operation) -> float:
+        if function not in seconds:
+            seconds[function] = 0.0  # For a function that calls itself.
+            seconds[function] = sum(map(of_op, function.walk()))
+        return seconds[function]
+
+    def of_op(op: Operation) -> float:
+        callee = function_run_by(op) if isinstance(op, Dispatch) or callee_of(op) else None
+        return total(callee) if callee else interpreted_seconds(op, most_elements) + _INTERPRETED_SECONDS_PER_OP
+
+    try:
+        interpreted = total(function)
+    except RecursionError:
+        return False
+    # A program that Python has loaded will be called again, so its kernels get compiled either way.
+    kernels = sum(map(is_kernel, seconds.keys() - {function})) if Process.is_short_lived else 0
+    return interpreted > _COMPILE_SECONDS + kernels * _COMPILE_SECONDS_PER_KERNEL

@@ -45,7 +45,7 @@ class _Launch:
         self.function = self.module.function(ENTRY, I32, PTR, PTR, exported=True)
         self.slots, self.environment = self.function.parameters
         self.evaluator = Evaluator(self.function, processor, self.slots)
-        self.references: list[Reference] = []
+        self.references, self.runtime = [Reference(Referent.RUNTIME)], self.environment.load(PTR)
 
         stages = [step.stage for step in self.steps]
         written = list(dict.fromkeys(store.array for stage in stages for store in stage.stores))
@@ -113,7 +113,7 @@ class _Launch:
 
     def _allocate(self, array: Array) -> Value:
         self.blocks[array] = self.function.zeroed_variable(PTR)
-        block = memory.allocate(self.function, self.evaluator.value(array.byte_length))
+        block = memory.allocate(self.runtime, self.evaluator.value(array.byte_length))
         self.function.jump_if(block.equals(0), self.cleanup)
         self.blocks[array].set(block)
         return memory.data_of(block)
@@ -162,7 +162,7 @@ class _Launch:
             on_stack = function.stack(I64.times(8), ((scratch.known or 0) + threads.SCRATCH_HEADER_BYTES) // 64)
             threads.start_scratch(on_stack)
             return function.call(job.task.function.name, I32, self.frame, 0, items, on_stack)
-        return threads.run_job(job.task.function, self.frame, items, work, scratch)
+        return threads.run_job(self.runtime, job.task.function, self.frame, items, work, scratch)
 
     def _find_packed(self, job: Job, packing: Packing) -> None:
         """Tells the task where a constant operand lies packed. The first launch packs it."""
@@ -175,13 +175,15 @@ class _Launch:
         with function.when((value(packing.source.flags) & CONSTANT).differs(0)), self.evaluator.scope():
             with function.when(memory.find_kept(kept, key).equals(0) & memory.has_room(kept)), self.evaluator.scope():
                 size = value(packing.byte_length)
-                block = memory.allocate(function, size)
+                block = memory.allocate(self.runtime, size)
                 with function.when(block.differs(0)):
                     packed.store(memory.data_of(block))
                     packs_only.store(1)
                     scratch = value(job.task.scratch_bytes)
                     self.status.set(
-                        threads.run_job(job.task.function, self.frame, value(packing.items), size // 4, scratch)
+                        threads.run_job(
+                            self.runtime, job.task.function, self.frame, value(packing.items), size // 4, scratch
+                        )
                     )
                     with function.when(self.status.get().differs(ExitStatus.DONE)):
                         memory.release(block)

@@ -65,11 +65,10 @@ def checked_part(
 
 
 def allocate(translator: Translator, op: Operation, size: Value) -> NativeBuffer:
-    function, holder = translator.function, translator.holder()
     translator.require(op, size.compare("ule", MAX_ALLOCATION_BYTES), _NO_MEMORY)
-    memory.release(holder.get())
-    block = memory.allocate(function, size)
-    holder.set(block)
+    holder = translator.empty_holder()
+    block = memory.allocate(translator.runtime, size)
+    holder.store(block)
     translator.require(op, block.differs(0), _NO_MEMORY)
     return NativeBuffer(memory.data_of(block).cast("ptrtoint", I64), size, block.cast("ptrtoint", I64), size.like(0))
 
@@ -80,10 +79,10 @@ def copy_of(translator: Translator, op: Operation, source: NativeBuffer) -> Nati
     return copy
 
 
-def _copy_bytes(target: NativeBuffer, source: NativeBuffer) -> Value | None:
+def _copy_bytes(translator: Translator, target: NativeBuffer, source: NativeBuffer) -> Value | None:
     if (target.size <= transfers.SMALL_BYTES).known:
         return target.size.function.copy_bytes(target.pointer, source.pointer, target.size)
-    return transfers.copy(target.pointer, source.pointer, target.size)
+    return transfers.copy(translator.runtime, target.pointer, source.pointer, target.size)
 
 
 @RULES.add
@@ -200,9 +199,8 @@ def _copy(
 ) -> list[Slots]:
     source, source_inside = bytes_at(translator, op.source, op.source_offset, op.length)
     target, target_inside = bytes_at(translator, op.target, op.target_offset, op.length)
-    translator.attempt(
-        op, source_inside & target_inside & target.is_writable, _CANNOT_WRITE, lambda: _copy_bytes(target, source)
-    )
+    fits = source_inside & target_inside & target.is_writable
+    translator.attempt(op, fits, _CANNOT_WRITE, lambda: _copy_bytes(translator, target, source))
     return [()] * len(op.results)
 
 
@@ -217,7 +215,7 @@ def _fill(translator: Translator, op: stream.CmdFillOp | util.BufferFillOp) -> l
     def fill() -> Value | None:
         if type == I8 and (target.size <= transfers.SMALL_BYTES).known:
             return translator.function.set_bytes(target.pointer, repeated.resize(I8), target.size)
-        return transfers.fill(target.pointer, repeated, target.size)
+        return transfers.fill(translator.runtime, target.pointer, repeated, target.size)
 
     fits = is_inside & target.is_writable & (target.size % (type.bits // 8)).equals(0)
     return translator.attempt(op, fits, f"{_CANNOT_WRITE}, or splits its pattern", fill)

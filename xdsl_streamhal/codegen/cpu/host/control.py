@@ -14,7 +14,7 @@ from xdsl_streamhal.codegen.cpu.frontend.scalars import element_type
 from xdsl_streamhal.codegen.cpu.host.commands import launch, launch_without_code
 from xdsl_streamhal.codegen.cpu.host.kinds import kind_of
 from xdsl_streamhal.codegen.cpu.host.translator import RULES, Slots, Translator, owner_of
-from xdsl_streamhal.codegen.cpu.llvm.types import I64
+from xdsl_streamhal.codegen.cpu.llvm.types import I64, PTR
 from xdsl_streamhal.codegen.cpu.runtime import memory
 from xdsl_streamhal.dialects import stream, util
 from xdsl_streamhal.interpreter.machine import is_kernel
@@ -47,8 +47,8 @@ class _Merge:
         for block in blocks.values():
             memory.retain(block)
         for place, holder in self._holders.items():
-            memory.release(holder.get())
-            holder.set(blocks[place])
+            memory.release(holder.load(PTR))
+            holder.store(blocks[place])
         for variables, value in zip(self._variables, values, strict=True):
             for variable, slot in zip(variables, value, strict=True):
                 variable.set(slot)
@@ -67,6 +67,11 @@ def run_region(
         return translator.all(translator.run_ops(region.block, arguments).operands)
     function, blocks = translator.function, _reverse_postorder(region.blocks[0])
     order = {block: place for place, block in enumerate(blocks)}
+    back_edges = [
+        (order[to], order[block]) for block in blocks for to in _successors(block) if order[to] <= order[block]
+    ]
+    # In this order, each block of a cycle lies between the ends of one of its backward branches.
+    repeated = {block for first, last in back_edges for block in blocks[first : last + 1]}
     labels = {block: function.label() for block in blocks}
     merges = {block: _Merge(translator, block.arg_types, holds=True) for block in blocks[1:]}
     results, end = _Merge(translator, result_types, holds=False), function.label()
@@ -79,7 +84,8 @@ def run_region(
 
     for block in blocks:
         function.place(labels[block])
-        terminator = translator.run_ops(block, merges[block].get() if block in merges else arguments)
+        with translator.looping(block in repeated):
+            terminator = translator.run_ops(block, merges[block].get() if block in merges else arguments)
         if isinstance(terminator, cf.BranchOp):
             branch(block, terminator.successor, terminator.arguments)
         elif isinstance(terminator, cf.ConditionalBranchOp):
@@ -93,20 +99,20 @@ def run_region(
     return results.get()
 
 
+def _successors(block: Block) -> Iterator[Block]:
+    return iter(block.last_op.successors if block.last_op else ())
+
+
 def _reverse_postorder(entry: Block) -> list[Block]:
     """The reachable blocks, each after those that dominate it."""
-
-    def successors(block: Block) -> Iterator[Block]:
-        return iter(block.last_op.successors if block.last_op else ())
-
-    finished, seen, path = list[Block](), {entry}, [(entry, successors(entry))]
+    finished, seen, path = list[Block](), {entry}, [(entry, _successors(entry))]
     while path:
         following = next((each for each in path[-1][1] if each not in seen), None)
         if following is None:
             finished.append(path.pop()[0])
         else:
             seen.add(following)
-            path.append((following, successors(following)))
+            path.append((following, _successors(following)))
     return finished[::-1]
 
 
@@ -135,7 +141,7 @@ def _counted_loop(translator: Translator, op: scf.ForOp) -> list[Slots]:
     carried, counter = _Merge(translator, op.result_types, holds=True), function.variable(start)
     carried.set(translator.all(op.iter_args))
     is_short = start.known is not None and stop.known is not None and stop.known - start.known <= _SHORT_LOOP
-    with function.when(start < stop), function.repeat() as finished:
+    with function.when(start < stop), translator.looping(), function.repeat() as finished:
         position = counter.get()
         carried.set(run_region(translator, op.body, [(position,), *carried.get()], op.result_types))
         function.jump_if((stop - position).compare("ule", step), finished)
@@ -153,7 +159,7 @@ def _may_be_slow(op: Operation) -> bool:
 def _while_loop(translator: Translator, op: scf.WhileOp) -> list[Slots]:
     function, carried = translator.function, _Merge(translator, op.operand_types, holds=True)
     carried.set(translator.all(op.arguments))
-    with function.repeat() as finished:
+    with translator.looping(), function.repeat() as finished:
         (condition,), *state = run_region(translator, op.before_region, carried.get(), ())
         function.jump_if(~condition, finished)
         carried.set(run_region(translator, op.after_region, state, ()))

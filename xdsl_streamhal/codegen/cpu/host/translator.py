@@ -5,11 +5,13 @@ A value is a tuple of LLVM values, one for each of its slots. An op that has no 
 
 Memory is counted by *holders*. Each place that gains a reference (an allocation, a loop's argument) has one, which
 lets go when the place is reached again or the function ends. Every other value lives within some holder's time.
+The holders are an array: as variables, each would cost LLVM a phi operand for every way out of the function.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, Protocol, TypeAlias
 
@@ -17,13 +19,13 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from xdsl_streamhal.analysis.resources.memory_flow import MemoryFlow
-from xdsl_streamhal.codegen.abi import ENTRY, BufferSlot, ExitStatus, SlotKind
+from xdsl_streamhal.codegen.abi import ENTRY, WORD_BYTES, BufferSlot, ExitStatus, SlotKind
 from xdsl_streamhal.codegen.artifact import GlobalUse, Reference, Referent, SiteKind
 from xdsl_streamhal.codegen.cpu import Unsupported
 from xdsl_streamhal.codegen.cpu.emit.arithmetic import from_word, to_word
 from xdsl_streamhal.codegen.cpu.frontend.scalars import element_type
 from xdsl_streamhal.codegen.cpu.host.kinds import kind_of
-from xdsl_streamhal.codegen.cpu.llvm.builder import Value, Variable
+from xdsl_streamhal.codegen.cpu.llvm.builder import Value
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
 from xdsl_streamhal.codegen.cpu.llvm.types import I32, I64, PTR
 from xdsl_streamhal.codegen.cpu.runtime import hooks, memory
@@ -68,16 +70,21 @@ class Translator:
         self.context, self.is_startup, self.result = context, is_startup, Translation()
         self._words: dict[Reference, int] = {}
         self.function = self.result.module.function(ENTRY, I32, PTR, PTR, exported=True)
+        self.function.is_glue = True
         self.values: dict[SSAValue, Slots] = {}
         self.callers: list[Operation] = []
         self.op_count = 0
         self._slots, self._environment = self.function.parameters
         self._outgoing = Value(self.function, PTR, "%outgoing")
         self._outgoing_words = 1
-        self._holders: list[Variable] = []
+        self._holders, self._holder_count = Value(self.function, PTR, "%holders"), 0
+        self._loop_depth = 0
         self._status = self.function.variable(self.function.constant(ExitStatus.RAISED, I32))
         self._exit = self.function.label()
         self._rounds = self.function.zeroed_variable(I64)
+        self._opening, self._body = self.function.label(), self.function.label()
+        self.function.jump(self._opening)
+        self.function.place(self._body)
 
     # The function's ends
 
@@ -91,9 +98,13 @@ class Translator:
         self.write(self._slots, [slot for value in results for slot in value])
         self._status.set(ExitStatus.DONE)
         self.function.place(self._exit)
-        for holder in self._holders:
-            memory.release(holder.get())
+        with self.function.loop(0, self._holder_count) as place:
+            memory.release(self._holders.word(place).load(PTR))
         self.function.return_(self._status.get())
+        self.function.place(self._opening)
+        self.function.set_bytes(self._holders, 0, self._holder_count * WORD_BYTES)
+        self.function.jump(self._body)
+        self.function.name_stack(self._holders, I64, self._holder_count)
         self.function.name_stack(self._outgoing, I64, self._outgoing_words)
         return self.result
 
@@ -130,18 +141,34 @@ class Translator:
             self.result.environment.append(reference)
         return self._environment.word(self._words[reference]).load(PTR)
 
+    @property
+    def runtime(self) -> Value:
+        return self.address_of(Referent.RUNTIME)
+
     def literal(self, words: Sequence[int], type: Attribute) -> Slots:
         return self.typed([self.function.constant(word) for word in words], type)
 
-    def holder(self) -> Variable:
-        self._holders.append(self.function.zeroed_variable(PTR))
-        return self._holders[-1]
+    def holder(self) -> Value:
+        """The address of a new one."""
+        self._holder_count += 1
+        return self._holders.word(self._holder_count - 1)
+
+    def empty_holder(self) -> Value:
+        """A new one, which here lets go of what it got the last time round."""
+        holder = self.holder()
+        if self._loop_depth:
+            memory.release(holder.load(PTR))
+        return holder
+
+    @contextmanager
+    def looping(self, may_repeat: bool = True) -> Iterator[None]:
+        self._loop_depth += may_repeat
+        yield
+        self._loop_depth -= may_repeat
 
     def hold(self, value: Slots) -> None:
         """Takes over a reference to the value's memory."""
-        holder = self.holder()
-        memory.release(holder.get())
-        holder.set(owner_of(value))
+        self.empty_holder().store(owner_of(value))
 
     # Ops
 

@@ -34,6 +34,7 @@ _COMPARISONS: dict[str, Callable[[int, int], bool]] = {
     "ule": lambda a, b: a % 2**64 <= b % 2**64,
 }
 _RIGHT_IDENTITY = {"add": 0, "sub": 0, "mul": 1, "or": 0, "xor": 0, "and": -1, "udiv": 1, "shl": 0}
+_MAX_OPTIMIZED_LINES = 6000
 
 
 class Module:
@@ -104,6 +105,13 @@ class Function:
         self._entry: list[str] = []
         self._lines: list[str] = []
         self._names = 0
+        self.is_glue = False
+        """Whether it spends its time in the functions that it calls."""
+
+    @property
+    def is_too_long_to_optimize(self) -> bool:
+        """LLVM's optimiser needs more than linear time, and its unoptimised code is quick enough for glue."""
+        return self.is_glue and len(self._lines) > _MAX_OPTIMIZED_LINES
 
     def __str__(self) -> str:
         linkage = "" if self.exported else "internal "

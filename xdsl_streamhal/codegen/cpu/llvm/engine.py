@@ -1,12 +1,18 @@
-"""Compiles modules with LLVM, for any CPU that it knows."""
+"""Compiles modules with LLVM, for any CPU that it knows, on several threads at once."""
 
 from __future__ import annotations
 
+import ctypes
 import hashlib
-from functools import cache
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
+from llvmlite.binding import ffi
 
 from xdsl_streamhal.codegen.artifact import Code
 from xdsl_streamhal.codegen.cpu.llvm import cache as disk
@@ -14,34 +20,95 @@ from xdsl_streamhal.codegen.cpu.llvm.builder import Module
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
 from xdsl_streamhal.forks import fork_waits
 
+_of_thread = threading.local()
+
 
 def object_code(module: Module, processor: Processor, optimize: bool = True) -> Code:
-    text = str(module)
-    identity = (llvmlite.__version__, processor.triple, processor.name, processor.features, str(optimize))
-    key = hashlib.sha256("\n".join((*identity, text)).encode()).hexdigest()
     with fork_waits:
-        data = disk.read(key)
-        if data is None:
-            parsed = optimized(text, processor) if optimize else _parsed(text, processor)
-            data = target_machine(processor, 2 if optimize else 0).emit_object(parsed)
-            disk.write(key, data)
-    return Code(data, tuple(module.exports), tuple(module.imports))
+        return Compilation(module, processor, optimize).result()
 
 
-def _parsed(text: str, processor: Processor) -> llvm.ModuleRef:
-    module = llvm.parse_assembly(text, llvm.create_context())
+class Compilation:
+    """One module on its way to object code. It is parsed at once, so that its errors come where it was written."""
+
+    def __init__(self, module: Module, processor: Processor, optimize: bool = True) -> None:
+        text, self._processor = str(module), processor
+        self._optimize = optimize and not all(each.is_too_long_to_optimize for each in module.functions.values())
+        self._names = tuple(module.exports), tuple(module.imports)
+        identity = (llvmlite.__version__, processor.triple, processor.name, processor.features, str(self._optimize))
+        self._key = hashlib.sha256("\n".join((*identity, text)).encode()).hexdigest()
+        self._data = disk.read(self._key)
+        self._parsed = parsed(text, processor) if self._data is None else None
+        self._future: Future[None] | None = None
+
+    def start(self, workers: ThreadPoolExecutor) -> None:
+        if self._data is None:
+            self._future = workers.submit(self._run)
+
+    def result(self) -> Code:
+        """The caller holds `fork_waits`."""
+        if self._future is not None and not self._future.cancel():
+            self._future.result()
+        elif self._data is None:
+            self._run()
+        assert self._data is not None
+        return Code(self._data, *self._names)
+
+    def _run(self) -> None:
+        assert self._parsed is not None
+        machine = target_machine(self._processor, 2 if self._optimize else 0)
+        if self._optimize:
+            optimize(self._parsed, machine)
+        self._data, self._parsed = emit_object(self._parsed, machine), None
+        disk.write(self._key, self._data)
+
+
+@contextmanager
+def workers(threads: int) -> Iterator[ThreadPoolExecutor]:
+    """Threads for compilations. They have ended before a fork can happen."""
+    with fork_waits:
+        pool = ThreadPoolExecutor(threads)
+        try:
+            yield pool
+            pool.shutdown()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def parsed(text: str, processor: Processor, context: Any = None) -> llvm.ModuleRef:
+    module = llvm.parse_assembly(text, context or llvm.create_context())
     module.triple, module.data_layout = processor.triple, str(target_machine(processor).target_data)
     module.verify()
     return module
 
 
-def optimized(text: str, processor: Processor) -> llvm.ModuleRef:
+def _without_lock(name: str) -> Any:
+    """llvmlite lets one thread at a time into LLVM. That is needless where each has its own context and machine."""
+    return getattr(ffi.lib, name)._cfn
+
+
+def optimize(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
     """Our loops are vectorised and unrolled already, so LLVM's lightest pipeline does."""
-    machine, module = target_machine(processor), _parsed(text, processor)
     options = llvm.create_pipeline_tuning_options(speed_level=1)
     options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
     passes = llvm.create_pass_builder(machine, options)
-    passes.getModulePassManager().run(module, passes)
+    _without_lock("LLVMPY_RunNewModulePassManager")(passes.getModulePassManager(), module, passes)
+
+
+def emit_object(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> bytes:
+    with ffi.OutputString() as error:
+        buffer = _without_lock("LLVMPY_TargetMachineEmitToMemory")(machine, module, 1, error)
+        if not buffer:
+            raise RuntimeError(str(error))
+    try:
+        start, size = ffi.lib.LLVMPY_GetBufferStart(buffer), ffi.lib.LLVMPY_GetBufferSize(buffer)
+        return bytes((ctypes.c_char * size).from_address(start))
+    finally:
+        ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
+
+
+def optimized(text: str, processor: Processor) -> llvm.ModuleRef:
+    optimize(module := parsed(text, processor), target_machine(processor))
     return module
 
 
@@ -49,13 +116,17 @@ def assembly(module: Module, processor: Processor) -> str:
     return target_machine(processor).emit_assembly(optimized(str(module), processor))
 
 
-@cache
 def target_machine(processor: Processor, level: int = 2) -> llvm.TargetMachine:
-    if processor.triple == llvm.get_process_triple():
-        llvm.initialize_native_target()
-        llvm.initialize_native_asmprinter()
-    else:
-        llvm.initialize_all_targets()
-        llvm.initialize_all_asmprinters()
-    target = llvm.Target.from_triple(processor.triple)
-    return target.create_target_machine(processor.name, processor.features, opt=level, reloc="pic", codemodel="small")
+    """Each thread has its own."""
+    machines = vars(_of_thread)
+    if (key := f"{processor.triple} {processor.name} {processor.features} {level}") not in machines:
+        if processor.triple == llvm.get_process_triple():
+            llvm.initialize_native_target()
+            llvm.initialize_native_asmprinter()
+        else:
+            llvm.initialize_all_targets()
+            llvm.initialize_all_asmprinters()
+        machines[key] = llvm.Target.from_triple(processor.triple).create_target_machine(
+            processor.name, processor.features, opt=level, reloc="pic", codemodel="small"
+        )
+    return machines[key]

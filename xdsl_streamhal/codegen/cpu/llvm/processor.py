@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -43,6 +44,11 @@ class Processor:
     @property
     def is_linux(self) -> bool:
         return "linux" in self.triple
+
+    @property
+    def monotonic_clock(self) -> int:
+        """The value of `CLOCK_MONOTONIC`."""
+        return 1 if self.is_linux else 6 if "apple" in self.triple else time.CLOCK_MONOTONIC
 
     @property
     def converts_f16(self) -> bool:

@@ -6,13 +6,15 @@ another, and then helps with the others' shares. The caller works too, and waits
 
 from __future__ import annotations
 
-import time
+from typing import TypeVar
 
 from xdsl_streamhal.codegen.abi import ExitStatus
 from xdsl_streamhal.codegen.cpu.llvm.builder import Function, Module, Operand, Value
 from xdsl_streamhal.codegen.cpu.llvm.processor import MAX_THREADS, Processor
 from xdsl_streamhal.codegen.cpu.llvm.types import I32, I64, PTR, VOID
 from xdsl_streamhal.codegen.cpu.runtime import hooks, memory
+
+_Size = TypeVar("_Size", int, Value)
 
 SCRATCH_HEADER_BYTES = 64
 """A thread's scratch memory starts with a word that is 0 before its first chunk of a job, for the task's own use."""
@@ -34,14 +36,19 @@ _COUNTERS = _LINE
 # The words of the pool. The mutex and the condition are opaque, and get more room than any system needs.
 _EPOCH, _JOB, _CALLER_CORE = range(3)
 _JOINED = _LINE
-_IN_USE, _STARTED, _SLEEPERS, _THREADS = range(2 * _LINE, 2 * _LINE + 4)
-_MUTEX, _CONDITION, _POOL_WORDS = 3 * _LINE, 4 * _LINE, 5 * _LINE
+_IN_USE, _STARTED, _SLEEPERS, _THREADS, _CREATED, _NUMBERED, _STOPPING = range(2 * _LINE, 2 * _LINE + 7)
+_MUTEX, _CONDITION, _HANDLES = 3 * _LINE, 4 * _LINE, 5 * _LINE
 
 
-def run_job(task: Function, frame: Value, items: Operand, work: Operand, scratch_bytes: Operand) -> Value:
+def run_job(runtime: Value, task: Function, frame: Value, items: Operand, work: Operand, scratch: Operand) -> Value:
     """Calls `status = task(frame, begin, end, scratch)` on ranges that cover the items. Returns a status."""
     caller = frame.function
-    return caller.call("streamhal_run_job", I32, caller.address_of(task), frame, items, work, scratch_bytes)
+    return caller.call("streamhal_run_job", I32, runtime, caller.address_of(task), frame, items, work, scratch)
+
+
+def scratch_stride(scratch_bytes: _Size) -> _Size:
+    """What a job allocates for each of its threads."""
+    return (scratch_bytes + (SCRATCH_HEADER_BYTES + 127)) & -128
 
 
 def start_scratch(scratch: Value, job: Operand = 0, thread: Operand = 0) -> None:
@@ -55,34 +62,46 @@ def job_status(scratch: Value) -> Value:
     return scratch.function.call("streamhal_job_status", I32, scratch)
 
 
-def nanoseconds(function: Function) -> Value:
+def nanoseconds(function: Function, processor: Processor) -> Value:
     now = function.stack(I64, 2)
-    function.call("clock_gettime", I32, function.constant(time.CLOCK_MONOTONIC, I32), now)
+    function.call("clock_gettime", I32, function.constant(processor.monotonic_clock, I32), now)
     return now.load() * 1_000_000_000 + now.word(1).load()
 
 
 class ThreadPool:
-    """Writes the pool's functions into the runtime's module."""
+    """Writes the pool's functions into the runtime's module. Its state is the runtime's words from `first_word` on."""
 
-    def __init__(self, module: Module, processor: Processor) -> None:
-        self._module, self._processor = module, processor
+    WORDS = _HANDLES + MAX_THREADS
+
+    def __init__(self, module: Module, processor: Processor, first_word: int) -> None:
+        self._module, self._processor, self._first_word = module, processor, first_word
         self._places_threads = processor.is_linux
-        self._state = module.zeroed_words(_POOL_WORDS)
         self._define_job_status()
         self._define_take_part()
         self._define_start(self._define_worker())
         self._define_run_job()
 
-    def reset(self, function: Function, threads: Value) -> None:
+    def reset(self, runtime: Value, threads: Value) -> None:
         """Leaves the pool without workers, as a forked child finds itself. The first large job starts them."""
-        state = function.address_of(self._state)
-        function.set_bytes(state, 0, 8 * _POOL_WORDS)
+        state = runtime.word(self._first_word)
+        runtime.function.set_bytes(state, 0, 8 * self.WORDS)
         state.word(_THREADS).store(threads)
 
+    def stop(self, runtime: Value) -> None:
+        """Ends the workers, and waits for them."""
+        function, state = runtime.function, runtime.word(self._first_word)
+        with function.when(state.word(_STARTED).load().differs(0)):
+            state.word(_STOPPING).store_atomic(1)
+            self._wake(function, state)
+            with function.loop(0, state.word(_CREATED).load()) as worker:
+                function.call("pthread_join", I32, state.word(worker + _HANDLES).load(), runtime.like(0))
+            function.call("pthread_cond_destroy", I32, state.word(_CONDITION))
+            function.call("pthread_mutex_destroy", I32, state.word(_MUTEX))
+
     def _define_run_job(self) -> None:
-        function = self._module.function("streamhal_run_job", I32, PTR, PTR, I64, I64, I64, exported=True)
-        task, frame, items, work, scratch_bytes = function.parameters
-        state = function.address_of(self._state)
+        function = self._module.function("streamhal_run_job", I32, PTR, PTR, PTR, I64, I64, I64, exported=True)
+        runtime, task, frame, items, work, scratch_bytes = function.parameters
+        state = runtime.word(self._first_word)
         function.return_if(items <= 0, ExitStatus.DONE)
 
         # While another caller has the pool, this one works alone.
@@ -93,8 +112,8 @@ class ThreadPool:
         shared = threads.get() > 1
         shares = threads.get().min(items).min(work // (PARALLEL_WORK // 2)).max(1)
 
-        stride = (scratch_bytes + SCRATCH_HEADER_BYTES + 127) & -128
-        scratch = memory.allocate(function, stride * shares)
+        stride = scratch_stride(scratch_bytes)
+        scratch = memory.allocate(runtime, stride * shares)
         smallest, largest = _CHUNK_WORK_RANGE
         chunk_work = (work // (shares * _CHUNKS_PER_THREAD)).max(smallest).min(largest)
         job = function.stack(I64, _COUNTERS + _LINE * MAX_THREADS)
@@ -134,8 +153,11 @@ class ThreadPool:
         if self._places_threads:
             state.word(_CALLER_CORE).store_atomic(function.call("sched_getcpu", I32).resize(I64), "release")
         with function.when(state.word(_STARTED).load().equals(0)):
-            function.call("start_workers", VOID)
+            function.call("start_workers", VOID, state)
         state.word(_JOB).store_atomic(job, "release")
+        self._wake(function, state)
+
+    def _wake(self, function: Function, state: Value) -> None:
         state.word(_EPOCH).update_atomic("add", 1)
         with function.when(state.word(_SLEEPERS).load_atomic() > 0):
             function.call("pthread_mutex_lock", I32, state.word(_MUTEX))
@@ -189,10 +211,11 @@ class ThreadPool:
 
     def _define_worker(self) -> Function:
         function = self._module.function("worker", PTR, PTR)
-        thread = function.parameters[0].cast("ptrtoint", I64)
-        state = function.address_of(self._state)
+        (state,) = function.parameters
+        thread = state.word(_NUMBERED).update_atomic("add", 1) + 1
         with function.repeat():
             epoch = state.word(_EPOCH).load_atomic()
+            function.return_if(state.word(_STOPPING).load_atomic().differs(0), 0)
             if self._places_threads:
                 self._leave_callers_core(function, state)
             # Joining comes before looking, so that the caller cannot leave while we hold its job.
@@ -217,13 +240,13 @@ class ThreadPool:
                     function.call("sched_setaffinity", I32, myself, size, mask)
 
     def _wait_for_next(self, function: Function, state: Value, epoch: Value) -> None:
-        bedtime = nanoseconds(function) + _SPIN_NANOSECONDS
+        bedtime = nanoseconds(function, self._processor) + _SPIN_NANOSECONDS
         spins = function.variable(0)
         with function.repeat() as announced:
             function.jump_if(state.word(_EPOCH).load_atomic().differs(epoch), announced)
             spins.set(self._spin(function, spins.get()))
             with function.when((spins.get() % _SPINS_PER_YIELD).equals(0)):  # noqa: SIM117
-                with function.when(nanoseconds(function) > bedtime):
+                with function.when(nanoseconds(function, self._processor) > bedtime):
                     function.call("pthread_mutex_lock", I32, state.word(_MUTEX))
                     state.word(_SLEEPERS).update_atomic("add", 1)
                     with function.when(state.word(_EPOCH).load_atomic().equals(epoch)):
@@ -233,11 +256,13 @@ class ThreadPool:
 
     def _define_start(self, worker: Function) -> None:
         """A worker that cannot be started is not missed: the others take its share."""
-        function = self._module.function("start_workers", VOID)
-        state, null = function.address_of(self._state), function.constant(0, PTR)
+        function = self._module.function("start_workers", VOID, PTR)
+        (state,), null = function.parameters, function.constant(0, PTR)
         function.call("pthread_mutex_init", I32, state.word(_MUTEX), null)
         function.call("pthread_cond_init", I32, state.word(_CONDITION), null)
         state.word(_STARTED).store(1)
-        with function.loop(1, state.word(_THREADS).load()) as thread:
-            handle, argument = function.stack(I64), thread.cast("inttoptr", PTR)
-            function.call("pthread_create", I32, handle, null, function.address_of(worker), argument)
+        with function.loop(1, state.word(_THREADS).load()):
+            created = state.word(_CREATED).load()
+            handle = state.word(created + _HANDLES)
+            error = function.call("pthread_create", I32, handle, null, function.address_of(worker), state)
+            state.word(_CREATED).store(created + error.equals(0).resize(I64))

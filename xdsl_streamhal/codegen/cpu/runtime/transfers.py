@@ -14,14 +14,14 @@ _BYTES_PER_NANOSECOND = 32
 _PATTERN_WORDS = 8
 
 
-def copy(target: Value, source: Value, length: Value) -> Value:
+def copy(runtime: Value, target: Value, source: Value, length: Value) -> Value:
     """The ranges may overlap. Returns a status."""
-    return target.function.call("streamhal_copy", I32, target, source, length)
+    return target.function.call("streamhal_copy", I32, runtime, target, source, length)
 
 
-def fill(target: Value, pattern: Value, length: Value) -> Value:
+def fill(runtime: Value, target: Value, pattern: Value, length: Value) -> Value:
     """Repeats a 64-bit pattern. Returns a status."""
-    return target.function.call("streamhal_fill", I32, target, pattern, length)
+    return target.function.call("streamhal_fill", I32, runtime, target, pattern, length)
 
 
 def define_transfers(module: Module) -> None:
@@ -36,17 +36,17 @@ def define_transfers(module: Module) -> None:
             _fill_part(target, source, stop - start)
         task.return_(ExitStatus.DONE)
 
-        function = module.function(f"streamhal_{name}", I32, PTR, second, I64, exported=True)
-        target, source, length = function.parameters
+        function = module.function(f"streamhal_{name}", I32, PTR, PTR, second, I64, exported=True)
+        runtime, target, source, length = function.parameters
         if name == "copy":
             with function.when((target < source.offset(length)) & (source < target.offset(length))):
                 function.copy_bytes(target, source, length)
                 function.return_(ExitStatus.DONE)
         frame = function.stack(I64, 3)
-        for word, value in enumerate(function.parameters):
+        for word, value in enumerate((target, source, length)):
             frame.word(word).store(value)
         parts = (length + (SMALL_BYTES - 1)) // SMALL_BYTES
-        function.return_(run_job(task, frame, parts, length // _BYTES_PER_NANOSECOND, 0))
+        function.return_(run_job(runtime, task, frame, parts, length // _BYTES_PER_NANOSECOND, 0))
 
 
 def _fill_part(target: Value, pattern: Value, length: Value) -> None:
