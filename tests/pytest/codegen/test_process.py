@@ -93,7 +93,7 @@ def test_a_slow_op_on_small_tensors_is_compiled_before_its_first_run():
 
 def test_many_quick_kernels_that_are_slow_together_are_compiled_before_their_first_run():
     text = squaring(400)
-    start, stop = text.index("stream.cmd.dispatch"), text.index("}", text.index("wo %")) + 1
+    start, stop = text.index("stream.cmd.dispatch"), text.index("} }", text.index("wo %")) + 3
     for launches, is_slow in [(1, False), (100, True)]:
         main = load(text[:start] + "\n".join([text[start:stop]] * launches) + text[stop:], "auto").main
         with mock.patch.object(compiler, "translate_function", wraps=compiler.translate_function) as translate:
@@ -167,7 +167,8 @@ def test_a_forked_child_idle_workers_and_many_calls():
         print(ticks() - before)
 
         strided = np.ones((96, 192), np.float32)[:, ::2]
-        main(strided)
+        for _ in range(3000):
+            main(strided)
         before = resident()
         for call in range(20_000):
             main(x if call % 10 else strided)
