@@ -90,6 +90,51 @@ def test_thread_tiles_may_count_through_the_workgroup(tile):
     assert program.statistics()["global_load_sectors"] == x.nbytes // 32
 
 
+def test_linalg_on_views_whose_sizes_differ_between_threads():
+    """Thread `i` has the first `i` elements of row `i`."""
+    whole, view, one = (
+        "memref<6x6xf32>",
+        "memref<?xf32, strided<[1], offset: ?>>",
+        "memref<f32, strided<[], offset: ?>>",
+    )
+    maps = 'indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> ()>], iterator_types = ["reduction"]'
+    body = f"""%from = memref.subview %x[%i, 0] [1, %i] [1, 1] : {whole} to {view}
+    %to = memref.subview %y[%i, 0] [1, %i] [1, 1] : {whole} to {view}
+    %sum = memref.subview %sums[%i] [1] [1] : memref<6xf32> to {one}
+    linalg.copy ins(%from : {view}) outs(%to : {view})
+    linalg.fill ins(%zero : f32) outs(%sum : {one})
+    linalg.generic {{{maps}}} ins(%to : {view}) outs(%sum : {one}) {{
+    ^bb0(%a: f32, %b: f32):
+      %c = arith.addf %a, %b : f32
+      linalg.yield %c : f32
+    }}"""
+    text, x = (
+        kernel(f"%x: {whole}, %y: {whole}, %sums: memref<6xf32>", loop(THREADS, body, 6)),
+        np.arange(36, dtype=np.float32).reshape(6, 6),
+    )
+    _, y, sums = sh.load(text, target="simt").main(x, 0 * x, np.ones(6, np.float32))
+    assert y.tolist() == np.tril(x, -1).tolist() and sums.tolist() == np.tril(x, -1).sum(1).tolist()
+    with pytest.raises(sh.HazardError, match="data race"):
+        sh.load(text.replace("%sums[%i]", "%sums[%c0]"), target="simt").main(x, 0 * x, np.ones(6, np.float32))
+
+
+def test_a_read_beyond_a_buffer_descriptor_is_excused_only_if_it_is_discarded():
+    def run(limit):
+        fat = "memref<20xf32, #amdgpu.address_space<fat_raw_buffer>>"
+        body = f"""%t = gpu.thread_id x  %fat = amdgpu.fat_raw_buffer_cast %x : memref<20xf32> to {fat}
+        %limit = arith.constant {limit} : index  %is_on = arith.cmpi ult, %t, %limit : index
+        %ones = arith.constant dense<1.0> : vector<1xf32>
+        %v = vector.load %fat[%t] : {fat}, vector<1xf32>
+        %r = arith.select %is_on, %v, %ones : vector<1xf32>
+        vector.store %r, %y[%t] : memref<32xf32>, vector<1xf32>"""
+        program = sh.load(kernel("%x: memref<20xf32>, %y: memref<32xf32>", body), target="simt")
+        return program.main(np.arange(20, dtype=np.float32), np.zeros(32, np.float32))[1].tolist()
+
+    assert run(20) == [*range(20), *[1] * 12]
+    with pytest.raises(sh.HazardError, match="out of bounds: thread 20 "):
+        run(21)
+
+
 def test_ballot():
     text, inputs, expected = ballot()
     assert sh.load(text, target="simt").main(*inputs).tolist() == expected

@@ -1,6 +1,6 @@
 """Ops that change only how a GPU's compiler treats a value.
 
-Hardware answers an access beyond a buffer descriptor with zero. Here that is out of bounds.
+Hardware answers an access beyond a buffer descriptor with zero. Here that is out of bounds if it has an effect.
 """
 
 from xdsl.interpreter import InterpreterFunctions

@@ -104,7 +104,7 @@ def _transfer(machine: Machine, op: more_vector.Transfer) -> VectorAccess:
     for dimension, offsets, is_in_bounds in steps:
         index = indices[dimension] = np.add(indices[dimension], offsets, order="F")
         if not is_in_bounds:
-            mask = _both(mask, (index >= 0) & (index < memory.shape[dimension]))
+            mask = _both(mask, (index >= 0) & (index < as_vector(np.asarray(memory.shape[dimension]), len(shape))))
     for each in _masks(machine, op):
         mask = _both(mask, placed(each if steps else each[..., 0], more_vector.mask_dimensions(op), len(shape)))
     return VectorAccess(op, memory, shape, indices, mask)
@@ -151,12 +151,29 @@ def _mapped(machine: Machine, op: TransferGatherOp | TransferScatterOp) -> Vecto
     return VectorAccess(op, machine.value_of(op.base), shape, indices, given[-1] if op.mask else None)
 
 
+def _guard_of(read: Operation) -> SSAValue | None:
+    """A buffer descriptor makes any read safe, so IREE turns a mask into the condition of a `select` after the read."""
+    space = getattr(read.operands[0].type, "memory_space", None)
+    use = read.results[0].get_unique_use() if space is not None and space.name == "amdgpu.address_space" else None
+    if use is None or use.operation.name != "arith.select" or use.index != 1 or use.operation.parent is not read.parent:
+        return None
+    condition, origin = use.operation.operands[0], use.operation.operands[0].owner
+    is_later = isinstance(origin, Operation) and origin.parent is read.parent and read.is_before_in_block(origin)
+    return None if is_later or condition.type.name == "vector" else condition
+
+
 @meanings
 class VectorMemory(InterpreterFunctions):
     def __init__(self, memory: PlainMemory) -> None:
         self.memory = memory
 
     def _load(self, machine: Machine, access: VectorAccess, otherwise: Value) -> Results:
+        if (guard := _guard_of(access.op)) is not None:
+            is_used = as_vector(machine.value_of(guard), len(access.shape))
+            access.mask, otherwise = (
+                _both(access.mask, is_used),
+                np.zeros((), access.memory.element.dtype) if otherwise is None else otherwise,
+            )
         values, shape = self.memory.load(access), shape_of(access.op.results[0].type)
         if access.mask is not None:
             values = np.where(access.mask, values, otherwise)

@@ -12,6 +12,7 @@ from xdsl.ir import Operation
 from xdsl_streamhal.analysis.gpu.pressure import peak_registers
 from xdsl_streamhal.analysis.gpu.workgroups import WorkgroupShape, uses_threads
 from xdsl_streamhal.analysis.other_phases import THREAD_OPS
+from xdsl_streamhal.analysis.structured import structured_form
 from xdsl_streamhal.diagnostics import lines_of
 from xdsl_streamhal.dialects.vector_ext import ToLayoutOp
 from xdsl_streamhal.interpreter.ops.vector_memory import VectorMemory
@@ -19,10 +20,12 @@ from xdsl_streamhal.interpreter.signatures import FunctionSignature
 from xdsl_streamhal.targets.base import Options, Target
 from xdsl_streamhal.targets.kernels import launch_shape
 from xdsl_streamhal.targets.simt.foralls import MappedForall
+from xdsl_streamhal.targets.simt.loop_nests import ThreadCopies, run_loop_nest
 from xdsl_streamhal.targets.simt.machine import SimtMachine
 from xdsl_streamhal.targets.simt.matrices import LaneMatrices
 from xdsl_streamhal.targets.simt.memory import COUNTERS
 from xdsl_streamhal.targets.simt.ops import ThreadMemory, ThreadOps
+from xdsl_streamhal.upstream.interpretation import Implementation
 
 
 class SimtInterpreter(SimtMachine):
@@ -30,8 +33,28 @@ class SimtInterpreter(SimtMachine):
 
     def __init__(self, module: ModuleOp, **arguments: Any) -> None:
         super().__init__(module, **arguments)
-        for functions in (VectorMemory(self.memory), ThreadMemory(), ThreadOps(), MappedForall(), LaneMatrices()):
+        for functions in (
+            VectorMemory(self.memory),
+            ThreadMemory(),
+            ThreadCopies(),
+            ThreadOps(),
+            MappedForall(),
+            LaneMatrices(),
+        ):
             self.register_implementations(functions, override=True)
+
+    def implementation_of(self, op: Operation) -> Implementation | None:
+        if op.name not in self._implementations and _is_loop_nest_on_memrefs(op):
+            return run_loop_nest
+        return super().implementation_of(op)
+
+    def can_run(self, op: Operation) -> bool:
+        return _is_loop_nest_on_memrefs(op) or super().can_run(op)
+
+
+def _is_loop_nest_on_memrefs(op: Operation) -> bool:
+    has_tensors = any(each.name == "tensor" for each in op.operand_types)
+    return op.name.startswith("linalg.") and not has_tensors and structured_form(op) is not None
 
 
 class SimtTarget(Target):

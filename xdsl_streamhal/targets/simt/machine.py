@@ -40,6 +40,8 @@ _OTHER_OPS = (
     "hal.interface.workgroup.id",
     "iree_linalg_ext.yield",
     "iree_tensor_ext.dispatch.workload.ordinal",
+    "linalg.index",
+    "linalg.yield",
     "util.assume.int",
     "util.call",
     "util.optimization_barrier",

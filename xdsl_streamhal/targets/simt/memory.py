@@ -195,11 +195,11 @@ class CheckedMemory(PlainMemory):
             raise Fault(f"misaligned access to {allocation.name}")
         elements = as_vector(np.asarray(window.offset + start // size), rank)
         for dimension, (index, extent) in enumerate(zip(access.indices, window.shape, strict=True)):
-            if index.view(np.uint64).max() >= extent:
-                outside = np.broadcast_to((index < 0) | (index >= extent), shape)
-                self._check_bounds(
-                    access, allocation, verb, outside, selected, f"dimension {dimension} has size {extent}"
-                )
+            is_shared = not isinstance(extent, np.ndarray)
+            if not is_shared or index.view(np.uint64).max() >= extent:
+                outside = np.broadcast_to((index < 0) | (index >= as_vector(np.asarray(extent), rank)), shape)
+                why = f"dimension {dimension} " + (f"has size {extent}" if is_shared else "is shorter for that thread")
+                self._check_bounds(access, allocation, verb, outside, selected, why)
             stride = window.strides[dimension]
             elements = np.add(elements, index if stride == 1 else index * stride, order="F")
         # A view may reach beyond what was allocated.

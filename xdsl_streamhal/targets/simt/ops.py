@@ -18,8 +18,8 @@ from xdsl_streamhal.interpreter.buffers import Window
 from xdsl_streamhal.interpreter.meanings import Results, meanings
 from xdsl_streamhal.interpreter.ops.memref import MemRefs
 from xdsl_streamhal.interpreter.ops.vector_memory import VectorAccess
-from xdsl_streamhal.interpreter.shapes import check_fits, shape_of
-from xdsl_streamhal.interpreter.vectors import along, as_vector, neutral, rank_of, reduced
+from xdsl_streamhal.interpreter.shapes import shape_of
+from xdsl_streamhal.interpreter.vectors import as_vector, neutral, rank_of, reduced
 from xdsl_streamhal.targets.simt.machine import SimtMachine
 from xdsl_streamhal.targets.simt.memory import CheckedAllocation
 from xdsl_streamhal.targets.simt.threads import in_ranges, of_workgroup
@@ -163,23 +163,17 @@ class ThreadMemory(InterpreterFunctions):
             VectorAccess(op, machine.value_of(op.output), shape, indices, mask), machine.value_of(op.input)
         )
 
-    def copy(self, machine: SimtMachine, op: memref.CopyOp) -> None:
-        source, destination = machine.values_of(op.operands)
-        check_fits(source.shape, destination.shape)
-        if 0 not in source.shape:
-            indices = [along(dimension, len(source.shape), size) for dimension, size in enumerate(source.shape)]
-            values = machine.memory.load(VectorAccess(op, source, source.shape, indices))
-            machine.memory.store(VectorAccess(op, destination, source.shape, indices), values)
-
     def subview(self, machine: SimtMachine, op: memref.SubviewOp) -> Results:
-        """Each thread may have its own offset. Accesses through the view are checked, not the view itself."""
+        """Each thread may have its own offsets and sizes. Accesses through the view are checked, not the view."""
         window, dynamic = machine.value_of(op.source), iter(machine.values_of(op.offsets))
         starts = [next(dynamic) if each == DYNAMIC_INDEX else each for each in op.static_offsets.get_values()]
         steps = machine.mixed(op.static_strides.get_values(), op.strides)
+        given = iter(machine.values_of(op.sizes))
+        sizes = [next(given) if each == DYNAMIC_INDEX else each for each in op.static_sizes.get_values()]
         view = replace(
             window,
             offset=window.offset + sum(start * stride for start, stride in zip(starts, window.strides, strict=True)),
-            shape=tuple(machine.mixed(op.static_sizes.get_values(), op.sizes)),
+            shape=tuple(each if np.ndim(each) else int(each) for each in sizes),
             strides=tuple(step * stride for step, stride in zip(steps, window.strides, strict=True)),
         )
         return (view.keeping(kept_dimensions(op, op.result.type)),)
