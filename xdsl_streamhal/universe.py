@@ -23,6 +23,8 @@ DIALECTS = {
     "iree_linalg_ext": "dialects.iree_linalg_ext:LinalgExt",
     "iree_tensor_ext": "dialects.iree_tensor_ext:TensorExt",
     "iree_vector_ext": "dialects.vector_ext:VectorExt",
+    "nvgpu": "dialects.nvgpu:NvGpu",
+    "rocdl": "dialects.rocdl:Rocdl",
     "stream": "dialects.stream:Stream",
     "util": "dialects.util:Util",
     "vector_ext": "dialects.vector_ext:ShortVectorExt",

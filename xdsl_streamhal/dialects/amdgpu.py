@@ -1,7 +1,9 @@
-"""What IREE's kernels use of MLIR's `amdgpu` dialect to reach their bindings."""
+"""What IREE's kernels use of MLIR's `amdgpu` dialect."""
 
-from xdsl.dialects.builtin import BoolAttr, IntegerType, MemRefType, UnitAttr, i64
-from xdsl.ir import Dialect, SSAValue
+from typing import Self
+
+from xdsl.dialects.builtin import BoolAttr, IntegerAttr, IntegerType, MemRefType, UnitAttr, i32, i64
+from xdsl.ir import Attribute, Dialect, SSAValue
 from xdsl.irdl import (
     irdl_attr_definition,
     operand_def,
@@ -11,9 +13,13 @@ from xdsl.irdl import (
     result_def,
     traits_def,
 )
+from xdsl.parser import Parser
+from xdsl.printer import Printer
 from xdsl.traits import Pure
 
+from xdsl_streamhal.dialects.common.effects import HasOutsideEffect
 from xdsl_streamhal.dialects.common.operation import SEGMENTS, IreeOp, op_definition
+from xdsl_streamhal.dialects.common.phrases import read, write
 from xdsl_streamhal.upstream.keyword_attributes import KeywordAttr
 from xdsl_streamhal.upstream.syntax import element_type_of, shape_of
 
@@ -56,4 +62,129 @@ class FatRawBufferCastOp(IreeOp):
         self.require(before == after, "must keep the shape and the element type")
 
 
-AmdGpu = Dialect("amdgpu", [FatRawBufferCastOp], [AddressSpaceAttr])
+@irdl_attr_definition
+class DppPermAttr(KeywordAttr):
+    """Which lane each lane takes its value from."""
+
+    name = "amdgpu.dpp_perm"
+    KEYWORDS = (
+        *("quad_perm", "row_shl", "row_shr", "row_ror", "wave_shl", "wave_shr", "wave_ror", "wave_rol"),
+        *("row_mirror", "row_half_mirror", "row_bcast_15", "row_bcast_31"),
+    )
+
+
+_DPP_DEFAULTS = {
+    "row_mask": IntegerAttr(15, i32),
+    "bank_mask": IntegerAttr(15, i32),
+    "bound_ctrl": BoolAttr.from_bool(False),
+}
+
+
+@op_definition
+class DppOp(IreeOp):
+    """A value from a nearby lane. A lane that is masked, or has no source and no `bound_ctrl`, keeps the old one."""
+
+    name = "amdgpu.dpp"
+
+    old = operand_def()
+    src = operand_def()
+    kind = prop_def(DppPermAttr)
+    permArgument = opt_prop_def(Attribute)
+    row_mask = prop_def(IntegerAttr)
+    bank_mask = prop_def(IntegerAttr)
+    bound_ctrl = prop_def(BoolAttr)
+    result = result_def()
+
+    def __init__(self, old: SSAValue, source: SSAValue, kind: str, argument: Attribute | None = None) -> None:
+        properties = {"kind": DppPermAttr(kind), "permArgument": argument, **_DPP_DEFAULTS}
+        super().__init__(operands=[old, source], result_types=[source.type], properties=properties)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        old, source, kind = (
+            parser.parse_operand(),
+            parser.parse_operand(),
+            parser.parse_keyword_in(DppPermAttr.KEYWORDS),
+        )
+        op = cls(old, source, kind, *(read(parser, "A)") if parser.parse_optional_punctuation("(") else ()))
+        while name := parser.parse_optional_keyword_in(_DPP_DEFAULTS):
+            with parser.in_parens():
+                op.properties[name] = IntegerAttr(parser.parse_integer(), _DPP_DEFAULTS[name].type)
+        op.attributes |= parser.parse_optional_attr_dict()
+        if read(parser, ":T") != [source.type]:
+            parser.raise_error(f"the operands are of the type {source.type}")
+        return op
+
+    def print(self, printer: Printer) -> None:
+        write(printer, " % % ", self.old, self.src)
+        printer.print_string(self.kind.data + f"({self.permArgument})" * (self.permArgument is not None))
+        for name, default in _DPP_DEFAULTS.items():
+            if (value := self.properties[name]) != default:
+                printer.print_string(f" {name}({str(value).removesuffix(' : i32')})")
+        printer.print_op_attributes(self.attributes)
+        write(printer, " : T", self.result.type)
+
+    def verify_(self) -> None:
+        self.require_types("operands", self.operand_types, [self.result.type] * 2)
+
+
+@op_definition
+class MfmaOp(IreeOp):
+    """One lane's share of a subgroup's matrix instruction, without its modifiers."""
+
+    name = "amdgpu.mfma"
+
+    sourceA = operand_def()
+    sourceB = operand_def()
+    destC = operand_def()
+    m = prop_def(IntegerAttr)
+    n = prop_def(IntegerAttr)
+    k = prop_def(IntegerAttr)
+    destD = result_def()
+
+    traits = traits_def(Pure())
+
+    def __init__(self, lhs: SSAValue, rhs: SSAValue, total: SSAValue, m: int, n: int, k: int) -> None:
+        sizes = {"m": IntegerAttr(m, i32), "n": IntegerAttr(n, i32), "k": IntegerAttr(k, i32)}
+        super().__init__(operands=[lhs, rhs, total], result_types=[total.type], properties=sizes)
+
+    @property
+    def shape(self) -> str:
+        return "x".join(str(each.value.data) for each in (self.m, self.n, self.k))
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        start, sizes = parser.pos, parser.parse_dimension_list()
+        if len(sizes) != 3:
+            parser.raise_error("expected the sizes MxNxK", start)
+        names = read(parser, "% * % + %")
+        attributes = parser.parse_optional_attr_dict()
+        lhs, rhs, total = parser.resolve_operands(names, read(parser, ": T, T, T"), start)
+        op = cls(lhs, rhs, total, *sizes)
+        op.attributes |= attributes
+        return op
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {self.shape} ")
+        write(printer, "% * % + %", *self.operands)
+        printer.print_op_attributes(self.attributes)
+        write(printer, " : T, T, T", *self.operand_types)
+
+    def verify_(self) -> None:
+        self.require_types("a result", self.result_types, [self.destC.type])
+
+
+@op_definition
+class LdsBarrierOp(IreeOp):
+    """A barrier that orders only the accesses to workgroup memory."""
+
+    name = "amdgpu.lds_barrier"
+
+    traits = traits_def(HasOutsideEffect())
+    assembly_format = "attr-dict"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+
+AmdGpu = Dialect("amdgpu", [DppOp, FatRawBufferCastOp, LdsBarrierOp, MfmaOp], [AddressSpaceAttr, DppPermAttr])

@@ -1,7 +1,9 @@
 """The typed views by which a kernel reaches its bindings."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from xdsl.dialects.builtin import StridedLayoutAttr
 from xdsl.ir import Attribute, SSAValue
 
 from xdsl_streamhal.data.elements import element_of
@@ -18,7 +20,11 @@ def typed_view(
     if isinstance(type_, util.BufferType):
         return binding.subspan(offset, len(binding) - offset)
     bound = type_.bound_type if isinstance(type_, ext.DispatchTensorType) else type_
-    return Window.dense(binding, element_of(bound), shape_of(machine, bound, dims), offset)
+    element, shape, layout = element_of(bound), shape_of(machine, bound, dims), getattr(bound, "layout", None)
+    if isinstance(layout, StridedLayoutAttr) and layout.get_offset() != 0 and not offset * 8 % element.storage_bits:
+        # The type says how far into its memory the memref starts, and later passes compute with that.
+        return replace(Window.dense(binding, element, shape), offset=offset * 8 // element.storage_bits)
+    return Window.dense(binding, element, shape, offset)
 
 
 def window_of(machine: Machine, binding: SSAValue, dims: Sequence[SSAValue]) -> Window:

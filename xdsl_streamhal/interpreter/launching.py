@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +15,7 @@ from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.dialects import hal
 from xdsl_streamhal.dialects.common.executables import CallsExport, Export
 from xdsl_streamhal.dialects.common.traits import values_in
+from xdsl_streamhal.dialects.iree_codegen import DispatchConfigOp, WorkgroupCountHintOp
 from xdsl_streamhal.interpreter.buffers import Buffer, Device
 from xdsl_streamhal.interpreter.machine import Machine, Workgroup
 
@@ -27,6 +27,7 @@ class DispatchedKernel:
     takes_binding: tuple[bool, ...]
     reads_grid: bool
     runs_per_workgroup: bool
+    count_hints: tuple[WorkgroupCountHintOp, ...]
 
     @staticmethod
     def of(function: Operation, workgroup_count: Region) -> DispatchedKernel:
@@ -36,6 +37,7 @@ class DispatchedKernel:
             tuple(type.name in kernels.BINDING_TYPES for type in kernels.argument_types(function)),
             kernels.reads_grid(function),
             kernels.reads_workgroup_id(function),
+            tuple(op for op in function.walk() if isinstance(op, WorkgroupCountHintOp)),
         )
 
 
@@ -56,7 +58,8 @@ def exported_kernel(machine: Machine, export: Operation, workload: Sequence[Any]
         function = export.function() if isinstance(export, Export) else None
         if not isinstance(export, Export) or function is None or not function.regions[0].blocks:
             return None
-        machine.constants[export] = DispatchedKernel.of(function, export.workgroup_count)
+        config = DispatchConfigOp.of(function)
+        machine.constants[export] = DispatchedKernel.of(function, config.body if config else export.workgroup_count)
     return machine.constants[export]
 
 
@@ -78,7 +81,9 @@ def run_grid(
     workload: Sequence[Any],
     uniforms: Sequence[Any],
     bindings: Sequence[Buffer],
+    only_ends: bool = False,
 ) -> None:
+    """`only_ends` leaves out all workgroups but the first and the last."""
     wanted = sum(kernel.takes_binding)
     if (len(bindings), len(uniforms)) != (wanted, len(kernel.takes_binding) - wanted):
         raise Fault(
@@ -92,11 +97,35 @@ def run_grid(
     if not kernel.reads_grid:
         machine.call_from(dispatch, kernel.function, arguments)
         return
-    x, y, z = count = (*map(int, _run_on_workload(machine, kernel.workgroup_count, workload)), 1, 1, 1)[:3]
-    grid = itertools.product(range(z), range(y), range(x)) if kernel.runs_per_workgroup else [(0, 0, 0)]
-    for position in grid:
-        machine.workgroup = Workgroup(position[::-1], count)
+    hinted = [_hinted_count(machine, each, arguments) for each in kernel.count_hints]
+    counts = hinted or [_run_on_workload(machine, kernel.workgroup_count, workload)]
+    x, y, z = count = tuple(
+        max(sizes) for sizes in zip(*((*map(int, each), 1, 1, 1)[:3] for each in counts), strict=True)
+    )
+    total = x * y * z if kernel.runs_per_workgroup else 1
+    for number in range(0, total, max(1, total - 1) if only_ends else 1):
+        machine.workgroup = Workgroup((number % x, number // x % y, number // x // y) if number else (0, 0, 0), count)
+        machine.start_workgroup()
         machine.call_from(dispatch, kernel.function, arguments)
+
+
+def _hinted_count(machine: Machine, hint: WorkgroupCountHintOp, arguments: Sequence[Any]) -> Sequence[int]:
+    """Runs only the ops that the hint depends on."""
+    needed: dict[Operation, None] = {}
+
+    def visit(op: Operation) -> None:
+        for producer in (each.owner for each in op.operands):
+            if not isinstance(producer, Operation) or producer.regions:
+                raise Fault("cannot work out the workgroup count before the kernel runs")
+            if producer not in needed:
+                visit(producer)
+                needed[producer] = None
+
+    visit(hint)
+    machine.interface = arguments
+    with machine.new_frame():
+        machine.run_ops(needed)
+        return machine.mixed(hint.static_sizes.get_values(), hint.sizes)
 
 
 def _as_word(constant: Any) -> np.int32:

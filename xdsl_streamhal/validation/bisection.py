@@ -11,8 +11,9 @@ from xdsl_streamhal.validation.comparison import Comparison, Run
 from xdsl_streamhal.validation.report import StageResult, Status
 from xdsl_streamhal.validation.stages import Stage
 
-_CHARACTERS_PER_OP = 15
+_CHARACTERS_PER_OP = 12
 """How much text is parsed and verified in the time that the interpreter spends on an op."""
+_PATIENCE_FOR_CULPRITS = 4
 _AGREEING = (Status.REFERENCE, Status.EQUAL)
 
 
@@ -123,7 +124,7 @@ class Bisection:
         return None
 
     def _narrow(self, bad: Stage) -> None:
-        self._allow(math.inf)
+        self._allow(self.comparison.patience * _PATIENCE_FOR_CULPRITS)
         earlier = self._distinct[: next(index for index, each in enumerate(self._distinct) if each is bad)]
         agreeing = [index for index, each in enumerate(earlier) if self._status(each) in _AGREEING]
         good, rest = (earlier[agreeing[-1]], earlier[agreeing[-1] + 1 :]) if agreeing else (None, earlier)

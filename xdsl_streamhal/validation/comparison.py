@@ -55,8 +55,10 @@ class Run:
     target: str
 
 
-class _Finding(Exception):
+class Finding(Exception):
     def __init__(self, status: Status, *diagnostics: Diagnostic, dispatch: str = "", summary: str = "") -> None:
+        self.target = ""
+        """Where the stage ran, if not where it was meant to."""
         self.status, self.diagnostics, self.dispatch, self.summary = status, diagnostics, dispatch, summary
 
 
@@ -112,30 +114,38 @@ class Comparison:
             yield replace(result, status=Status.FAILED, diagnostics=error.diagnostics)
         else:
             for target in (each or self.checking_target(module) for each in targets):
-                found = self._outcome(Run(stage, module, target))
+                found = self.outcome(Run(stage, module, target))
+                target = found.target or target
                 dispatch = result.dispatch or found.dispatch
                 yield StageResult(stage.label, found.status, target, found.diagnostics, dispatch, found.summary, stage)
 
-    def _outcome(self, run: Run) -> _Finding:
+    def outcome(self, run: Run) -> Finding:
         self._has_state = any(self.is_stateful(each.module) for each in (run, self.reference) if each)
         try:
             status = self._compare(run) if self.reference else self._adopt(run)
-        except _Finding as finding:
+        except Finding as finding:
             return finding
         except TooSlowError as error:
-            return _Finding(Status.UNTRIED, *error.diagnostics)
+            return Finding(Status.UNTRIED, *error.diagnostics)
         except UnsupportedError as error:
-            return _Finding(Status.SKIPPED, *error.diagnostics)
+            return Finding(Status.SKIPPED, *error.diagnostics)
         except ExecutionError as error:
             self._telling_call = self.latest_call or 0
-            return _Finding(Status.HAZARD if isinstance(error, HazardError) else Status.FAULT, *error.diagnostics)
+            return Finding(Status.HAZARD if isinstance(error, HazardError) else Status.FAULT, *error.diagnostics)
         self.last_equal = run
-        return _Finding(status)
+        return Finding(status)
 
     # What differs for a kernel that runs alone
 
     def checking_target(self, module: ModuleOp) -> str:
         return checking_target(module)
+
+    def target_type(self, name: str) -> type[Target]:
+        return target_named(name)
+
+    def quickest_target(self, module: ModuleOp) -> type[Target]:
+        """Of those that run this IR op by op."""
+        return target_named("reference" if (name := checking_target(module)) == "sim" else name)
 
     def is_stateful(self, module: ModuleOp) -> bool:
         return has_state(module)
@@ -155,14 +165,13 @@ class Comparison:
 
     # Running
 
-    def _load(self, module: ModuleOp, target: str | type[Target], **options: Any) -> Program:
+    def _load(self, module: ModuleOp, target: type[Target], **options: Any) -> Program:
         program = program_of(module, target, **self.options | options)
         program.target.machine.undefined_element = UNDEFINED
         return program
 
     def load_quietly(self, module: ModuleOp, rounding: Rounding | None = None) -> Program:
-        """On the quickest target that runs this IR op by op."""
-        target = target_named("reference" if (name := self.checking_target(module)) == "sim" else name)
+        target = self.quickest_target(module)
         return self._load(module, rounding.target(target) if rounding else target, trace_output=io.StringIO())
 
     def _undefined_in(self, module: ModuleOp, number: int, name: str) -> Array:
@@ -193,12 +202,12 @@ class Comparison:
     def _adopt(self, run: Run) -> Status:
         self.plan = Plan()
         self.plan = self.make_plan(run)
-        program, self._expected = self._load(run.module, run.target), []
+        program, self._expected = self._load(run.module, self.target_type(run.target)), []
         for number, call in enumerate(self.plan.calls):
             self.latest_call = number
             self._expected.append(self.perform(program, call))
         if not self.plan.shows_anything:
-            raise _Finding(Status.SKIPPED, error_at(run.module, f"there is only {'; '.join(self.plan.unchecked)}"))
+            raise Finding(Status.SKIPPED, error_at(run.module, f"there is only {'; '.join(self.plan.unchecked)}"))
         self.reference = run
         if len(self.truth):
             self._hold_to_truth(program, run)
@@ -223,10 +232,10 @@ class Comparison:
                     errors.append(error_at(signature.function, f"{name} of @{signature.name}: {found}"))
         if errors:
             summary = f"the results differ from the expected outputs already at {run.stage.label}"
-            raise _Finding(Status.DIFFERS, *errors, summary=summary)
+            raise Finding(Status.DIFFERS, *errors, summary=summary)
 
     def _compare(self, run: Run) -> Status:
-        program, obstacle = self._load(run.module, run.target), None
+        program, obstacle = self._load(run.module, self.target_type(run.target)), None
         # A search meets the same fault again and again, so the call that showed it goes first.
         for number in sorted(
             range(len(self.plan.calls)), key=lambda each: self._has_state or each != self._telling_call
@@ -241,10 +250,10 @@ class Comparison:
                 obstacle = error
                 continue
             except CallError as error:
-                raise _Finding(Status.SIGNATURE, *error.diagnostics) from None
+                raise Finding(Status.SIGNATURE, *error.diagnostics) from None
             if found := list(self._differences(program, number, seen)):
                 self._telling_call, traced = number, self._explanation(run, number)
-                raise _Finding(Status.DIFFERS, *found, *traced.notes, dispatch=traced.dispatch)
+                raise Finding(Status.DIFFERS, *found, *traced.notes, dispatch=traced.dispatch)
         if obstacle:
             raise obstacle
         return Status.EQUAL
@@ -268,7 +277,7 @@ class Comparison:
         function = self.prepare(program, call)
         if seen.result_count != expected.result_count:
             message = f"@{call.function} has {seen.result_count} results instead of {expected.result_count}"
-            raise _Finding(Status.SIGNATURE, error_at(function, message))
+            raise Finding(Status.SIGNATURE, error_at(function, message))
         # Bufferization shows more than the reference does: the final contents of arguments that have become memrefs.
         for name, wanted in expected.owed_by(seen).items():
             if (actual := seen.shown.get(name)) is None:
@@ -276,7 +285,7 @@ class Comparison:
             elif (element := element_of_dtype(actual.dtype)) != element_of_dtype(wanted.dtype):
                 types = describe(actual.shape, element), describe(wanted.shape, element_of_dtype(wanted.dtype))
                 message = f"{name} of @{call.function} is {' instead of '.join(types)}"
-                raise _Finding(Status.SIGNATURE, error_at(function, message))
+                raise Finding(Status.SIGNATURE, error_at(function, message))
             elif found := self.beyond_rounding(number, name, actual, wanted):
                 yield error_at(function, f"{name} of @{call.function}: {found}", *self._where(number))
                 if self.explains and self._undefined_in(program.module, number, name).any():

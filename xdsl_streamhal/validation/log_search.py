@@ -17,7 +17,7 @@ from xdsl_streamhal.validation.logs.history import Log
 from xdsl_streamhal.validation.report import StageResult, Status
 from xdsl_streamhal.validation.stages import Stage, Strand
 
-EFFORT = 4_000_000
+EFFORT = 1_500_000
 """The time, in interpreted ops, for the kernels' last stages, and again for all stages in between."""
 _LAUNCHES = 3
 _LAUNCHES_OF_WRONG_CALL = 8
@@ -47,7 +47,7 @@ class LogSearch:
         self.kernels: list[tuple[Strand, Bisection]] = []
         """In the order of their first launches."""
         self._excuses: dict[Strand, tuple[Diagnostic, ...]] = {}
-        self.unchecked: list[str] = []
+        self._layout_changes: list[str] = []
 
     def _announce(self, stage: Stage) -> None:
         if self._progress:
@@ -60,6 +60,13 @@ class LogSearch:
     @property
     def guilty(self) -> Bisection | None:
         return next((each for each in self._searches if each.culprit), None)
+
+    @property
+    def unchecked(self) -> list[str]:
+        comparisons = [each.comparison for _, each in self.kernels]
+        large = sum(isinstance(each, KernelComparison) and each.is_sampled for each in comparisons)
+        sampled = f"all but two workgroups in the dumps of {large} large kernel{'s' * (large != 1)}"
+        return [*self._layout_changes, *[sampled] * bool(large)]
 
     def check_program(self) -> None:
         main = self.hosts[0]
@@ -105,8 +112,9 @@ class LogSearch:
         parts = [list(part) for _, part in itertools.groupby([origin, *self._strands[strand]], _has_encodings(origin))]
         for part in parts:
             comparison = KernelComparison(rtol=given.rtol, atol=given.atol, options=given.options, launches=launches)
+            comparison.minds_races = not part[-1].may_run
             yield Bisection(comparison, part, [None], self._announce, may_give_up=True)
-        self.unchecked += [f"the change of layout in @{strand.dispatch}"] * (len(parts) > 1)
+        self._layout_changes += [f"the change of layout in @{strand.dispatch}"] * (len(parts) > 1)
 
     def check_kernels(self, suspect: Strand | None = None) -> None:
         for strand, search in self.kernels:

@@ -34,8 +34,12 @@ class ForallMapping(NamedTuple):
 
 def level_of(op: Operation) -> Level | None:
     """None for any other op, and for a loop whose iterations each worker runs in turn."""
-    is_mapped = isinstance(op, ForallOp) and op.mapping and not op.outputs
-    return _LEVELS.get(op.mapping.data[0].name) if is_mapped else None  # pyright: ignore
+    return None if op.results else worker_of(op)
+
+
+def worker_of(op: Operation) -> Level | None:
+    """Who will run the iterations, also of a loop that is still on tensors."""
+    return _LEVELS.get(op.mapping.data[0].name) if isinstance(op, ForallOp) and op.mapping else None
 
 
 def _place(attribute: Attribute) -> tuple[str, int]:

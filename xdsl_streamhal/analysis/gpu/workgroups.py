@@ -15,7 +15,7 @@ from xdsl_streamhal.analysis.gpu.foralls import level_of
 from xdsl_streamhal.analysis.other_phases import THREAD_OPS
 from xdsl_streamhal.analysis.resources.aliases import may_be_private
 from xdsl_streamhal.diagnostics import CallError
-from xdsl_streamhal.dialects.iree_codegen import InnerTiledOp, TranslationInfoAttr
+from xdsl_streamhal.dialects.iree_codegen import DispatchConfigOp, InnerTiledOp, TranslationInfoAttr
 from xdsl_streamhal.dialects.iree_gpu import Intrinsic
 from xdsl_streamhal.dialects.vector_ext import Layout, ToLayoutOp
 from xdsl_streamhal.upstream.gpu import is_power_of_two
@@ -91,8 +91,11 @@ class WorkgroupShape:
 
 
 def declared_sizes(function: Operation) -> tuple[tuple[int, int, int] | None, int | None]:
-    """The workgroup size and the subgroup size in the function's `translation_info`."""
+    """The workgroup size and the subgroup size in the function's `translation_info`, or later its `dispatch_config`."""
     info = function.attributes.get(TRANSLATION_INFO)
+    if info is None and (config := DispatchConfigOp.of(function)) and config.workgroup_size is not None:
+        lanes = config.subgroup_size.value.data if config.subgroup_size is not None else None
+        return three_sizes("a workgroup size", config.workgroup_size.get_values()), lanes
     if not isinstance(info, TranslationInfoAttr):
         return None, None
     return three_sizes("a workgroup size", info.workgroup_size) if info.workgroup_size else None, info.subgroup_size

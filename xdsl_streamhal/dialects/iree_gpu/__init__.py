@@ -10,10 +10,13 @@ from xdsl_streamhal.dialects.iree_gpu.attributes import (
     MmaSemanticsAttr,
     VirtualMmaLayoutAttr,
 )
+from xdsl_streamhal.dialects.iree_gpu.barriers import BarrierRegionOp, BufferResourceCastOp, ValueBarrierOp, YieldOp
 from xdsl_streamhal.dialects.iree_gpu.intrinsics import INTRINSICS, Fragment, Intrinsic, intrinsic_named
 
 __all__ = [
     "INTRINSICS",
+    "BarrierRegionOp",
+    "BufferResourceCastOp",
     "Fragment",
     "GpuPipelineAttr",
     "Intrinsic",
@@ -22,8 +25,14 @@ __all__ = [
     "LaneIdAttr",
     "MmaLayoutAttr",
     "MmaSemanticsAttr",
+    "ValueBarrierOp",
     "VirtualMmaLayoutAttr",
+    "YieldOp",
     "intrinsic_named",
 ]
 
-IreeGpu = Dialect("iree_gpu", [], [GpuPipelineAttr, LaneIdAttr, MmaLayoutAttr, MmaSemanticsAttr, VirtualMmaLayoutAttr])
+IreeGpu = Dialect(
+    "iree_gpu",
+    [BarrierRegionOp, BufferResourceCastOp, ValueBarrierOp, YieldOp],
+    [GpuPipelineAttr, LaneIdAttr, MmaLayoutAttr, MmaSemanticsAttr, VirtualMmaLayoutAttr],
+)

@@ -25,6 +25,7 @@ from xdsl_streamhal.targets.simt.machine import SimtMachine
 from xdsl_streamhal.targets.simt.matrices import LaneMatrices
 from xdsl_streamhal.targets.simt.memory import COUNTERS
 from xdsl_streamhal.targets.simt.ops import ThreadMemory, ThreadOps
+from xdsl_streamhal.targets.simt.vendors import VendorOps
 from xdsl_streamhal.upstream.interpretation import Implementation
 
 
@@ -40,6 +41,7 @@ class SimtInterpreter(SimtMachine):
             ThreadOps(),
             MappedForall(),
             LaneMatrices(),
+            VendorOps(),
         ):
             self.register_implementations(functions, override=True)
 

@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 from xdsl.interpreter import InterpreterFunctions
+from xdsl.ir import Operation
 
 from xdsl_streamhal.data.elements import Array
 from xdsl_streamhal.diagnostics import Fault, note_at
@@ -17,14 +18,14 @@ from xdsl_streamhal.upstream.syntax import shape_of
 
 
 @cache
-def _places(fragment: Fragment, lanes: int) -> tuple[Array, Array]:
+def register_places(fragment: Fragment, lanes: int) -> tuple[Array, Array]:
     """The element in each register of each lane in turn, and for each element the first register that has it."""
     held = np.array([each for lane in range(lanes) for each in fragment.held_by(lane)])
     elements = np.asarray(np.ravel_multi_index(tuple(held.T), fragment.layout.shape))
     return elements, np.unique(elements, return_index=True)[1]
 
 
-def _check_all_lanes_take_part(machine: SimtMachine, op: InnerTiledOp, lanes: int) -> Array:
+def check_all_lanes_take_part(machine: SimtMachine, op: Operation, lanes: int) -> Array:
     """Gives whether each subgroup runs the op."""
     running = np.broadcast_to(True if machine.active is None else machine.active, machine.threads.count)
     by_subgroup = running.reshape(-1, lanes)
@@ -44,9 +45,9 @@ class LaneMatrices(InterpreterFunctions):
         intrinsic, tiles = intrinsic_of(op), []
         if problem := machine.threads.shape.lack_for(intrinsic):
             raise Fault(problem)
-        lanes, is_running = intrinsic.lanes, _check_all_lanes_take_part(machine, op, intrinsic.lanes)
+        lanes, is_running = intrinsic.lanes, check_all_lanes_take_part(machine, op, intrinsic.lanes)
         for at, (value, loops, fragment) in enumerate(zip(op.operands, op.loops, intrinsic.fragments, strict=True)):
-            outer, (elements, firsts) = shape_of(value.type)[: len(loops)], _places(fragment, lanes)
+            outer, (elements, firsts) = shape_of(value.type)[: len(loops)], register_places(fragment, lanes)
             held = machine.per_thread(value).reshape(-1, lanes, *outer, fragment.registers)
             held = np.moveaxis(held, 1, -2).reshape(len(held), *outer, -1)
             tile = held[..., firsts]
@@ -54,5 +55,5 @@ class LaneMatrices(InterpreterFunctions):
                 raise Fault(f"{intrinsic.name} needs the lanes that hold copies of operand #{at} to agree")
             tiles.append(tile.reshape(*tile.shape[:-1], *intrinsic.shape(at)))
         total = multiplied(op, tiles).reshape(*tiles[2].shape[: 1 + len(op.loops[2])], -1)
-        held = total[..., _places(intrinsic.fragments[2], lanes)[0].reshape(lanes, -1)]
+        held = total[..., register_places(intrinsic.fragments[2], lanes)[0].reshape(lanes, -1)]
         return (np.moveaxis(held, -2, 1).reshape(-1, *shape_of(op.outputs[0].type)),)

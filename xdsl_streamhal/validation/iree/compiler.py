@@ -13,7 +13,7 @@ from xdsl_streamhal.frontends.places import Origin
 from xdsl_streamhal.frontends.tools import cause_of_crash, messages_in, tidy
 from xdsl_streamhal.sources import text_blocks
 from xdsl_streamhal.validation.iree.processes import Ending, find_tool, run_tool
-from xdsl_streamhal.validation.logs.dumps import HEADER, log_dumps, pass_name
+from xdsl_streamhal.validation.logs.dumps import log_dumps, pass_name
 from xdsl_streamhal.validation.logs.layout import kind_and_name
 from xdsl_streamhal.validation.report import StageResult, Status
 
@@ -89,12 +89,10 @@ class IreeCompiler:
         """The innermost pass that starts and does not end well, and the kernel that it works on."""
         ending, running = self.run(self.program, self.scratch / "traced.out", *_TRACING), list[tuple[str, str]]()
         for dump in log_dumps(text_blocks(ending.errors), "") if ending.status != 0 else ():
-            header = HEADER.match(dump.source.text)
-            assert header is not None
             if dump.has_failed:
                 break
-            if header[1] == "Before":
-                running.append((pass_name(header[2]), kind_and_name(dump.source.text.partition("\n")[2])[1]))
+            if dump.moment == "Before":
+                running.append((pass_name(dump.title), kind_and_name(dump.source.text.partition("\n")[2])[1]))
             else:
                 running = running[:-1]
         kernels = [symbol for _, symbol in running if "_dispatch_" in symbol]

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
 
-from xdsl_streamhal.data.elements import Array
 from xdsl_streamhal.diagnostics import Diagnostic, UnsupportedError, note_at
 from xdsl_streamhal.dialects import hal, util
+from xdsl_streamhal.interpreter.buffers import Buffer
 from xdsl_streamhal.interpreter.signatures import Kind, Port
 from xdsl_streamhal.pipelines import new_context, printed
 from xdsl_streamhal.upstream import parse_module
@@ -72,7 +72,7 @@ def _with_launchers(host: ModuleOp, launchers: Sequence[str]) -> str:
     return printed(host)
 
 
-def _differences(comparison: KernelComparison, number: int, blocks: Sequence[Array]) -> Iterator[Diagnostic]:
+def _differences(comparison: KernelComparison, number: int, blocks: Sequence[Buffer]) -> Iterator[Diagnostic]:
     launch, expected = comparison.launches[number], comparison.expected(number)
     for name, actual in outputs_in(launch, comparison.outputs[number], blocks).values.items():
         if found := comparison.beyond_rounding(number, name, actual, expected.values[name]):
@@ -105,9 +105,9 @@ def first_wrong_dispatch(
         search.start()
         if comparison.reference is None:
             continue
-        blocks = [(port, each) for each in comparison.launches[number].memory(UNDEFINED)]
+        blocks = [(port, each.data) for each in comparison.launches[number].memory(UNDEFINED)]
         try:
-            after = [each.view("uint8") for each in runtime.call(f"launch{index}", blocks, blocks)]
+            after = [Buffer(each.view("uint8")) for each in runtime.call(f"launch{index}", blocks, blocks)]
         except RunFailedError as failure:
             return strand, [note_at(None, f"with @{strand.dispatch} alone, {failure.diagnostic.message}")]
         if notes := list(_differences(comparison, number, after)):

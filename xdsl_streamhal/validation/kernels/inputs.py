@@ -72,9 +72,9 @@ class KernelInputs:
             sizes[each.block] = max(sizes[each.block], each.start + each.length)
         return [sizes[number] for number in range(len(sizes))]
 
-    def memory(self, undefined: int) -> list[Array]:
+    def memory(self, undefined: int) -> list[Buffer]:
         """The blocks. Bytes that the kernel has no business with are 0."""
-        blocks = [aligned_bytes(size) for size in self.block_sizes]
+        blocks = [Buffer(aligned_bytes(size)) for size in self.block_sizes]
         bindings = self.bindings(blocks)
         for subspan, data in sorted(self.subspans.items(), key=lambda each: each[1] is not None):
             if data is None:
@@ -83,9 +83,8 @@ class KernelInputs:
                 subspan.bytes_in(bindings)[:] = data
         return blocks
 
-    def bindings(self, blocks: Sequence[Array]) -> list[Buffer]:
-        wholes = [Buffer(each) for each in blocks]
-        return [wholes[each.block].subspan(each.start, each.length) for each in self.ranges]
+    def bindings(self, blocks: Sequence[Buffer]) -> list[Buffer]:
+        return [blocks[each.block].subspan(each.start, each.length) for each in self.ranges]
 
     def digest(self) -> bytes:
         digest = hashlib.sha256(repr((self.export, self.workload, self.constants, self.ranges)).encode())

@@ -6,15 +6,16 @@ import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
 from xdsl_streamhal.diagnostics import CallError, Diagnostic, Place
 from xdsl_streamhal.sources import Source, read_source, text_blocks
 
-HEADER = re.compile(r"// -----// IR Dump (After|Before) (.*?) //----- //")
+_HEADER = re.compile(r"// -----// IR Dump (After|Before) (.*?) //----- //")
 _PASS_TITLE = re.compile(r"(.*?)(?: Failed)?(?:: | \()([\w-]+)")
+_NEXT_OP = re.compile(r"\n\}.*\n\n+(?=[a-z\"])")
 _FAILED_PASS = re.compile(r"\S+ Failed\b")
 
 _PHASE_FILE = re.compile(r"(.*)\.(\d+)\.[\w-]+\.mlir(?:\.gz)?")
@@ -25,12 +26,18 @@ _TREE_FILE = re.compile(r"((?:\d+_)+).*\.mlir(?:\.gz)?")
 class Dump:
     label: str
     source: Source
-    """With its header, and with whatever the compiler printed after it."""
+    """With whatever the compiler printed after it."""
+    moment: str = ""
+    """`Before` or `After` its pass, if it has a header."""
+    title: str = ""
+
+    @staticmethod
+    def of(label: str, source: Source) -> Dump:
+        return Dump(label, source, *(header.groups() if (header := _HEADER.match(source.text)) else ()))
 
     @property
     def has_failed(self) -> bool:
-        header = HEADER.match(self.source.text)
-        return bool(header and _FAILED_PASS.match(header[2]))
+        return bool(_FAILED_PASS.match(self.title))
 
 
 def pass_name(title: str) -> str:
@@ -40,7 +47,7 @@ def pass_name(title: str) -> str:
 
 
 def _headers(text: str) -> Iterator[int]:
-    return (each.start() for each in HEADER.finditer(text) if not each.start() or text[each.start() - 1] == "\n")
+    return (each.start() for each in _HEADER.finditer(text) if not each.start() or text[each.start() - 1] == "\n")
 
 
 def is_log(source: Source) -> bool:
@@ -59,11 +66,18 @@ def is_log_file(path: str | os.PathLike[str]) -> bool:
 
 def log_dumps(blocks: Iterable[str], name: str, line_offset: int = 0) -> Iterator[Dump]:
     """The dumps of `--mlir-print-ir-after-all`, labelled with their passes and their lines. Blocks hold whole lines."""
+    # A thread that is about to print an op may first help out with other passes, and print their dumps.
+    interrupted: list[Dump] = []
     for text in _between_headers(blocks):
-        if header := HEADER.match(text):
-            label = f"{'before ' * (header[1] == 'Before')}{pass_name(header[2])} (line {line_offset + 1})"
-            yield Dump(label, Source(text, name, line_offset))
-        line_offset += text.count("\n")
+        source, line_offset = Source(text, name, line_offset), line_offset + text.count("\n")
+        if header := _HEADER.match(text):
+            label = f"{'before ' * (header[1] == 'Before')}{pass_name(header[2])} (line {source.line_offset + 1})"
+            interrupted.append(Dump.of(label, source))
+        if header and text[header.end() :].strip():
+            ends = [each.end() for each in itertools.islice(_NEXT_OP.finditer(text), len(interrupted) - 1)]
+            for start, end in itertools.pairwise([0, *ends, len(text)]):
+                yield replace(interrupted.pop(), source=source.part(start, end, text.count("\n", 0, start)))
+    yield from interrupted
 
 
 def _between_headers(blocks: Iterable[str]) -> Iterator[str]:
@@ -89,7 +103,7 @@ def folder_dumps(folder: str | os.PathLike[str]) -> Iterator[Dump]:
     if not paths:
         flags = "--dump-compilation-phases-to or --mlir-print-ir-tree-dir"
         raise CallError(Diagnostic(f"the folder holds no dumps of {flags}; name its files in order", Place(str(root))))
-    return (Dump(str(path), read_source(path)) for path in paths)
+    return (Dump.of(str(path), read_source(path)) for path in paths)
 
 
 def _tree_files(root: Path) -> list[Path]:

@@ -46,7 +46,9 @@ class Directory:
         """The ops of which `piece` may be a new form."""
         if piece.kind in ("module", "hal.executable.variant"):
             named = (each for each in piece.walk() if each.name and each.kind.endswith((".func", ".export")))
-            inside = (position for each in named for position in self._positions[each.name])
+            # Many executables declare the same micro-kernel, so the longest function tells.
+            known = (each for each in sorted(named, key=lambda each: -each.size) if self._positions[each.name])
+            inside = next((self._positions[each.name] for each in known), [])
             found = {position[:depth] for position in inside for depth in range(1, len(position))}
             found = {each for each in found if piece_at(root, each).name == piece.name}
         else:
