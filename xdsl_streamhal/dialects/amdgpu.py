@@ -101,18 +101,17 @@ class DppOp(IreeOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        old, source, kind = (
-            parser.parse_operand(),
-            parser.parse_operand(),
-            parser.parse_keyword_in(DppPermAttr.KEYWORDS),
-        )
-        op = cls(old, source, kind, *(read(parser, "A)") if parser.parse_optional_punctuation("(") else ()))
+        start, names, kind = parser.pos, read(parser, "%%"), parser.parse_keyword_in(DppPermAttr.KEYWORDS)
+        argument = read(parser, "A)") if parser.parse_optional_punctuation("(") else ()
+        options: dict[str, Attribute] = {}
         while name := parser.parse_optional_keyword_in(_DPP_DEFAULTS):
             with parser.in_parens():
-                op.properties[name] = IntegerAttr(parser.parse_integer(), _DPP_DEFAULTS[name].type)
-        op.attributes |= parser.parse_optional_attr_dict()
-        if read(parser, ":T") != [source.type]:
-            parser.raise_error(f"the operands are of the type {source.type}")
+                options[name] = IntegerAttr(parser.parse_integer(), _DPP_DEFAULTS[name].type)
+        attributes = parser.parse_optional_attr_dict()
+        old, source = parser.resolve_operands(names, read(parser, ":T") * 2, start)
+        op = cls(old, source, kind, *argument)
+        op.properties |= options
+        op.attributes |= attributes
         return op
 
     def print(self, printer: Printer) -> None:

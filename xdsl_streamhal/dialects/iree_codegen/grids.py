@@ -45,7 +45,7 @@ class WorkgroupCountHintOp(IreeOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         def size() -> int | SSAValue:
-            return parser.parse_optional_operand() or parser.parse_integer(allow_boolean=False)
+            return parser.parse_optional_operand(IndexType()) or parser.parse_integer(allow_boolean=False)
 
         op = cls(parser.parse_comma_separated_list(parser.Delimiter.PAREN, size))
         op.attributes |= parser.parse_optional_attr_dict()

@@ -1,0 +1,147 @@
+"""Logs whose dumps are parts of the module, come from several threads, or are too many to run."""
+
+import gzip
+import random
+
+import numpy as np
+import pytest
+from support.logs import holding, log_of
+from support.streams import line_of
+
+import xdsl_streamhal as sh
+from xdsl_streamhal.cli import main
+from xdsl_streamhal.validation import log_search, stages_of
+
+VECTOR = "tensor<4xf32>"
+X = np.array([1, 2, 3, 4], np.float32)
+
+
+def function(name, *ops, visibility="public"):
+    return holding(f"util.func {visibility} @{name}(%x: {VECTOR}) -> {VECTOR}", *ops, f"util.return %y : {VECTOR}")
+
+
+def helper(op="addf", name="%t"):
+    ops = f"{name} = math.absf %x : {VECTOR}", f"%y = arith.{op} %x, {name} : {VECTOR}"
+    return function("helper", *ops, visibility="private")
+
+
+def initializer(name, number):
+    constant = f"%c = arith.constant dense<{number}> : {VECTOR}"
+    return holding("util.initializer", constant, f"util.global.store %c, @{name} : {VECTOR}", "util.return")
+
+
+MAIN = function(
+    "main",
+    *(f"%{each} = util.global.load @{each} : {VECTOR}" for each in "ab"),
+    f"%h = util.call @helper(%x) : ({VECTOR}) -> {VECTOR}",
+    f"%p = arith.mulf %h, %a : {VECTOR}",
+    f"%y = arith.addf %p, %b : {VECTOR}",
+)
+GLOBALS = [f"util.global private @{each} : {VECTOR}" for each in "ab"]
+MODULE = holding("module", *GLOBALS, initializer("a", "2.0"), initializer("b", "5.0"), helper(), MAIN)
+
+
+def statuses(report):
+    return [str(each.status) for each in report.stages]
+
+
+def test_functions_and_initializers_find_their_place():
+    parts = [helper(name="%u"), initializer("b", "5.00"), initializer("a", "2.00"), MAIN]
+    report = sh.validate(log_of(MODULE, *parts), inputs=[X], expected_outputs=[(X + abs(X)) * 2 + 5])
+    assert report and statuses(report) == ["reference", "equal", "equal", "equal", "unchanged"]
+    assert sh.validate(log_of(MODULE, *parts, initializer("b", "2.0"), MAIN)).culprit.label.startswith("pass-5 ")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_bisection_names_the_first_wrong_dump_in_few_runs(seed):
+    wrong = random.Random(seed).randrange(1, 200)
+    dumps = [helper("subf" if number >= wrong else "addf", f"%t{number}") for number in range(1, 200)]
+    report = sh.validate(log_of(MODULE, *dumps), inputs=[X])
+    assert report.verdict.startswith(f"the results differ after pass-{wrong} ")
+    assert statuses(report).count("equal") < 10
+
+
+def test_a_fault_that_a_later_pass_undoes_is_found():
+    report = sh.validate(log_of(MODULE, helper(name="%u"), helper("subf"), helper(name="%v")))
+    assert report.culprit.label.startswith("pass-2 ")
+
+
+def test_a_long_log_says_what_it_left_out(monkeypatch):
+    monkeypatch.setattr("xdsl_streamhal.validation.search.EFFORT", log_search.EFFORT // 3000)
+    log = log_of(MODULE, *(helper(name=f"%t{number}") for number in range(30)))
+    report = sh.validate(log, inputs=[X])
+    assert report and f"{statuses(report).count('untried')} stages left out" in report.verdict
+    assert statuses(sh.validate(log, inputs=[X], all_stages=True)) == ["reference", *["equal"] * 30]
+
+
+def test_the_first_value_that_differs_and_its_line():
+    log = log_of(MODULE, helper(name="%u"), helper("subf"))
+    *_, value, origin = sh.validate(log, inputs=[X]).culprit.diagnostics
+    assert "first: [0] is 0.0, expected 2.0; worst: [3] is 0.0, expected 8.0" in value.message
+    assert value.place.line == line_of(log, "arith.subf")
+    assert origin.place.line == line_of(log, "arith.addf %x, %t")
+
+
+def test_aliases_and_resources_reach_the_dump_of_a_function():
+    blob = (np.uint32(4).tobytes() + X.tobytes()).hex()
+    body = f"%w = arith.constant dense_resource<w> : {VECTOR}", f"%y = arith.mulf %x, %w {{m = #map}} : {VECTOR}"
+    resources = f'{{-#\n  dialect_resources: {{\n    builtin: {{\n      w: "0x{blob}"\n    }}\n  }}\n#-}}'
+    whole = f"#map = affine_map<(d0) -> (d0)>\n{holding('module', function('main', *body))}\n\n{resources}"
+    alone = function("main", *body).replace("#map", "affine_map<(d0) -> (d0)>")
+    report = sh.validate(log_of(whole, alone, alone.replace("mulf", "addf")), inputs=[X], expected_outputs=[X * X])
+    assert statuses(report) == ["reference", "unchanged", "differs"]
+
+
+def test_a_dump_that_another_thread_interrupts():
+    header = "// -----// IR Dump After Pass: interrupted //----- //\n"
+    log = log_of(MODULE) + header + log_of(MAIN) + helper("subf") + "\n\n"
+    assert sh.validate(log).culprit.label == f"interrupted (line {line_of(log, 'interrupted')})"
+
+
+def test_a_function_that_fits_nowhere_is_skipped():
+    report = sh.validate(log_of(MODULE, helper("subf").replace("@helper", "@other"), helper(name="%u")))
+    assert report and statuses(report) == ["reference", "skipped", "equal"]
+
+
+def test_stages_keep_their_text():
+    stages = stages_of(log_of(MODULE, helper("subf")))
+    assert [each.text() for each in stages] == [MODULE, MODULE.replace("addf %x", "subf %x")]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda text: gzip.compress(text.encode()),
+        lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+        lambda text: b"$ iree-compile caf\xe9.mlir\n" + text.replace("Pass:", "\x1b[1mPass\x1b[0m:").encode(),
+    ],
+)
+def test_logs_as_they_get_saved(tmp_path, monkeypatch, saved):
+    monkeypatch.setattr("xdsl_streamhal.sources._BLOCK_CHARACTERS", 1000)
+    (path := tmp_path / "log").write_bytes(saved(log_of(MODULE, helper(name="%u"), helper("subf"), MAIN)))
+    assert sh.validate(path).culprit.label.startswith("pass-2 ")
+
+
+def test_a_log_that_is_cut_off_says_so(tmp_path, capsys):
+    log = log_of(MODULE, helper(name="%u"), last := MODULE.replace("%t", "%v"))
+    start = log.rindex(last)
+    for end in random.Random(0).sample(range(start + 1, start + len(last) - 1), 12):
+        (tmp_path / "log").write_text(log[:end])
+        assert main(["validate", str(tmp_path / "log"), "--input=4xf32=1"]) == 1
+        assert f"log:{line_of(log, 'pass-2')}:1: error: the log is cut off" in capsys.readouterr().err
+    assert sh.validate(log[:-30].replace("addf %x, %u", "subf %x, %u")).culprit.label.startswith("pass-1 ")
+
+
+def test_a_pass_that_failed():
+    log = log_of(MODULE, helper(name="%u"), MAIN).replace("Pass: pass-2", "Pass Failed: pass-2")
+    assert sh.validate(log).verdict.startswith("the pass fails: pass-2")
+
+
+def test_expected_outputs():
+    report = sh.validate(MODULE, "cse", inputs=[X], expected_outputs=[[9, 13, 17, 0]])
+    assert report.verdict == "the results differ from the expected outputs already at input"
+    assert "[3] is 21.0, expected 0.0" in str(report)
+    with pytest.raises(sh.CallError, match="need all inputs"):
+        sh.validate(MODULE, "cse", expected_outputs=[X])
+    with pytest.raises(sh.CallError, match="has 1 output, but 2"):
+        sh.validate(MODULE, "cse", inputs=[X], expected_outputs=[X, X])
