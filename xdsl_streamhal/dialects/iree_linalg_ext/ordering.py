@@ -38,8 +38,8 @@ class SortOp(_AlongDimension):
     is_stable = prop_def(BOOL_ATTR, default_value=IntegerAttr(0, i1))
 
     irdl_options = SEGMENTS
-    assembly_format = f"""attr-dict {DIMENSION} (`ins` `(` $inputs^ `:` type($inputs) `)`)?
-        {operand_group("outs", "outputs")} $region {RESULTS}"""
+    assembly_format = f"""attr-dict {DIMENSION} (`is_stable` `(` $is_stable^ `)`)?
+        (`ins` `(` $inputs^ `:` type($inputs) `)`)? {operand_group("outs", "outputs")} $region {RESULTS}"""
 
     def __init__(
         self, inputs: Sequence[SSAValue], outputs: Sequence[SSAValue], dimension: int, *, is_stable: bool = False

@@ -191,7 +191,9 @@ def _verified(pieces: OpTexts, piece: OpText, may_be_invalid: bool) -> ModuleOp:
     try:
         upstream.verify(module := pieces.module_of(piece))
     except IRError as error:
-        if not may_be_invalid or is_beyond_us(pieces.text_of(piece), error, pieces.context):
+        # No pass can spoil the syntax, which a printer makes.
+        is_syntax = error.diagnostics[0].message.startswith("Expected '")
+        if not may_be_invalid or is_syntax or is_beyond_us(pieces.text_of(piece), error, pieces.context):
             raise UnsupportedError(*error.diagnostics) from None
         raise
     return module
