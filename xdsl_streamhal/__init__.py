@@ -22,7 +22,7 @@ if TYPE_CHECKING:
         UnsupportedError,
     )
     from xdsl_streamhal.pipelines import parse, printed, transform
-    from xdsl_streamhal.program import Program, compile, load, load_artifact
+    from xdsl_streamhal.program import Program, compile, export, load, load_artifact
     from xdsl_streamhal.transforms.verify_phases import VerifyPhasePass
     from xdsl_streamhal.validation import Report, ValidationError, validate
     from xdsl_streamhal.views.explorer import explore
@@ -51,6 +51,7 @@ __all__ = [
     "compile",
     "donate",
     "explore",
+    "export",
     "load",
     "load_artifact",
     "parse",
@@ -68,7 +69,7 @@ _HOMES = {
     "diagnostics": ("Diagnostic", *(name for name in __all__ if name.endswith("Error") and name != "ValidationError")),
     "data.host_arrays": ("donate",),
     "pipelines": ("parse", "printed", "transform"),
-    "program": ("Program", "compile", "load", "load_artifact"),
+    "program": ("Program", "compile", "export", "load", "load_artifact"),
     "transforms.verify_phases": ("VerifyPhasePass",),
     "validation": ("Report", "ValidationError", "validate"),
     "views.explorer": ("explore",),

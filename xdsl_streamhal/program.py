@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -13,6 +14,7 @@ from xdsl_streamhal.data.draws import Draw
 from xdsl_streamhal.data.model_weights import embed_weights
 from xdsl_streamhal.diagnostics import CallError, Diagnostic, ExecutionError, error_at
 from xdsl_streamhal.forks import fork_waits
+from xdsl_streamhal.interpreter.parameters import ParameterSources
 from xdsl_streamhal.interpreter.random_inputs import with_random_inputs
 from xdsl_streamhal.interpreter.signatures import FunctionSignature
 from xdsl_streamhal.pipelines import ModuleSource, Pipeline, as_commands, did_you_mean, transform
@@ -157,6 +159,31 @@ def compile(source: ModuleSource, pipeline: Pipeline = "") -> Artifact:
         from xdsl_streamhal.codegen.cpu.llvm.processor import this_processor
 
     return compiler.compile(as_commands(module), this_processor())
+
+
+def export(
+    source: ModuleSource,
+    folder: str | os.PathLike[str],
+    pipeline: Pipeline = "",
+    *,
+    name: str = "net",
+    triple: str | None = None,
+    cpu: str | None = None,
+    parameters: ParameterSources = (),
+    weights_file: bool = False,
+) -> list[Path]:
+    """Reads like `load`, and writes `name.h` and `name.o` for C, or nothing. Gives their paths.
+
+    The default is a portable CPU of this machine's kind. With `weights_file` the weights go into `name.weights`.
+    """
+    with fork_waits:
+        from xdsl_streamhal.codegen.export.header import check_name
+        from xdsl_streamhal.codegen.export.machines import platform_of
+        from xdsl_streamhal.targets.cpu import exporting
+
+    check_name(name)
+    platform, module = platform_of(triple, cpu), as_commands(transform(source, pipeline))
+    return exporting.export(module, Options(parameters), platform, Path(folder), name, weights_file)
 
 
 def load_artifact(source: Artifact | str | os.PathLike[str]) -> Program:

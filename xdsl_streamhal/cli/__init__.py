@@ -12,6 +12,7 @@ from xdsl_streamhal.cli import process
 SUBCOMMANDS = {
     "opt": "apply passes and print the IR, with errors at source lines",
     "run": "run a function, at whatever level the IR is",
+    "export": "write a header and an object file, to call the program from C",
     "check": "run every public function without arguments and report its check ops",
     "validate": "find the pass that changes a program's results",
     "explore": "write an HTML page that shows a pipeline pass by pass",

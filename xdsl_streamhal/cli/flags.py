@@ -20,20 +20,12 @@ _BYTE_UNITS = {"KiB": 1 << 10, "K": 1 << 10, "MiB": 1 << 20, "M": 1 << 20}
 
 def new_parser(command: str, description: str, many_targets: bool = False) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog=f"streamhal {command}", description=description, allow_abbrev=False)
-    parser.add_argument("-p", "--passes", default="", metavar="PIPELINE", help="passes to apply, as for xdsl-opt")
-    parser.add_argument("--flagfile", metavar="FILE", help="further flags, one on each line")
+    add_program_flags(parser)
     if many_targets:
         where = "where to run (default: the checking target that fits the IR); repeat it to compare targets"
         parser.add_argument("--target", choices=TARGETS, action="append", help=where)
     else:
         parser.add_argument("--target", choices=TARGETS, default="cpu", help="where to run (default: cpu)")
-    parser.add_argument(
-        "--parameters",
-        action="append",
-        default=[],
-        metavar="[SCOPE=]FILE",
-        help="weights from an .irpa, .safetensors, .gguf or .onnx file; may be repeated",
-    )
     parser.add_argument(
         "--pe-memory",
         type=byte_count,
@@ -46,6 +38,18 @@ def new_parser(command: str, description: str, many_targets: bool = False) -> ar
     kernels.add_argument("--workgroup-size", type=sizes, metavar="X[,Y[,Z]]", help="without a translation_info")
     kernels.add_argument("--subgroup-size", type=int, metavar="LANES", help="without a translation_info (default: 32)")
     return parser
+
+
+def add_program_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-p", "--passes", default="", metavar="PIPELINE", help="passes to apply, as for xdsl-opt")
+    parser.add_argument("--flagfile", metavar="FILE", help="further flags, one on each line")
+    parser.add_argument(
+        "--parameters",
+        action="append",
+        default=[],
+        metavar="[SCOPE=]FILE",
+        help="weights from an .irpa, .safetensors, .gguf or .onnx file; may be repeated",
+    )
 
 
 def sizes(text: str) -> tuple[int, ...]:
@@ -131,12 +135,14 @@ def with_default_seed(words: Sequence[str]) -> list[str]:
     return ["--random-inputs=0" if word == "--random-inputs" else word for word in words]
 
 
+def archives(args: argparse.Namespace) -> list[tuple[str, str]]:
+    pairs = (("", each) if "=" not in each or os.path.exists(each) else each.split("=", 1) for each in args.parameters)
+    return [(scope, path) for scope, path in pairs]
+
+
 def target_options(args: argparse.Namespace) -> dict[str, Any]:
-    archives = [
-        ("", each) if "=" not in each or os.path.exists(each) else each.split("=", 1) for each in args.parameters
-    ]
     launch = {name: getattr(args, name) for name in ("grid", "workgroup_size", "subgroup_size")}
-    return {"parameters": [(scope, path) for scope, path in archives], "pe_memory": args.pe_memory, **launch}
+    return {"parameters": archives(args), "pe_memory": args.pe_memory, **launch}
 
 
 def comparison_options(args: argparse.Namespace) -> dict[str, Any]:

@@ -68,7 +68,7 @@ class _VersionedTensor(ctypes.Structure):
 _READ_ONLY, _ONE_PER_BYTE = 1, 4
 _HOST_DEVICES = (1, 3, 11, 13)
 """The CPU, and the pinned and managed memory of CUDA and ROCm."""
-_NARROW_ELEMENTS = {
+NARROW_ELEMENTS = {
     **{(code, bits): f"{prefix}{bits}" for code, prefix in enumerate(("i", "ui")) for bits in (2, 4)},
     (4, 16): "bf16",
     **{
@@ -97,7 +97,7 @@ def _narrow_array(value: Any) -> Array | None:
     address = get_pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name)
     versioned = _VersionedTensor.from_address(address) if name == b"dltensor_versioned" else None
     tensor, flags = (versioned.tensor, versioned.flags) if versioned else (_Tensor.from_address(address), 0)
-    if (element := element_named(_NARROW_ELEMENTS.get((tensor.code, tensor.bits), ""))) is None:
+    if (element := element_named(NARROW_ELEMENTS.get((tensor.code, tensor.bits), ""))) is None:
         return None
     shape = tuple(tensor.shape[: tensor.rank]) if tensor.rank else ()
     strides = tuple(tensor.strides[: tensor.rank]) if tensor.strides else row_major_strides(shape)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
@@ -50,12 +50,10 @@ def compile_kernel(function: Operation, processor: Processor) -> Translation:
 def compile(module: ModuleOp, processor: Processor) -> Artifact:
     """The initializers and all public functions. An op that would need the interpreter is an error at its line."""
     compiler, public = Compiler(module, processor), functions_in(module)
+    compiler.has_interpreter = False
     initializer, hosts = compiler.initializer(), [compiler.host(each) for each in public]
+    compiler.refuse_interpreted()
     artifact = compiler.artifact(name for name in (initializer, *hosts) if name)
-    sites = (site for function in artifact.functions.values() for site in function.sites)
-    interpreted = (site.error for site in sites if site.kind in (SiteKind.KERNEL, SiteKind.OP))
-    if errors := [*compiler.refusals.values(), *interpreted]:
-        raise UnsupportedError(*list(dict.fromkeys(errors))[:_MAX_ERRORS])
     interfaces = {symbol_name(each): _interface(compiler, each, name) for name, each in zip(hosts, public, strict=True)}
     return replace(artifact, interfaces=interfaces, initializer=initializer)
 
@@ -76,6 +74,8 @@ class _Variant(NamedTuple):
 class Compiler:
     """Compiles a module's functions as they are asked for, each once. It gives their names, or None for a refusal."""
 
+    has_interpreter = counts_launches = True
+
     def __init__(
         self,
         module: ModuleOp,
@@ -91,10 +91,10 @@ class Compiler:
         self.origins: dict[str, list[SiteOrigin]] = {}
         """For each function, the ops of its sites."""
         self._names: dict[_Variant, str | None] = {}
-        self._functions: dict[str, CompiledFunction] = {}
+        self.functions: dict[str, CompiledFunction] = {}
         self._code: dict[str, engine.Compilation] = {}
         self._workers: ThreadPoolExecutor | None = None
-        self._constants: dict[str, Array] = {}
+        self.constants: dict[str, Array] = {}
         self._constant_names: dict[Operation, str] = {}
         self._uncovered: dict[Operation, Operation | None] = {}
         self._fingerprints, self._kernels = Fingerprints(), dict[str, Translation]()
@@ -129,15 +129,28 @@ class Compiler:
 
     def constant(self, op: Operation, contents: Callable[[], Array]) -> tuple[str, int]:
         if op not in self._constant_names:
-            name = f"constant{len(self._constants)}"
-            self._constants[name], self._constant_names[op] = contents(), name
-        return self._constant_names[op], self._constants[self._constant_names[op]].size
+            name = f"constant{len(self.constants)}"
+            self.constants[name], self._constant_names[op] = contents(), name
+        return self._constant_names[op], self.constants[self._constant_names[op]].size
+
+    def known_global(self, name: str) -> Array | int | None:
+        return None
+
+    def known_slots(self, function: Operation, place: int) -> Mapping[int, int]:
+        return {}
+
+    def refuse_interpreted(self) -> None:
+        """Each op so far that needs the interpreter is an error at its line."""
+        sites = (site for function in self.functions.values() for site in function.sites)
+        interpreted = (site.error for site in sites if site.kind in (SiteKind.KERNEL, SiteKind.OP))
+        if errors := [*self.refusals.values(), *interpreted]:
+            raise UnsupportedError(*list(dict.fromkeys(errors))[:_MAX_ERRORS])
 
     def artifact(self, names: Iterable[str]) -> Artifact:
         """These functions, with the kernels that they launch and the constants that they use."""
-        functions = {name: self._functions[name] for name in names}
+        functions = {name: self.functions[name] for name in names}
         functions |= {
-            name: self._functions[name] for each in functions.values() for name in each.names_of(Referent.ENTRY)
+            name: self.functions[name] for each in functions.values() for name in each.names_of(Referent.ENTRY)
         }
         constants = (name for each in functions.values() for name in each.names_of(Referent.CONSTANT))
         uses_globals = any(each.names_of(Referent.GLOBAL) for each in functions.values())
@@ -148,7 +161,7 @@ class Compiler:
             self.processor.features,
             code,
             functions,
-            {name: self._constants[name] for name in constants},
+            {name: self.constants[name] for name in constants},
             self.globals if uses_globals else {},
             interfaces={},
         )
@@ -191,19 +204,22 @@ class Compiler:
             finally:
                 self._workers = None
 
-    def _add(self, variant: _Variant, translation: Translation) -> str:
-        symbol = name_entry(translation)
+    def _make_code(self, symbol: str, translation: Translation) -> None:
         if symbol not in self._code:
             self._code[symbol] = engine.Compilation(translation.module, self.processor)
             if self._workers is not None:
                 self._code[symbol].start(self._workers)
+
+    def _add(self, variant: _Variant, translation: Translation) -> str:
+        symbol = name_entry(translation)
+        self._make_code(symbol, translation)
         name = "(initializer)" if variant.op is self.module else qualified_name(variant.op)
         # The same function may be compiled for the initializers too, and modules need no names.
-        while name in self._functions:
+        while name in self.functions:
             name += "'"
         type = function_type(variant.op)
         inputs = () if variant.op is self.module else argument_types(variant.op)
-        self._functions[name] = CompiledFunction(
+        self.functions[name] = CompiledFunction(
             symbol,
             slot_types(inputs),
             slot_types(type.outputs if type else ()),

@@ -37,7 +37,7 @@ class Library:
 
 def link(code: Code, symbols: Mapping[str, int]) -> Library:
     """What the code calls is looked up in `symbols`, then in the process."""
-    key = hashlib.sha256(code.data).digest()
+    key = hashlib.sha256(code.data + repr([*map(symbols.get, code.imports)]).encode()).digest()
     with fork_waits:
         library = _linked.get(key)
         if library is None:

@@ -72,15 +72,7 @@ class Instance:
         """Whether the global keeps its value and its contents, so that calls can share it and pack it once."""
         if self._unchanging is None:
             self.cells.to_interpreter()
-            memory = {name: [each.data for each in buffers_in(self._table.get(name))] for name in uses}
-            changing = {name for name, use in uses.items() if use.is_replaced or (use.is_written and memory[name])}
-            # The initializers may have given two globals the same memory.
-            at_risk = [data for name in changing for data in memory[name] if data.flags.writeable]
-            self._unchanging = {
-                name
-                for name in uses.keys() - changing
-                if not any(np.may_share_memory(data, other) for data in memory[name] for other in at_risk)
-            }
+            self._unchanging = unchanging_globals(uses, self._table)
         return name in self._unchanging
 
     def _fixed_address(self, name: str, type: SlotType, is_constant: bool) -> int:
@@ -91,6 +83,18 @@ class Instance:
                 slots[BufferSlot.FLAGS] |= CONSTANT
             self._fixed[name] = (ctypes.c_int64 * len(slots))(*slots), value
         return ctypes.addressof(self._fixed[name][0])
+
+
+def unchanging_globals(uses: Mapping[str, GlobalUse], table: Mapping[str, Any]) -> set[str]:
+    memory = {name: [each.data for each in buffers_in(table.get(name))] for name in uses}
+    changing = {name for name, use in uses.items() if use.is_replaced or (use.is_written and memory[name])}
+    # The initializers may have given two globals the same memory.
+    at_risk = [data for name in changing for data in memory[name] if data.flags.writeable]
+    return {
+        name
+        for name in uses.keys() - changing
+        if not any(np.may_share_memory(data, other) for data in memory[name] for other in at_risk)
+    }
 
 
 class NativeFunction:

@@ -45,9 +45,9 @@ class Runtime:
             "new_array", py_object, c_void_p, c_void_p, py_object, c_int64, c_void_p, c_int64
         )
 
-    def link(self, code: Code) -> Library:
+    def link(self, code: Code, **replacements: int) -> Library:
         """For code that may call the runtime, Python and numpy."""
-        return linker.link(code, self._symbols | bridge.imported_symbols(code))
+        return linker.link(code, self._symbols | bridge.imported_symbols(code) | replacements)
 
     def load(self, module: Module) -> Library:
         return self.link(engine.object_code(module, this_processor()))

@@ -42,7 +42,8 @@ _INTRINSICS = {
     "copysign": "copysign",
     "sqrt": "sqrt",
     "fma": "fma",
-    **{name: name for name in ("floor", "ceil", "trunc", "round", "roundeven")},
+    **{name: name for name in ("floor", "ceil", "trunc", "round")},
+    "roundeven": "nearbyint",  # The same in the default mode of rounding, and every C library has it.
 }
 _CASTS = {"extsi": "sext", "extui": "zext", "trunci": "trunc", "extf": "fpext", "truncf": "fptrunc"}
 _CASTS |= {name: name for name in ("sitofp", "uitofp", "bitcast")}

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from xdsl_streamhal.codegen.cpu import Unsupported
-from xdsl_streamhal.codegen.cpu.emit import vectors
+from xdsl_streamhal.codegen.cpu.emit import halves, vectors
 from xdsl_streamhal.codegen.cpu.emit.arithmetic import from_word, llvm_type, operate
 from xdsl_streamhal.codegen.cpu.emit.interrupts import Watch
 from xdsl_streamhal.codegen.cpu.emit.stores import interleaved
@@ -162,8 +162,8 @@ class Evaluator:
                 self._faulted.set(self._faulted.get() | (~holds).any())
                 return holds.select(value, expr.detail)
             case op:
-                if op in ("from_f16", "to_f16") and not self.processor.converts_f16:
-                    raise Unsupported("this CPU cannot convert f16")
+                if op in halves.CONVERSIONS and not self.processor.converts_f16:
+                    return halves.CONVERSIONS[op](self.value(expr.operands[0], point))
                 return operate(op, [self.value(operand, point) for operand in expr.operands], expr.type, expr.detail)
 
     def _sum(self, expr: Expr, point: Point) -> Value:

@@ -8,6 +8,7 @@ from xdsl_streamhal.codegen.abi import CONSTANT, ENTRY, ExitStatus
 from xdsl_streamhal.codegen.artifact import Reference, Referent
 from xdsl_streamhal.codegen.cpu.emit.contractions import emit_contraction
 from xdsl_streamhal.codegen.cpu.emit.evaluator import Evaluator
+from xdsl_streamhal.codegen.cpu.emit.footprints import arrays_in, reads_of
 from xdsl_streamhal.codegen.cpu.emit.nests import emit_nest
 from xdsl_streamhal.codegen.cpu.emit.tasks import (
     FRAME_ARRAYS,
@@ -27,15 +28,16 @@ from xdsl_streamhal.codegen.cpu.llvm.types import I32, I64, PTR
 from xdsl_streamhal.codegen.cpu.runtime import memory, threads
 from xdsl_streamhal.codegen.cpu.schedule.contractions import Contraction
 from xdsl_streamhal.codegen.cpu.schedule.stages import Step
-from xdsl_streamhal.codegen.cpu.translation import Translation
+from xdsl_streamhal.codegen.cpu.translation import Kept, KernelFootprint, Translation
 
 _MAX_STACK_SCRATCH = 32 * 1024
+_MAX_STACK_SCRATCH_WITHOUT_SYSTEM = 128
 
 
 def emit_kernel(kernel: Kernel, steps: Sequence[Step], processor: Processor) -> Translation:
     launch = _Launch(kernel, steps, processor)
     launch.emit()
-    return Translation(launch.module, launch.references)
+    return Translation(launch.module, launch.references, footprints=[launch.footprint])
 
 
 class _Launch:
@@ -64,6 +66,8 @@ class _Launch:
         values = [value for stage in kernel.stages for value in stage.values]
         self.temporaries += dict.fromkeys(expr.detail for expr in walk(*values) if expr.op == "keep")
         self.arrays = [*self.inputs, *self.outputs, *self.temporaries]
+        self.footprint = KernelFootprint(self.inputs, self.outputs, self.temporaries)
+        self.footprint.reads += [(array, None) for array in arrays_in(*kernel.requirements)]
         self.can_fault = any(expr.op == "checked" for expr in walk(*roots))
 
         self.frame = self.function.stack(I64, FRAME_ARRAYS + len(self.arrays))
@@ -95,6 +99,7 @@ class _Launch:
             job = emit_contraction(task, step) if isinstance(step, Contraction) else emit_nest(task, step)
             if job.packing is not None:
                 self._find_packed(job, job.packing)
+            self.footprint.reads += reads_of(step, self.footprint.kept[-1].word if job.packing else None)
             self.status.set(self._run(job))
             function.jump_if(self.status.get().differs(ExitStatus.DONE), self.cleanup)
         self.status.set(ExitStatus.DONE)
@@ -134,7 +139,10 @@ class _Launch:
         clobbered = start.differs(start)
         for output in self.outputs:
             overlaps = _overlap(bound[array], bound[output])
-            clobbered |= overlaps & start.differs(bound[output][0]) if self._works_in_place(array, output) else overlaps
+            if self._works_in_place(array, output):
+                overlaps &= start.differs(bound[output][0])
+                self.footprint.in_place.add((array, output))
+            clobbered |= overlaps
         with function.when(clobbered), self.evaluator.scope():
             copy = self._allocate(array)
             function.copy_bytes(copy, start, length)
@@ -158,16 +166,22 @@ class _Launch:
     def _run(self, job: Job) -> Value:
         function, value = self.function, self.evaluator.value
         items, work, scratch = value(job.items), value(job.work), value(job.task.scratch_bytes)
-        if (work < threads.PARALLEL_WORK).known and (scratch <= _MAX_STACK_SCRATCH).known:
+        most = _MAX_STACK_SCRATCH if self.processor.has_system else _MAX_STACK_SCRATCH_WITHOUT_SYSTEM
+        if (work < threads.PARALLEL_WORK).known and (scratch <= most).known:
             on_stack = function.stack(I64.times(8), ((scratch.known or 0) + threads.SCRATCH_HEADER_BYTES) // 64)
             threads.start_scratch(on_stack)
             return function.call(job.task.function.name, I32, self.frame, 0, items, on_stack)
+        self.footprint.scratch.append(job.task.scratch_bytes)
         return threads.run_job(self.runtime, job.task.function, self.frame, items, work, scratch)
 
     def _find_packed(self, job: Job, packing: Packing) -> None:
         """Tells the task where a constant operand lies packed. The first launch packs it."""
         function, value = self.function, self.evaluator.value
-        kept, key = self.environment.word(len(self.references)), self._frame_word(packing.source).load(PTR)
+        kept, key = (
+            self.environment.word(len(self.references)),
+            memory.key_of([self._frame_word(packing.source).load(PTR).cast("ptrtoint", I64)]),
+        )
+        self.footprint.kept.append(Kept(len(self.references), [packing.source], packing.byte_length))
         self.references += [Reference(Referent.PACKED), Reference(Referent.ZERO)]
         packed, packs_only = self.frame.word(FRAME_PACKED), self.frame.word(FRAME_PACK_ONLY)
         packed.store(0)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from xdsl.ir import Operation, SSAValue
 
 from xdsl_streamhal.codegen.abi import BUFFER_SLOTS, READ_ONLY
+from xdsl_streamhal.codegen.cpu.addresses import Address, Provenance
 from xdsl_streamhal.codegen.cpu.emit.arithmetic import llvm_type, to_word
 from xdsl_streamhal.codegen.cpu.emit.vectors import in_memory
 from xdsl_streamhal.codegen.cpu.frontend.scalars import element_type
@@ -70,7 +71,9 @@ def allocate(translator: Translator, op: Operation, size: Value) -> NativeBuffer
     block = memory.allocate(translator.runtime, size)
     holder.store(block)
     translator.require(op, block.differs(0), _NO_MEMORY)
-    return NativeBuffer(memory.data_of(block).cast("ptrtoint", I64), size, block.cast("ptrtoint", I64), size.like(0))
+    translator.result.glue.allocations.append((size.known, translator.loop_depth > 0))
+    data = Address(memory.data_of(block).cast("ptrtoint", I64), Provenance(is_allocated=True))
+    return NativeBuffer(data, size, block.cast("ptrtoint", I64), size.like(0))
 
 
 def copy_of(translator: Translator, op: Operation, source: NativeBuffer) -> NativeBuffer:

@@ -11,6 +11,7 @@ from xdsl_streamhal.analysis.kernels import argument_types
 from xdsl_streamhal.codegen.abi import BUFFER_SLOTS, WORD_BYTES, BufferSlot, ExitStatus
 from xdsl_streamhal.codegen.artifact import Referent, SiteKind
 from xdsl_streamhal.codegen.cpu import Unsupported
+from xdsl_streamhal.codegen.cpu.addresses import Address
 from xdsl_streamhal.codegen.cpu.host.buffers import allocate, buffer_of, bytes_at
 from xdsl_streamhal.codegen.cpu.host.effects import launch_arguments
 from xdsl_streamhal.codegen.cpu.host.kinds import find_kind
@@ -35,19 +36,22 @@ def launch(
 ) -> None:
     def call() -> Value:
         entry, environment = (translator.address_of(each, kernel) for each in (Referent.ENTRY, Referent.ENVIRONMENT))
-        slots = translator.outgoing([slot for value in arguments for slot in value])
-        status, counters = (
-            translator.function.call(entry, I32, slots, environment),
-            translator.address_of(Referent.COUNTERS),
-        )
-        sizes = (each[BufferSlot.SIZE] for each in arguments if len(each) == BUFFER_SLOTS)
-        is_done = status.equals(ExitStatus.DONE).resize(I64)
-        for word, amount in enumerate((is_done, is_done * reduce(Value.__add__, sizes, is_done.like(0)))):
-            counters.word(word).store(counters.word(word).load() + amount)
+        slots = [slot.plain if isinstance(slot, Address) else slot for value in arguments for slot in value]
+        status = translator.function.call(entry, I32, translator.outgoing(slots), environment)
+        if translator.context.counts_launches:
+            _count(translator.address_of(Referent.COUNTERS), status, arguments)
         return status
 
+    translator.result.glue.launches.append((kernel, arguments))
     problem = "failed: an access is out of bounds, a divisor is zero, bindings overlap, or memory is short"
     translator.attempt(op, translator.function.constant(1, I1) if is_valid is None else is_valid, problem, call)
+
+
+def _count(counters: Value, status: Value, arguments: Sequence[Slots]) -> None:
+    sizes = (each[BufferSlot.SIZE] for each in arguments if len(each) == BUFFER_SLOTS)
+    is_done = status.equals(ExitStatus.DONE).resize(I64)
+    for word, amount in enumerate((is_done, is_done * reduce(Value.__add__, sizes, is_done.like(0)))):
+        counters.word(word).store(counters.word(word).load() + amount)
 
 
 def launch_without_code(translator: Translator, op: Operation) -> list[Slots]:

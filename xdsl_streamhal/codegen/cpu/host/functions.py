@@ -39,7 +39,7 @@ def translate_function(function: Operation, context: Context, is_startup: bool =
     type = function_type(function)
     assert type is not None
     translator = Translator(context, is_startup)
-    arguments = translator.arguments(type.inputs.data)
+    arguments = translator.arguments(function, type.inputs.data)
     return translator.finish(
         control.run_region(translator, function.regions[0], arguments, type.outputs.data), type.outputs.data
     )

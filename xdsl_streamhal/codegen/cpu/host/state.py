@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from xdsl_streamhal.analysis.resources.boundary import holds_constant
 from xdsl_streamhal.codegen.abi import CONSTANT, READ_ONLY, BufferSlot, SlotKind, null_slots
 from xdsl_streamhal.codegen.artifact import Referent
 from xdsl_streamhal.codegen.cpu import Unsupported
+from xdsl_streamhal.codegen.cpu.addresses import Address, Provenance
 from xdsl_streamhal.codegen.cpu.host.buffers import NativeBuffer, copy_of
 from xdsl_streamhal.codegen.cpu.host.kinds import find_kind, kind_of
 from xdsl_streamhal.codegen.cpu.host.scalars import number_of
@@ -16,6 +20,7 @@ from xdsl_streamhal.codegen.cpu.host.translator import RULES, Slots, Translator,
 from xdsl_streamhal.codegen.cpu.llvm.types import I64, PTR
 from xdsl_streamhal.codegen.cpu.runtime import memory
 from xdsl_streamhal.data.constants import bytes_of_attribute
+from xdsl_streamhal.data.elements import Array
 from xdsl_streamhal.diagnostics import UnsupportedError, error_at
 from xdsl_streamhal.dialects import flow, stream, util
 from xdsl_streamhal.upstream.core.symbols import find_symbol
@@ -29,12 +34,15 @@ _WITHOUT_CELL = (SlotKind.FENCE, SlotKind.DEVICE)
 def _constant_buffer(translator: Translator, op: util.BufferConstantOp) -> list[Slots]:
     if isinstance(op.value, _Parameter):
         return translator.leave_to_interpreter(op)
-    return [_protected(translator, op, op.results[0], _constant_data(translator, op, op.value))]
+    return [
+        _protected(translator, op, op.results[0], _constant_data(translator, op, partial(bytes_of_attribute, op.value)))
+    ]
 
 
-def _constant_data(translator: Translator, op: Operation, value: Attribute) -> NativeBuffer:
-    name, size = translator.context.constant(op, lambda: bytes_of_attribute(value))
-    data = translator.address_of(Referent.CONSTANT, name).cast("ptrtoint", I64)
+def _constant_data(translator: Translator, op: Operation, contents: Callable[[], Array]) -> NativeBuffer:
+    name, size = translator.context.constant(op, contents)
+    data = Address(translator.address_of(Referent.CONSTANT, name).cast("ptrtoint", I64), Provenance(name))
+    translator.result.glue.constants.append(data.provenance)
     return NativeBuffer(data, data.like(size), data.like(0), data.like(CONSTANT | READ_ONLY))
 
 
@@ -54,6 +62,10 @@ def _load_global(translator: Translator, op: util.GlobalLoadOp) -> list[Slots]:
     is_replaced = translator.context.globals[name].is_replaced
     if kind is SlotKind.TIMEPOINT or (kind is SlotKind.DEVICE and not is_replaced):
         return [()]
+    if isinstance(known := translator.context.known_global(name), int):
+        return [translator.literal([known], result.type)]
+    if known is not None:
+        return [_protected(translator, op, result, _constant_data(translator, variable, lambda: known))]
     if kind in _WITHOUT_CELL and (is_replaced or translator.is_startup):
         return translator.leave_to_interpreter(op)
     (value,) = translator.read(translator.address_of(Referent.GLOBAL, name), [result.type])
@@ -99,7 +111,7 @@ def store_initial_value(translator: Translator, variable: util.GlobalOp) -> None
         raise UnsupportedError(error_at(variable, "a parameter needs the interpreter"))
     if value is not None and isinstance(type, util.BufferType):
         # Initializers may write to any global.
-        slots = copy_of(translator, variable, _constant_data(translator, variable, value))
+        slots = copy_of(translator, variable, _constant_data(translator, variable, partial(bytes_of_attribute, value)))
     elif isinstance(value, IntegerAttr | FloatAttr) and kind is SlotKind.SCALAR:
         slots = number_of(translator, value, type)
     else:

@@ -10,7 +10,7 @@ The holders are an array: as variables, each would cost LLVM a phi operand for e
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, Protocol, TypeAlias
@@ -22,6 +22,7 @@ from xdsl_streamhal.analysis.resources.memory_flow import MemoryFlow
 from xdsl_streamhal.codegen.abi import ENTRY, WORD_BYTES, BufferSlot, ExitStatus, SlotKind
 from xdsl_streamhal.codegen.artifact import GlobalUse, Reference, Referent, SiteKind
 from xdsl_streamhal.codegen.cpu import Unsupported
+from xdsl_streamhal.codegen.cpu.addresses import Address, Provenance
 from xdsl_streamhal.codegen.cpu.emit.arithmetic import from_word, to_word
 from xdsl_streamhal.codegen.cpu.frontend.scalars import element_type
 from xdsl_streamhal.codegen.cpu.host.kinds import kind_of
@@ -52,6 +53,8 @@ class Context(Protocol):
     processor: Processor
     memory_flow: MemoryFlow
     overridden: Collection[str]
+    has_interpreter: bool
+    counts_launches: bool
 
     @cached_property
     def globals(self) -> dict[str, GlobalUse]: ...
@@ -59,6 +62,14 @@ class Context(Protocol):
     def kernel(self, function: Operation) -> str | None: ...
 
     def covers(self, function: Operation) -> bool: ...
+
+    def known_global(self, name: str) -> Array | int | None:
+        """The bytes or the bits, if they are known now and never change."""
+        ...
+
+    def known_slots(self, function: Operation, place: int) -> Mapping[int, int]:
+        """Those of an argument that are the same in every call."""
+        ...
 
     def constant(self, op: Operation, contents: Callable[[], Array]) -> tuple[str, int]:
         """The name and the size of the bytes that the op holds."""
@@ -78,7 +89,7 @@ class Translator:
         self._outgoing = Value(self.function, PTR, "%outgoing")
         self._outgoing_words = 1
         self._holders, self._holder_count = Value(self.function, PTR, "%holders"), 0
-        self._loop_depth = 0
+        self.loop_depth = 0
         self._status = self.function.variable(self.function.constant(ExitStatus.RAISED, I32))
         self._exit = self.function.label()
         self._rounds = self.function.zeroed_variable(I64)
@@ -88,8 +99,14 @@ class Translator:
 
     # The function's ends
 
-    def arguments(self, types: Sequence[Attribute]) -> list[Slots]:
-        return self.read(self._slots, types)
+    def arguments(self, function: Operation, types: Sequence[Attribute]) -> list[Slots]:
+        values = list[Slots]()
+        for place, (slots, type) in enumerate(zip(self.read(self._slots, types), types, strict=True)):
+            known = self.context.known_slots(function, place)
+            slots = [slot.like(known.get(at, slot)) for at, slot in enumerate(slots)]
+            values.append((Address(slots[0], Provenance()), *slots[1:]) if kind_of(type).is_counted else tuple(slots))
+        self.result.glue.arguments = values
+        return values
 
     def finish(self, results: Sequence[Slots], types: Sequence[Attribute]) -> Translation:
         for value, type in zip(results, types, strict=True):
@@ -97,6 +114,8 @@ class Translator:
                 memory.retain(owner_of(value))
         self.write(self._slots, [slot for value in results for slot in value])
         self._status.set(ExitStatus.DONE)
+        glue = self.result.glue
+        glue.results, glue.carriers = results, self._holder_count - len(glue.allocations)
         self.function.place(self._exit)
         with self.function.loop(0, self._holder_count) as place:
             memory.release(self._holders.word(place).load(PTR))
@@ -156,15 +175,15 @@ class Translator:
     def empty_holder(self) -> Value:
         """A new one, which here lets go of what it got the last time round."""
         holder = self.holder()
-        if self._loop_depth:
+        if self.loop_depth:
             memory.release(holder.load(PTR))
         return holder
 
     @contextmanager
     def looping(self, may_repeat: bool = True) -> Iterator[None]:
-        self._loop_depth += may_repeat
+        self.loop_depth += may_repeat
         yield
-        self._loop_depth -= may_repeat
+        self.loop_depth -= may_repeat
 
     def hold(self, value: Slots) -> None:
         """Takes over a reference to the value's memory."""
@@ -194,8 +213,9 @@ class Translator:
     def site(self, op: Operation, kind: SiteKind, problem: str) -> list[Slots]:
         """Hands the op to the hook, and gives its results. The problem goes on from the op's name."""
         types = [] if kind is SiteKind.FAULT else op.result_types
-        slots = [to_word(slot) for value in self.all(op.operands) for slot in value]
-        known = tuple(slot.known for slot in slots)
+        operands = self.all(op.operands) if self.context.has_interpreter else ()
+        slots = [to_word(slot) for value in operands for slot in value]
+        known = tuple(slot.known for slot in slots) if self.context.has_interpreter else None
         self.result.sites.append(SiteOrigin(op, tuple(self.callers), kind, problem, known))
         outgoing = self.outgoing(
             [slot for slot in slots if slot.known is None], sum(kind_of(type).slots for type in types)

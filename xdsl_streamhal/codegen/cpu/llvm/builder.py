@@ -57,16 +57,16 @@ class Module:
     def declare(self, name: str, signature: str) -> None:
         self._declarations.setdefault(name, signature)
 
-    def constant_bytes(self, data: bytes) -> str:
+    def constant_bytes(self, data: bytes, name: str = "", alignment: int = 64) -> str:
         escaped = "\\" + data.hex("\\") if data else ""
-        return self._global(f'constant [{len(data)} x i8] c"{escaped}"')
+        return self._global(f'constant [{len(data)} x i8] c"{escaped}"', name, alignment)
 
     def zeroed_words(self, count: int) -> str:
         return self._global(f"global [{count} x i64] zeroinitializer")
 
-    def _global(self, definition: str) -> str:
-        name = f"@data{len(self._globals)}"
-        self._globals.append(f"{name} = internal {definition}, align 64")
+    def _global(self, definition: str, name: str = "", alignment: int = 64) -> str:
+        name = f"@{name or f'data{len(self._globals)}'}"
+        self._globals.append(f"{name} = internal {definition}, align {alignment}")
         return name
 
     @property
@@ -77,9 +77,19 @@ class Module:
     def exports(self) -> list[str]:
         return [name for name, function in self.functions.items() if function.exported]
 
+    @property
+    def is_portable(self) -> bool:
+        """Whether any CPU can run it."""
+        return not any(name.startswith(("llvm.x86.", "llvm.aarch64.")) for name in self._declarations)
+
     def __str__(self) -> str:
+        return self.text()
+
+    def text(self, attributes: str = "") -> str:
+        """Every function gets the attributes."""
+        functions = (each.text(attributes) for each in self.functions.values())
         declarations = [text for name, text in self._declarations.items() if name not in self.functions]
-        return "\n".join([*self._globals, *declarations, *map(str, self.functions.values()), "!0 = !{i32 1}"])
+        return "\n".join([*self._globals, *declarations, *functions, "!0 = !{i32 1}"])
 
 
 class Variable:
@@ -105,6 +115,7 @@ class Function:
         self._entry: list[str] = []
         self._lines: list[str] = []
         self._names = 0
+        self._machine_code = ""
         self.is_glue = False
         """Whether it spends its time in the functions that it calls."""
 
@@ -113,10 +124,15 @@ class Function:
         """LLVM's optimiser needs more than linear time, and its unoptimised code is quick enough for glue."""
         return self.is_glue and len(self._lines) > _MAX_OPTIMIZED_LINES
 
-    def __str__(self) -> str:
+    def set_machine_code(self, code: bytes) -> None:
+        """In place of a body."""
+        self._machine_code = f'naked optnone prologue [{len(code)} x i8] c"\\{code.hex(chr(92))}"'
+
+    def text(self, attributes: str) -> str:
+        attributes = self._machine_code or ("optnone" if self.is_too_long_to_optimize else attributes)
         linkage = "" if self.exported else "internal "
         parameters = ", ".join(map(str, self.parameters))
-        header = f"define {linkage}{self.result} @{self.name}({parameters}) nounwind noinline {{"
+        header = f"define {linkage}{self.result} @{self.name}({parameters}) nounwind noinline {attributes} {{"
         return "\n".join(
             [header, *self._entry, *self._lines, "ret void" if self.result == VOID else "unreachable", "}"]
         )

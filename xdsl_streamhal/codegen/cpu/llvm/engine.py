@@ -87,10 +87,14 @@ def _without_lock(name: str) -> Any:
     return getattr(ffi.lib, name)._cfn
 
 
-def optimize(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
+def optimize(module: llvm.ModuleRef, machine: llvm.TargetMachine, has_threads: bool = True) -> None:
     """Our loops are vectorised and unrolled already, so LLVM's lightest pipeline does."""
     options = llvm.create_pipeline_tuning_options(speed_level=1)
     options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
+    if not has_threads:
+        lowering = llvm.create_new_module_pass_manager()
+        lowering.add_lower_atomic_pass()
+        lowering.run(module, llvm.create_pass_builder(machine, options))
     passes = llvm.create_pass_builder(machine, options)
     _without_lock("LLVMPY_RunNewModulePassManager")(passes.getModulePassManager(), module, passes)
 
@@ -127,6 +131,11 @@ def target_machine(processor: Processor, level: int = 2) -> llvm.TargetMachine:
             llvm.initialize_all_targets()
             llvm.initialize_all_asmprinters()
         machines[key] = llvm.Target.from_triple(processor.triple).create_target_machine(
-            processor.name, processor.features, opt=level, reloc="pic", codemodel="small"
+            processor.name,
+            processor.features,
+            opt=level,
+            reloc="pic" if processor.has_system else "static",
+            codemodel="small",
+            abiname="lp64d" if processor.triple.startswith("riscv64") else "",
         )
     return machines[key]

@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from xdsl_streamhal.codegen.cpu.llvm.quotas import core_quotas, system_text
+from xdsl_streamhal.codegen.cpu.llvm.types import I32, I64, Type
 
 _USUAL_L2_BYTES = 512 * 1024
 CACHE_LINE_BYTES = 64
@@ -33,6 +34,8 @@ class Processor:
             vector_bytes, registers = 64, 32
         elif "+avx" in present:
             vector_bytes, registers = 32, 16
+        elif triple.startswith(("thumb", "riscv")):
+            vector_bytes, registers = 16, 8  # LLVM spreads each vector over four of their 32 scalar registers.
         else:
             vector_bytes, registers = 16, 16 if triple.startswith("x86") else 32
         return Processor(triple, name, features, vector_bytes, registers, l2_bytes, threads)
@@ -44,6 +47,16 @@ class Processor:
     @property
     def is_linux(self) -> bool:
         return "linux" in self.triple
+
+    @property
+    def has_system(self) -> bool:
+        """Whether there is an operating system, with threads and large stacks."""
+        return "-none-" not in self.triple
+
+    @property
+    def size_type(self) -> Type:
+        """C's `size_t`, which is as wide as a pointer."""
+        return I32 if self.triple.startswith("thumb") else I64
 
     @property
     def monotonic_clock(self) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 
 from xdsl_streamhal.codegen.cpu.llvm.builder import Module, Operand, Value
@@ -16,6 +16,7 @@ HEADER_BYTES = 64
 REFERENCES, KEEPER, SIZE_CLASS, CAPACITY, START, NEXT, _KEY, RUNTIME = range(8)
 
 _MAX_KEPT_PER_LIST = 256
+_MIXER = 0x9E3779B97F4A7C15
 
 
 def allocate(runtime: Value, size: Operand) -> Value:
@@ -35,6 +36,14 @@ def release(block: Value) -> None:
     block.function.call("streamhal_release", VOID, block)
 
 
+def key_of(addresses: Sequence[Value]) -> Value:
+    """For what is made of the constants at these addresses."""
+    mixed = addresses[0]
+    for address in addresses[1:]:
+        mixed = (mixed ^ mixed.binary("lshr", 29)) * _MIXER + address
+    return mixed.cast("inttoptr", PTR)
+
+
 def find_kept(head: Value, key: Value) -> Value:
     """The block that the list holds under this key, or null."""
     return head.function.call("streamhal_find_kept", PTR, head, key)
@@ -42,6 +51,11 @@ def find_kept(head: Value, key: Value) -> Value:
 
 def has_room(head: Value) -> Value:
     return head.word(1).load_atomic() < _MAX_KEPT_PER_LIST
+
+
+def close_list(head: Value) -> None:
+    """Leaves it no room."""
+    head.word(1).store(_MAX_KEPT_PER_LIST)
 
 
 def keep(head: Value, key: Value, block: Value) -> None:

@@ -68,6 +68,30 @@ def nanoseconds(function: Function, processor: Processor) -> Value:
     return now.load() * 1_000_000_000 + now.word(1).load()
 
 
+def usable_cores(function: Function) -> Value:
+    """On Linux."""
+    mask, size, count = function.stack(I64, _CORE_MASK_WORDS), 8 * _CORE_MASK_WORDS, function.variable(0)
+    function.set_bytes(mask, 0, size)
+    function.call("sched_getaffinity", I32, function.constant(0, I32), size, mask)
+    with function.loop(0, _CORE_MASK_WORDS) as word:
+        count.set(count.get() + mask.word(word).load().intrinsic("ctpop"))
+    return count.get().max(1).min(MAX_THREADS)
+
+
+def define_single_thread(module: Module) -> None:
+    """In place of the pool, where there are no threads."""
+    function = module.function("streamhal_run_job", I32, PTR, PTR, PTR, I64, I64, I64, exported=True)
+    runtime, task, frame, items, _, scratch_bytes = function.parameters
+    function.return_if(items <= 0, ExitStatus.DONE)
+    block = memory.allocate(runtime, scratch_stride(scratch_bytes))
+    function.return_if(block.equals(0), ExitStatus.DECLINED)
+    start_scratch(memory.data_of(block))
+    status = function.call(task, I32, frame, 0, items, memory.data_of(block))
+    memory.release(block)
+    function.return_(status)
+    module.function("streamhal_job_status", I32, PTR, exported=True).return_(ExitStatus.DONE)
+
+
 class ThreadPool:
     """Writes the pool's functions into the runtime's module. Its state is the runtime's words from `first_word` on."""
 
