@@ -48,7 +48,7 @@ class CodeGeneration(InterpreterFunctions):
         return machine.values_of(op.operands[: len(op.results)])
 
     def describe_buffer(self, machine: Machine, op: amdgpu.FatRawBufferCastOp) -> Results:
-        """Hardware answers an access beyond the descriptor with zero. `simt` calls it out of bounds if it has an effect."""
+        """Hardware reads zero beyond the descriptor. `simt` calls that out of bounds if it has an effect."""
         window = machine.value_of(op.source)
         if np.ndim(window.offset) or window.element.is_packed:
             return (window,)

@@ -109,6 +109,9 @@ class _Subject:
         if last and last.status is Status.SKIPPED:
             results.pop()
             unchecked.insert(0, f"{COMPILED}, since {last.diagnostics[0].message}")
+        elif last and last.status is Status.EQUAL and not search.guilty:
+            # The module vouches for the dumps that no interpreter takes, such as those in LLVM's dialect.
+            results = [each for each in results if each.stage is None or each.stage.may_run]
         report = Report(tuple(results), (), tuple(unchecked))
         return replace(report, reproduce=self._commands(report.culprit), unchecked=()) if report.culprit else report
 
