@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     )
     from xdsl_streamhal.pipelines import parse, printed, transform
     from xdsl_streamhal.program import Program, compile, export, load, load_artifact
+    from xdsl_streamhal.reduction import Reduction, reduce
     from xdsl_streamhal.transforms.verify_phases import VerifyPhasePass
     from xdsl_streamhal.validation import Report, ValidationError, validate
     from xdsl_streamhal.views.explorer import explore
@@ -43,6 +44,7 @@ __all__ = [
     "PassError",
     "Phase",
     "Program",
+    "Reduction",
     "Report",
     "StreamHalError",
     "UnsupportedError",
@@ -56,6 +58,7 @@ __all__ = [
     "load_artifact",
     "parse",
     "printed",
+    "reduce",
     "show",
     "show_layouts",
     "show_lifetimes",
@@ -70,6 +73,7 @@ _HOMES = {
     "data.host_arrays": ("donate",),
     "pipelines": ("parse", "printed", "transform"),
     "program": ("Program", "compile", "export", "load", "load_artifact"),
+    "reduction": ("Reduction", "reduce"),
     "transforms.verify_phases": ("VerifyPhasePass",),
     "validation": ("Report", "ValidationError", "validate"),
     "views.explorer": ("explore",),

@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from xdsl_streamhal.codegen.artifact import Artifact
     from xdsl_streamhal.targets.sim.timeline import Timeline
 
+_OP_BY_OP = {"cpu": "reference", "cuda": "simt"}
+"""Where to run instead, if the values between ops have to be seen."""
+
 
 class UnknownFunctionError(CallError, AttributeError):
     """Also an `AttributeError`, so that `hasattr` works on a program."""
@@ -145,6 +148,8 @@ def program_of(module: ModuleOp, target: str | type[Target], **options: Any) -> 
     known = [each.name for each in fields(Options)]
     if unknown := next((name for name in options if name not in known), None):
         raise CallError(f"unknown option '{unknown}'{did_you_mean(unknown, known)}")
+    if options.get("stop_at") and isinstance(target, str):
+        target = _OP_BY_OP.get(target, target)
     target_type = target_named(target) if isinstance(target, str) else target
     return Program(target_type(module, Options(**options)))
 

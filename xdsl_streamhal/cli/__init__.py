@@ -15,11 +15,12 @@ SUBCOMMANDS = {
     "export": "write a header and an object file, to call the program from C",
     "check": "run every public function without arguments and report its check ops",
     "validate": "find the pass that changes a program's results",
-    "explore": "write an HTML page that shows a pipeline pass by pass",
+    "reduce": "shrink a program while it fails in the same way",
+    "explore": "write an HTML page that shows a pipeline or a log pass by pass",
     "layout": "draw which GPU thread holds each element of a vector",
 }
 
-_INTERRUPTED = 130
+INTERRUPTED = 130
 _BROKEN_PIPE = 141
 
 
@@ -47,7 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _run_subcommand(words[0], words[1:])
     except KeyboardInterrupt:
         print("streamhal: interrupted", file=sys.stderr)
-        return _INTERRUPTED
+        return INTERRUPTED
     except BrokenPipeError:
         # Python flushes standard output once more when it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -46,6 +46,9 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
         help="how many elements of an output are printed (default: %(default)s)",
     )
     expected_outputs.add_flags(parser)
+    parser.add_argument(
+        "--stop-at", choices=("nan", "nonfinite"), help="stop at the first op that makes a NaN, or also an infinity"
+    )
     parser.add_argument("--stats", action="store_true", help="print the target's counters and the time per dispatch")
     parser.add_argument("--trace", type=Path, metavar="FILE", help="on sim, write the timeline for Perfetto")
     parser.add_argument(
@@ -107,7 +110,7 @@ def main(words: Sequence[str]) -> int:
     expected = read_values("--expected_output", args.expected_output, may_ignore=True)
     if args.expected_output and not expected:
         raise CallError("the files of --expected_output hold no array")
-    program = flags.load_program(args, stats=args.stats)
+    program = flags.load_program(args, stats=args.stats, stop_at=args.stop_at)
     signature = program.signature(args.function)
     _check_counts(signature, {"--output": args.output, "--expected_output": expected})
     check_destinations(args.output, signature)

@@ -24,6 +24,10 @@ def attach_weights(module: ModuleOp, file: str, weights: Mapping[str, Array]) ->
     vars(name)[_ARRAYS] = weights
 
 
+def detach_weights(module: ModuleOp) -> None:
+    module.attributes.pop(_ATTRIBUTE, None)
+
+
 def attached_weights(module: ModuleOp) -> Mapping[str, Array]:
     """The bytes of each parameter in `SCOPE`, by key."""
     name = module.attributes.get(_ATTRIBUTE)

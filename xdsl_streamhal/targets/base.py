@@ -37,6 +37,8 @@ class Options:
     """Whether to collect what `statistics` reports, even where that costs time."""
     trace_output: IO[str] | None = None
     """Where the program's trace ops print; standard error by default."""
+    stop_at: str | None = None
+    """With "nan" or "nonfinite", a call ends with an error at the first op that makes such a value."""
     pe_memory: int = 48 * 1024
     """The bytes that each processing element of `wafer` has."""
     grid: Sequence[int] = ()
@@ -61,6 +63,10 @@ class Target:
             from xdsl_streamhal.analysis.gpu.workgroups import checked_grid
 
             self.machine.grid = checked_grid(options.grid)
+        if options.stop_at:
+            from xdsl_streamhal.interpreter.non_finite import NonFiniteWatch
+
+            self.machine.listeners = (NonFiniteWatch(self.machine, options.stop_at),)
         for name, function in options.externals.items():
             self.machine.externals[name] = calling.external(self.machine, function)
         for functions in options.implementations:

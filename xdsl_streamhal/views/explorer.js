@@ -1,30 +1,116 @@
+const data = JSON.parse(document.getElementById("data").textContent);
 const buttons = [...document.querySelectorAll("nav button")];
-const sections = [...document.querySelectorAll("main section")];
+const [facts, titles, code] = [".facts", ".titles", ".code"].map((each) => document.querySelector(each));
+const TOKEN = new RegExp(Object.entries(data.tokens).map(([kind, form]) => `(?<${kind}>${form})`).join("|") + "|\\w+|.", "gs");
+const CONTEXT = 4;
+const MOST_UNFOLDED = 200;
+const MOST_COLOURED = 5000;
+let stage, rows, unfolded;
 let origin = null;
 
-// Lines that come from one op of the input share its `data-origin`, in every stage.
-function markOrigin(clickedPane) {
-  for (const pane of document.querySelectorAll("section:not([hidden]) .code")) {
-    for (const line of pane.children) {
-      line.classList.toggle("chosen", origin !== null && line.dataset.origin === origin);
-    }
-    const first = pane.querySelector(".chosen");
-    if (first && pane !== clickedPane) pane.scrollTop = first.offsetTop - pane.clientHeight / 3;
-    pane.previousElementSibling.lastElementChild.textContent = origin !== null && !first ? " (nothing of the selected op is here)" : "";
+function element(tag, className, ...children) {
+  const made = Object.assign(document.createElement(tag), { className });
+  made.append(...children);
+  return made;
+}
+
+function linesOf(number) {
+  const { runs, origins } = data.texts[number];
+  const texts = runs.flatMap(([start, length]) => data.lines.slice(start, start + length));
+  return texts.map((text, index) => ({ text, origin: origins[index] ?? null }));
+}
+
+// A row has a line of either side, or of both. Lines that were replaced stand beside what replaced them.
+function rowsOf({ before, after, matches }) {
+  if (before === null || after === null) {
+    return (before ?? after) === null ? [] : linesOf(before ?? after).map((line) => ({ sides: [line] }));
   }
+  const [old, now, made] = [linesOf(before), linesOf(after), []];
+  let [left, right] = [0, 0];
+  for (const [leftStart, rightStart, length] of matches) {
+    while (left < leftStart || right < rightStart) {
+      made.push({ isChanged: true, sides: [left < leftStart && old[left++], right < rightStart && now[right++]] });
+    }
+    while (left < leftStart + length) made.push({ sides: [old[left++], now[right++]] });
+  }
+  return made;
+}
+
+function cell(line, change, opposite) {
+  if (!line) return element("div", "gap");
+  const text = line.text.trimStart();
+  const others = change && opposite && new Set(opposite.text.match(TOKEN));
+  const tokens = [...text.slice(0, MOST_COLOURED).matchAll(TOKEN)].map((token) => {
+    const kind = Object.keys(token.groups).find((each) => token.groups[each]) ?? "";
+    const isNew = others && kind !== "value" && !others.has(token[0]) && /\w/.test(token[0]);
+    return kind || isNew ? element(isNew ? "mark" : "span", kind, token[0]) : token[0];
+  });
+  const made = element("div", `line ${change}`, ...tokens, text.slice(MOST_COLOURED));
+  made.style.setProperty("--indent", Math.min(line.text.length - text.length, 32));
+  made.classList.toggle("chosen", isChosen(line));
+  made.addEventListener("click", () => getSelection().isCollapsed && choose(line, made.parentElement));
+  return made;
+}
+
+const isChosen = (line) => origin !== null && line?.origin === origin;
+
+function drawRow({ sides, isChanged }, index) {
+  const cells = sides.map((line, side) => cell(line, isChanged ? ["removed", "added"][side] : "", sides[1 - side]));
+  const made = element("div", "row", ...cells);
+  made.dataset.index = index;
+  return made;
+}
+
+function drawFold(start, end) {
+  const fold = element("button", "fold", `${end - start} unchanged lines`);
+  fold.addEventListener("click", () => {
+    for (let index = start; index < end; index++) unfolded.add(index);
+    draw();
+  });
+  return fold;
+}
+
+function draw() {
+  const isFolding = rows.length > MOST_UNFOLDED && rows.some((row) => row.isChanged);
+  const notable = rows.map((row) => row.isChanged || row.sides.some(isChosen));
+  const isShown = (index) =>
+    !isFolding || unfolded.has(index) || notable.slice(Math.max(0, index - CONTEXT), index + CONTEXT + 1).includes(true);
+  const [parts, top] = [document.createDocumentFragment(), code.scrollTop];
+  for (let start = 0, end = 0; start < rows.length; start = end) {
+    while (end < rows.length && !isShown(end)) end++;
+    parts.append(end - start > 1 ? drawFold(start, end) : drawRow(rows[start], (end = start + 1) - 1));
+  }
+  code.replaceChildren(parts);
+  code.scrollTop = top;
+  const names = stage.before === null ? [stage.label] : [`before ${stage.label}`, "after"];
+  const headings = names.slice(0, rows[0]?.sides.length ?? 0).map((name, side) => {
+    const isAbsent = origin !== null && !rows.some((row) => isChosen(row.sides[side]));
+    return element("h2", "", name, element("span", "faint", isAbsent ? " (nothing of the selected op is here)" : ""));
+  });
+  titles.replaceChildren(...headings);
+}
+
+// Lines that come from one op of the input share their origin, in every stage.
+function choose(line, row) {
+  const height = row.offsetTop - code.scrollTop;
+  origin = line.origin === origin ? null : line.origin;
+  unfolded.add(Number(row.dataset.index));
+  draw();
+  code.scrollTop = code.querySelector(`[data-index="${row.dataset.index}"]`).offsetTop - height;
 }
 
 function showStage(index) {
   buttons.forEach((button, each) => button.setAttribute("aria-current", each === index));
-  sections.forEach((section, each) => (section.hidden = each !== index));
-  markOrigin(null);
+  stage = data.stages[index];
+  [rows, unfolded] = [rowsOf(stage), new Set()];
+  facts.innerHTML = stage.facts;
+  draw();
+  const first = code.querySelector(".chosen") ?? code.querySelector(".added, .removed");
+  code.scrollTop = first ? first.offsetTop - code.clientHeight / 4 : 0;
 }
 
 buttons.forEach((button, index) => button.addEventListener("click", () => showStage(index)));
-document.querySelector("main").addEventListener("click", (event) => {
-  const line = event.target.closest(".line");
-  if (!line) return;
-  origin = line.dataset.origin === origin ? null : (line.dataset.origin ?? null);
-  markOrigin(line.parentElement);
-});
-showStage(Number(document.body.dataset.firstStage));
+const firstStage = Number(document.body.dataset.firstStage);
+showStage(firstStage);
+const nav = document.querySelector("nav");
+nav.scrollTop = buttons[firstStage].offsetTop - nav.clientHeight / 2;

@@ -1,36 +1,39 @@
-"""A pipeline pass by pass: the IR, what changed, what each op became, and whether the results still agree."""
+"""A pipeline or a log pass by pass: the IR, what changed, what each op became, and whether the results still agree."""
 
 from __future__ import annotations
 
 import base64
 import difflib
 import hashlib
-import io
+import itertools
+import json
+import operator
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
 
-from xdsl_streamhal.diagnostics import CallError, offset_of
 from xdsl_streamhal.pipelines import ModuleSource, Pipeline, passes_of, to_source
-from xdsl_streamhal.sources import write_files
-from xdsl_streamhal.upstream import IreePrinter
+from xdsl_streamhal.sources import Source, write_files
+from xdsl_streamhal.validation import Report, Status, validate
 from xdsl_streamhal.validation.comparison import Comparison
-from xdsl_streamhal.validation.report import StageResult, Status
-from xdsl_streamhal.validation.stages import Stage, pass_stages
+from xdsl_streamhal.validation.logs.dumps import is_log, is_log_file
+from xdsl_streamhal.validation.stages import pass_stages
 from xdsl_streamhal.views.listings import diagnostics_view, status_class
-from xdsl_streamhal.views.markup import asset, escape, highlighted
+from xdsl_streamhal.views.markup import TOKEN_KINDS, asset, escape
+from xdsl_streamhal.views.snapshots import Snapshot, snapshots_of_passes, snapshots_of_report
 
 _NUMBERING = re.compile(r"(?<=[%^])(?:bb)?\d+|(%\w+?)_\d+\b")
 _STATUS_TEXT = {
     Status.REFERENCE: "the reference for results",
     Status.EQUAL: "results agree",
+    Status.UNCHANGED: "no change",
     Status.SKIPPED: "not run",
     Status.UNTRIED: "not run",
     Status.DIFFERS: "results differ",
@@ -39,69 +42,33 @@ _STATUS_TEXT = {
     Status.SIGNATURE: "has another signature",
     Status.INVALID: "does not verify",
     Status.FAILED: "the pass failed",
+    Status.CRASH: "IREE crashes",
+    Status.HANG: "IREE hangs",
 }
 
 
-@dataclass(frozen=True)
-class Line:
-    text: str
-    origin: int | None
-    """Identifies the op of the input that this line comes from."""
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    """One stage. `module` is None if its pass failed."""
-
-    result: StageResult
-    module: ModuleOp | None
-    lines: Sequence[Line]
-    op_counts: Counter[str]
-
-
-class _TracingPrinter(IreePrinter):
-    """Notes where each op's text starts, and where that of the op around it goes on."""
-
-    def __init__(self, stream: io.StringIO) -> None:
-        super().__init__(stream=stream)
-        self.output = stream
-        self.marks: list[tuple[int, Operation | None]] = []
-
-    def print_op(self, op: Operation) -> None:
-        self.marks.append((self.output.tell(), op))
-        super().print_op(op)
-        self.marks.append((self.output.tell(), op.parent_op()))
-
-
-def _lines(module: ModuleOp) -> Iterator[Line]:
-    printer = _TracingPrinter(io.StringIO())
-    printer.print_op(module)
-    marks, owner, start = printer.marks[::-1], None, 0
-    for text in printer.output.getvalue().split("\n"):
-        while marks and marks[-1][0] <= start + len(text) - len(text.lstrip()):
-            owner = marks.pop()[1]
-        yield Line(text, offset_of(owner))
-        start += len(text) + 1
-
-
-def _changed_lines(before: Sequence[Line], after: Sequence[Line]) -> tuple[set[int], set[int]]:
+def _gist(line: str) -> str:
     """Indentation and the numbers in names shift with every change nearby, so they do not count."""
-    old, new = ([_NUMBERING.sub(r"\1", line.text.strip()) for line in lines] for lines in (before, after))
-    removed, added = set(range(len(old))), set(range(len(new)))
-    for old_start, new_start, size in difflib.SequenceMatcher(None, old, new).get_matching_blocks():
-        removed -= set(range(old_start, old_start + size))
-        added -= set(range(new_start, new_start + size))
-    return removed, added
+    return _NUMBERING.sub(r"\1", line.strip())
 
 
-def _pane(title: str, lines: Sequence[Line], changed: set[int], change: str) -> str:
-    def row(index: int, line: Line) -> str:
-        origin = "" if line.origin is None else f' data-origin="{line.origin}"'
-        return f'<div class="line {change * (index in changed)}"{origin}>{highlighted(line.text)}</div>'
+def _common_length(old: Sequence[str], new: Sequence[str]) -> int:
+    return sum(itertools.takewhile(bool, map(operator.eq, old, new)))
 
-    heading = f'<h2>{escape(title)}<span class="faint"></span></h2>'
-    rows = "".join(row(*each) for each in enumerate(lines))
-    return f'<div class="pane">{heading}<div class="code" tabindex="0">{rows}</div></div>'
+
+def _matches(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int, int]]:
+    """Runs of equal lines: where each starts on either side, and its length. Most passes leave both ends alone."""
+    head = _common_length(old, new)
+    tail = _common_length(old[head:][::-1], new[head:][::-1])
+    blocks = difflib.SequenceMatcher(None, old[head : len(old) - tail], new[head : len(new) - tail])
+    inner = [(head + left, head + right, size) for left, right, size in blocks.get_matching_blocks()]
+    return [(0, 0, head), *inner, (len(old) - tail, len(new) - tail, tail)]
+
+
+def _runs(numbers: Iterable[int]) -> Iterator[tuple[int, int]]:
+    for _, run in itertools.groupby(enumerate(numbers), lambda each: each[1] - each[0]):
+        (_, first), *others = run
+        yield first, 1 + len(others)
 
 
 def _counts(now: Counter[str], before: Counter[str]) -> str:
@@ -113,24 +80,45 @@ def _counts(now: Counter[str], before: Counter[str]) -> str:
     return f"<details><summary>Op counts</summary><table><tr><th>Op<th>Count<th>Change</tr>{rows}</table></details>"
 
 
-def _section(stage: Snapshot, previous: Snapshot | None) -> str:
-    label = stage.result.label
-    if previous is None:
-        panes = _pane(label, stage.lines, set(), "")
-    elif stage.module is None:
-        panes = _pane(f"before {label}", previous.lines, set(), "")
-    else:
-        removed, added = _changed_lines(previous.lines, stage.lines)
-        panes = _pane(f"before {label}", previous.lines, removed, "removed") + _pane(
-            "after", stage.lines, added, "added"
-        )
-    counts = _counts(stage.op_counts, (previous or stage).op_counts) if stage.module else ""
-    facts = diagnostics_view(stage.result.diagnostics).body + counts
-    return f'<section hidden><div class="facts">{facts}</div><div class="panes">{panes}</div></section>'
+def _page_data(stages: Sequence[Snapshot]) -> str:
+    """Each distinct line stands once, and the page draws only the stage that is open."""
+    numbers, gist = dict[str, int](), cache(_gist)
+    forms = dict.fromkeys(form for each in stages for form in (each.before, each) if form)
+    index = {form: number for number, form in enumerate(forms)}
+
+    def text(form: Snapshot) -> dict[str, Any]:
+        lines = [numbers.setdefault(each, len(numbers)) for each in form.lines]
+        return {"runs": [*_runs(lines)], "origins": form.origins}
+
+    def stage(each: Snapshot) -> dict[str, Any]:
+        counts = _counts(each.op_counts, (each.before or each).op_counts) if each.lines else ""
+        return {
+            "label": each.result.label,
+            "facts": diagnostics_view(each.result.diagnostics).body + counts,
+            "before": each.before and index[each.before],
+            "after": index[each] if each.lines else None,
+            "matches": _matches(*([*map(gist, form.lines)] for form in (each.before or each, each))),
+        }
+
+    data = {"texts": [*map(text, forms)], "stages": [*map(stage, stages)], "lines": [*numbers], "tokens": TOKEN_KINDS}
+    return json.dumps(data, separators=(",", ":")).replace("<!", "\\u003c!").replace("</", "<\\/")
 
 
 def _summary(stage: Snapshot) -> str:
-    return _STATUS_TEXT[stage.result.status] + (f", {stage.op_counts.total()} ops" if stage.module else "")
+    return _STATUS_TEXT[stage.result.status] + (f", {stage.op_counts.total()} ops" if stage.lines else "")
+
+
+def _button(stage: Snapshot) -> str:
+    kernel = f'<small class="faint">@{escape(stage.result.dispatch)}</small>' * bool(stage.result.dispatch)
+    summary = f'<small class="{status_class(stage.result.status)}">{_summary(stage)}</small>'
+    return f"<button>{escape(stage.result.label)}{kernel}{summary}</button>"
+
+
+def _navigation(stages: Sequence[Snapshot]) -> Iterator[str]:
+    for is_idle, group in itertools.groupby(stages, lambda each: each.changes_nothing):
+        buttons = [*map(_button, group)]
+        title = f"{len(buttons)} unchanged"
+        yield f"<details><summary>{title}</summary>{''.join(buttons)}</details>" if is_idle else "".join(buttons)
 
 
 @dataclass(frozen=True, repr=False)
@@ -139,26 +127,31 @@ class Exploration:
 
     title: str
     stages: Sequence[Snapshot]
+    verdict: str = ""
+
+    def _first_shown(self) -> int:
+        """The guilty stage, or else the first that changes something."""
+        numbered = [*enumerate(self.stages)]
+        guilty = (index for index, each in numbered if each.result.status.is_failure)
+        changing = (index for index, each in numbered if each.before and not each.changes_nothing)
+        return next(itertools.chain(guilty, changing), 0)
 
     def html(self) -> str:
-        buttons = "".join(
-            f"<button>{escape(each.result.label)}"
-            f'<small class="{status_class(each.result.status)}">{_summary(each)}</small></button>'
-            for each in self.stages
-        )
-        sections = "".join(map(_section, self.stages, [None, *self.stages]))
-        failures = (index for index, each in enumerate(self.stages) if each.result.status.is_failure)
         script = asset("explorer.js")
         digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
         policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
+        is_bad = any(each.result.status.is_failure for each in self.stages)
+        hint = "Select an op to see what it was lowered to." * any(each.origins for each in self.stages)
         return (
             '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="color-scheme" content="light dark">'
             f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
             f"<title>{escape(self.title)}</title><style>{asset('theme.css')}{asset('explorer.css')}</style>"
-            f'<body class="streamhal" data-first-stage="{next(failures, min(1, len(self.stages) - 1))}">'
-            f"<header><b>{escape(self.title)}</b> "
-            '<span class="faint">Select an op to see what it was lowered to.</span></header>'
-            f"<nav>{buttons}</nav><main>{sections}</main><script>{script}</script></body></html>"
+            f'<script type="application/json" id="data">{_page_data(self.stages)}</script>'
+            f'<body class="streamhal" data-first-stage="{self._first_shown()}">'
+            f'<header><b>{escape(self.title)}</b> <span class="{"error" * is_bad}">{escape(self.verdict)}</span> '
+            f'<span class="faint">{hint}</span></header><nav>{"".join(_navigation(self.stages))}</nav>'
+            '<main><section><div class="facts"></div><div class="titles"></div><div class="code" tabindex="0"></div>'
+            f"</section></main><script>{script}</script></body></html>"
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -170,49 +163,51 @@ class Exploration:
         return f"<div>{frame}</iframe></div>"
 
     def __repr__(self) -> str:
-        return "\n".join(f"{each.result.label}: {_summary(each)}" for each in self.stages)
+        return self.verdict or "\n".join(f"{each.result.label}: {_summary(each)}" for each in self.stages)
 
 
-def _snapshot(stage: Stage, comparison: Comparison, target: str | None) -> Snapshot:
-    built: list[ModuleOp] = []
+def _program_in(given: Sequence[ModuleSource]) -> Source | ModuleOp | None:
+    """None for dumps."""
+    (first, *others) = given
+    if others or (isinstance(first, str | os.PathLike) and (os.path.isdir(first) or is_log_file(first))):
+        return None
+    program = first if isinstance(first, ModuleOp) else to_source(first)
+    return None if isinstance(program, Source) and is_log(program) else program
 
-    def build() -> ModuleOp:
-        assert stage.build is not None
-        built.append(stage.build())
-        return built[0]
 
-    try:
-        (result,) = comparison.judge(replace(stage, build=build), [target])
-    except CallError as error:
-        # IR that cannot be called is still worth looking at, unless the caller asked for a particular call.
-        if comparison.inputs or comparison.function:
-            raise
-        result = StageResult(
-            stage.label, Status.SKIPPED, "", tuple(replace(each, severity="note") for each in error.diagnostics)
-        )
-    if not built:
-        return Snapshot(result, None, (), Counter())
-    return Snapshot(result, built[0], list(_lines(built[0])), Counter(op.name for op in built[0].walk()))
+def _name(source: ModuleSource) -> str:
+    is_text = isinstance(source, ModuleOp) or (isinstance(source, str) and not os.path.exists(source))
+    return "module" if is_text else source.name if isinstance(source, Source) else str(source)
 
 
 def explore(
-    source: ModuleSource,
+    source: ModuleSource | Sequence[ModuleSource] | Report,
     pipeline: Pipeline = "",
     *,
     function: str | None = None,
     inputs: Sequence[Any] = (),
+    expected_outputs: Sequence[Any] = (),
+    iree: str | Sequence[str] | None = None,
+    timeout: float | None = None,
+    all_stages: bool = False,
     seed: int = 0,
     rtol: float | None = None,
     atol: float | None = None,
-    target: str | None = None,
+    target: str | Sequence[str] | None = None,
+    progress: Callable[[int, int, str], None] | None = None,
     **options: Any,
 ) -> Exploration:
-    """Applies the passes one by one and runs the program after each. The keywords are those of `validate`."""
-    source = source if isinstance(source, ModuleOp) else to_source(source)
-    comparison = Comparison(function, inputs, seed, rtol, atol, options)
-    snapshots: list[Snapshot] = []
-    for stage in pass_stages(source, passes_of(pipeline)):
-        snapshots.append(_snapshot(stage, comparison, target))
-        if snapshots[-1].module is None:
-            break
-    return Exploration("module" if isinstance(source, ModuleOp) else source.name, snapshots)
+    """Shows each stage beside the one before. It takes what `validate` takes, or its report on dumps."""
+    if isinstance(source, Report):
+        return Exploration("report", [*snapshots_of_report(source)], source.verdict)
+    given = [source] if isinstance(source, str) or not isinstance(source, Sequence) else source
+    if iree is None and (program := _program_in(given)) is not None:
+        comparison = Comparison(function, inputs, seed, rtol, atol, options, expected_outputs)
+        targets = [target] if target is None or isinstance(target, str) else target
+        stages = snapshots_of_passes(pass_stages(program, passes_of(pipeline)), comparison, targets)
+        return Exploration(_name(program), [*stages])
+    call = {"function": function, "inputs": inputs, "expected_outputs": expected_outputs, "seed": seed}
+    search = {"iree": iree, "timeout": timeout, "all_stages": all_stages, "target": target, "progress": progress}
+    keywords: dict[str, Any] = call | search | options
+    report = validate(given, pipeline, rtol=rtol, atol=atol, **keywords)
+    return Exploration(_name(given[0]), [*snapshots_of_report(report)], report.verdict)

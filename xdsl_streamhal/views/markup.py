@@ -12,17 +12,17 @@ MAX_LINE_LENGTH = 600
 """Longer lines hold constants, and are cut."""
 
 _CONTROL_CHARACTER = re.compile("[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
-_TOKEN = re.compile(
-    r"""(?P<comment>//.*)
-    | (?P<string>"(?:[^"\\]|\\.)*"?)
-    | (?P<value>[%^][\w$.#-]+)
-    | (?P<symbol>@[\w$.]+)
-    | (?P<type>[!#][\w$.]+|\b(?:[su]?i\d+|b?f\d+\w*|index|tensor|memref|vector|complex)\b(?!\.))
-    | (?P<op>\b[a-z_]\w*(?:\.\w+)+)
-    | (?P<number>(?<![\w.])-?(?:0x[\da-fA-F]+|\d+\.?\d*(?:[eE][+-]?\d+)?))
-    | \w+ | .""",
-    re.VERBOSE | re.DOTALL,
-)
+TOKEN_KINDS = {
+    "comment": r"//.*",
+    "string": r'"(?:[^"\\]|\\.)*"?',
+    "value": r"[%^][\w$.#-]+",
+    "symbol": r"@[\w$.]+",
+    "type": r"[!#][\w$.]+|\b(?:[su]?i\d+|b?f\d+\w*|index|tensor|memref|vector|complex)\b(?!\.)",
+    "op": r"\b[a-z_]\w*(?:\.\w+)+",
+    "number": r"(?<![\w.])-?(?:0x[\da-fA-F]+|\d+\.?\d*(?:[eE][+-]?\d+)?)",
+}
+"""The explorer's script uses them too."""
+_TOKEN = re.compile("|".join([*(f"(?P<{kind}>{form})" for kind, form in TOKEN_KINDS.items()), r"\w+|."]), re.DOTALL)
 
 
 def escape(text: object) -> str:

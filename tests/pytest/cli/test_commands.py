@@ -226,7 +226,7 @@ def test_opt_writes_its_file_only_on_success(command):
 def test_version_and_help(command):
     assert command("--version")[:2] == (0, f"streamhal {__version__}\n")
     assert command()[0] == command("lower")[0] == 2
-    for name in ("opt", "run", "check", "validate", "explore"):
+    for name in ("opt", "run", "check", "validate", "reduce", "explore"):
         assert name in command("--help")[1]
         assert f"usage: streamhal {name}" in command(name, "--help")[1]
 

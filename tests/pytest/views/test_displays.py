@@ -63,3 +63,18 @@ def test_explore_writes_its_page_even_if_a_pass_fails(tmp_path, capsys):
     assert "stream-to-hal-inline: results agree" in capsys.readouterr().out
     assert main(["explore", str(source), "-p", "hal-inline-verify", "-o", str(page)]) == 1
     assert "the pass failed" in page.read_text("utf-8")
+
+
+def test_explore_takes_dumps_in_files_and_in_a_log(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = "module {\n  func.func @main(%x: f32) -> f32 {\n    %r = math.OP %x : f32\n    return %r : f32\n  }\n}\n"
+    dumps = {name: text.replace("OP", op) for name, op in (("first", "sin"), ("second", "sin"), ("third", "cos"))}
+    for name, dump in dumps.items():
+        (tmp_path / f"{name}.mlir").write_text(dump)
+    log = "".join(f"// -----// IR Dump After Pass ({name}) //----- //\n{dump}\n" for name, dump in dumps.items())
+    (tmp_path / "passes.log").write_text(log)
+    for files, page in ((["passes.log"], "passes.html"), ([f"{name}.mlir" for name in dumps], "first.html")):
+        assert main(["explore", *files]) == 0
+        assert "the results differ after third" in capsys.readouterr().out
+        html = (tmp_path / page).read_text("utf-8")
+        assert 'data-first-stage="2"' in html and "1 unchanged" in html and html.count("math.sin %x") == 1

@@ -41,9 +41,8 @@ def test_selecting_an_op_shows_what_it_became(page, exploration):
     page.set_content(exploration.html())
     page.get_by_role("button", name="stream-to-hal-inline").click()
     stage = page.locator("section:visible")
-    before, after = stage.locator(".code").all()
-    before.locator(".line.removed", has_text="stream.resource.alloca").click(position={"x": 30, "y": 5})
-    chosen = after.locator(".chosen.added").all_inner_texts()
+    stage.locator(".line.removed", has_text="stream.resource.alloca").click(position={"x": 30, "y": 5})
+    chosen = stage.locator(".chosen.added").all_inner_texts()
     assert any("hal_inline.buffer.allocate" in each for each in chosen) and not any("call" in each for each in chosen)
     stage.get_by_text("Op counts").click()
     assert stage.locator("tr", has_text="stream.cmd.dispatch").inner_text().split() == [
@@ -57,6 +56,29 @@ def test_selecting_an_op_shows_what_it_became(page, exploration):
 def test_the_explorer_works_in_its_notebook_frame(page, exploration):
     page.set_content(exploration._repr_html_())
     assert page.frame_locator("iframe").locator("section:visible h2").first.inner_text().startswith("before hal-inline")
+
+
+def test_a_log_opens_at_the_guilty_pass_with_its_lines_side_by_side(page):
+    def dump(name, op):
+        filler = "".join(f"    %f{index} = arith.constant {index} : i64\n" for index in range(300))
+        note = f'{{note = "{"long " * 200}end"}}'
+        return (
+            f"// -----// IR Dump After {name.title()} ({name}) //----- //\nmodule {{\n"
+            f"  func.func @main(%x: f32, %y: f32) -> f32 {{\n{filler}    %r = arith.{op} %x, %y {note} : f32\n"
+            "    return %r : f32\n  }\n}\n\n"
+        )
+
+    page.set_content(sh.explore("".join([dump("idle", "addf")] * 60 + [dump("wrong", "subf")])).html())
+    assert [each.split()[0] for each in page.locator("nav button:visible").all_inner_texts()] == ["idle", "wrong"]
+    assert page.locator("nav summary").inner_text() == "59 unchanged"
+    assert page.locator("[aria-current=true]").inner_text().startswith("wrong")
+    assert page.locator("mark").all_inner_texts() == ["arith.addf", "arith.subf"]
+    removed, added = (page.locator(each).bounding_box() for each in (".removed", ".added"))
+    assert removed["y"] == added["y"] and added["y"] + added["height"] < page.viewport_size["height"]
+    assert 'end"} : f32' in page.locator(".added").inner_text()
+    assert page.evaluate("(code => code.scrollWidth <= code.clientWidth)(document.querySelector('.code'))")
+    page.get_by_text("298 unchanged lines").click()
+    assert page.locator(".row").count() == 306
 
 
 def luminance(colour):
