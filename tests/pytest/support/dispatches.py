@@ -7,6 +7,7 @@ from unittest import mock
 
 import ml_dtypes
 import numpy as np
+from support.exports import MACHINES, run_exported
 
 import xdsl_streamhal as sh
 from xdsl_streamhal.interpreter.machine import Machine, is_kernel
@@ -27,6 +28,10 @@ DTYPES = {
 
 VECTORS = {"neon": (16, 32), "avx2": (32, 16), "avx512": (64, 32)}
 """The size and the number of the registers."""
+
+
+CPUS = {"aarch64": [None, "neoverse-n1"]}
+"""With `STREAMHAL_TEST_MACHINE`, native kernels are exported for that machine and one of its CPUs, and run there."""
 
 
 def scheduled_for(vectors):
@@ -213,6 +218,11 @@ class Dispatch:
     def run(self, *outputs, native="always", pipeline="", in_place_of=None, vectors=None):
         """Unless `vectors` names a kind of CPU, the program's text picks one."""
         text = self.text(*outputs, in_place_of=in_place_of)
+        if native == "always" and (machine := os.environ.get("STREAMHAL_TEST_MACHINE")):
+            cpus = CPUS.get(machine, [None])
+            cpu = cpus[zlib.crc32(text.encode()) % len(cpus)]
+            results = run_exported(text, self.arrays, MACHINES[machine], pipeline, cpu=cpu)
+            return tuple(results) if len(results) > 1 else results[0]
         main, arrays = load(text, native, pipeline=pipeline).main, [array.copy() for array in self.arrays]
         with scheduled_for(vectors or list(VECTORS)[zlib.crc32(text.encode()) % len(VECTORS)]):
             return natively(main, *arrays) if native == "always" else main(*arrays)
