@@ -75,6 +75,7 @@ class Compiler:
     """Compiles a module's functions as they are asked for, each once. It gives their names, or None for a refusal."""
 
     has_interpreter = counts_launches = True
+    needs_static_sizes = False
 
     def __init__(
         self,

@@ -62,6 +62,7 @@ class FrozenProgram(Compiler):
     """It keeps the LLVM IR, which becomes object code only as a whole."""
 
     has_interpreter = counts_launches = False
+    needs_static_sizes = True
 
     def __init__(self, module: ModuleOp, processor: Processor) -> None:
         super().__init__(module, processor)

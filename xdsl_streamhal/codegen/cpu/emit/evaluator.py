@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from xdsl_streamhal.codegen.cpu import Unsupported
-from xdsl_streamhal.codegen.cpu.emit import halves, vectors
+from xdsl_streamhal.codegen.cpu.emit import vectors
 from xdsl_streamhal.codegen.cpu.emit.arithmetic import from_word, llvm_type, operate
 from xdsl_streamhal.codegen.cpu.emit.interrupts import Watch
 from xdsl_streamhal.codegen.cpu.emit.stores import interleaved
+from xdsl_streamhal.codegen.cpu.emit.substitutes import substitute_for
 from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, index, stride, terms_of
 from xdsl_streamhal.codegen.cpu.kernel.program import Array, Store
 from xdsl_streamhal.codegen.cpu.llvm.builder import Function, Value
@@ -162,9 +163,11 @@ class Evaluator:
                 self._faulted.set(self._faulted.get() | (~holds).any())
                 return holds.select(value, expr.detail)
             case op:
-                if op in halves.CONVERSIONS and not self.processor.converts_f16:
-                    return halves.CONVERSIONS[op](self.value(expr.operands[0], point))
-                return operate(op, [self.value(operand, point) for operand in expr.operands], expr.type, expr.detail)
+                return self.operate(op, [self.value(each, point) for each in expr.operands], expr.type, expr.detail)
+
+    def operate(self, op: str, operands: list[Value], type: str, detail: Any = None) -> Value:
+        substitute = substitute_for(op, self.processor)
+        return substitute(*operands) if substitute else operate(op, operands, type, detail)
 
     def _sum(self, expr: Expr, point: Point) -> Value:
         """Terms of the outer loops come first, so that LLVM can take their partial sum out of the inner ones."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Sequence
 
-from xdsl_streamhal.codegen.cpu.emit.arithmetic import operate
 from xdsl_streamhal.codegen.cpu.emit.evaluator import Evaluator, Point
 from xdsl_streamhal.codegen.cpu.emit.vectors import step_widths, vector_steps
 from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, Loop, product
@@ -80,9 +79,14 @@ def _in_any_order(
             with evaluator.scope():
                 inner = outer.along(vector.variable, first, lanes)
                 for total, (op, term) in zip(totals[lanes], combiners, strict=True):
-                    total.set(operate(op, [total.get(), evaluator.value(term, inner)], term.type))
+                    total.set(evaluator.operate(op, [total.get(), evaluator.value(term, inner)], term.type))
     return [
-        _join(combiner, identity, [each[place].get() for each in totals.values()] + [evaluator.value(initial, point)])
+        _join(
+            evaluator,
+            combiner,
+            identity,
+            [each[place].get() for each in totals.values()] + [evaluator.value(initial, point)],
+        )
         for place, (combiner, identity, initial) in enumerate(zip(combiners, identities, fold.initial, strict=True))
     ]
 
@@ -91,11 +95,11 @@ def _is_heavy_per_lane(terms: Sequence[Expr], vector: Loop) -> bool:
     return costs.instructions(*terms, varying_with=vector.variable) >= costs.HEAVY
 
 
-def _join(combiner: Combiner, identity: Value, parts: Sequence[Value]) -> Value:
+def _join(evaluator: Evaluator, combiner: Combiner, identity: Value, parts: Sequence[Value]) -> Value:
     """Combines all lanes of vectors that get ever narrower, down to a scalar."""
 
     def combined(left: Value, right: Value) -> Value:
-        return operate(combiner.op, [left, right], combiner.term.type)
+        return evaluator.operate(combiner.op, [left, right], combiner.term.type)
 
     total = None
     for part in parts:

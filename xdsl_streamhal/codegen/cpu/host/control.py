@@ -14,6 +14,7 @@ from xdsl_streamhal.codegen.cpu.frontend.scalars import element_type
 from xdsl_streamhal.codegen.cpu.host.commands import launch, launch_without_code
 from xdsl_streamhal.codegen.cpu.host.kinds import kind_of
 from xdsl_streamhal.codegen.cpu.host.translator import RULES, Slots, Translator, owner_of
+from xdsl_streamhal.codegen.cpu.llvm.builder import Value, Variable
 from xdsl_streamhal.codegen.cpu.llvm.types import I64, PTR
 from xdsl_streamhal.codegen.cpu.runtime import memory
 from xdsl_streamhal.dialects import stream, util
@@ -27,10 +28,16 @@ _SHORT_LOOP = 1 << 16
 
 
 class _Merge:
-    """Values that arrive from several places. Around a loop they must hold their memory themselves."""
+    """Values that arrive from several places. Around a loop they must hold their memory themselves.
+
+    A slot that always gets the same number stays a constant, so that static sizes survive loops. What comes round a
+    loop is not known yet when its body is written: if it proves to differ, the function is translated again.
+    """
 
     def __init__(self, translator: Translator, types: Sequence[Attribute], holds: bool) -> None:
-        function = translator.function
+        function, self._translator, self._number = translator.function, translator, next(translator.merge_numbers)
+        self._known: dict[tuple[int, int, int], int | None] = {}
+        self._is_read = False
         self._variables = [
             [
                 function.zeroed_variable(llvm_type(element_type(type)) if kind_of(type) is SlotKind.SCALAR else I64)
@@ -49,12 +56,27 @@ class _Merge:
         for place, holder in self._holders.items():
             memory.release(holder.load(PTR))
             holder.store(blocks[place])
-        for variables, value in zip(self._variables, values, strict=True):
-            for variable, slot in zip(variables, value, strict=True):
+        for place, (variables, value) in enumerate(zip(self._variables, values, strict=True)):
+            for at, (variable, slot) in enumerate(zip(variables, value, strict=True)):
                 variable.set(slot)
+                self._note((self._number, place, at), slot.known)
+
+    def _note(self, key: tuple[int, int, int], number: int | None) -> None:
+        varying = self._translator.varying
+        if varying is not None and key not in varying and self._known.setdefault(key, number) not in (None, number):
+            self._known[key] = None
+            if self._is_read:
+                varying.add(key)
 
     def get(self) -> list[Slots]:
-        return [tuple(variable.get() for variable in variables) for variables in self._variables]
+        def slot(variable: Variable, number: int | None) -> Value:
+            return variable.get() if number is None else self._translator.function.constant(number, variable.type)
+
+        self._is_read = True
+        return [
+            tuple(slot(each, self._known.get((self._number, place, at))) for at, each in enumerate(variables))
+            for place, variables in enumerate(self._variables)
+        ]
 
 
 def run_region(

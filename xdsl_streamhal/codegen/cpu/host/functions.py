@@ -38,11 +38,14 @@ def first_uncovered(function: Operation) -> Operation | None:
 def translate_function(function: Operation, context: Context, is_startup: bool = False) -> Translation:
     type = function_type(function)
     assert type is not None
-    translator = Translator(context, is_startup)
-    arguments = translator.arguments(function, type.inputs.data)
-    return translator.finish(
-        control.run_region(translator, function.regions[0], arguments, type.outputs.data), type.outputs.data
-    )
+    varying = set[tuple[int, int, int]]()
+    while True:
+        count = len(varying)
+        translator = Translator(context, is_startup, varying if context.needs_static_sizes else None)
+        arguments = translator.arguments(function, type.inputs.data)
+        results = control.run_region(translator, function.regions[0], arguments, type.outputs.data)
+        if len(varying) == count:
+            return translator.finish(results, type.outputs.data)
 
 
 def translate_startup(module: ModuleOp, context: Context) -> Translation:

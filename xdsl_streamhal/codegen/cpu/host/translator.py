@@ -10,6 +10,7 @@ The holders are an array: as variables, each would cost LLVM a phi operand for e
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -55,6 +56,7 @@ class Context(Protocol):
     overridden: Collection[str]
     has_interpreter: bool
     counts_launches: bool
+    needs_static_sizes: bool
 
     @cached_property
     def globals(self) -> dict[str, GlobalUse]: ...
@@ -77,7 +79,9 @@ class Context(Protocol):
 
 
 class Translator:
-    def __init__(self, context: Context, is_startup: bool) -> None:
+    def __init__(self, context: Context, is_startup: bool, varying: set[tuple[int, int, int]] | None = None) -> None:
+        """`varying` collects the slots that change around a loop. Without it, all are taken to."""
+        self.varying, self.merge_numbers = varying, itertools.count()
         self.context, self.is_startup, self.result = context, is_startup, Translation()
         self._words: dict[Reference, int] = {}
         self.function = self.result.module.function(ENTRY, I32, PTR, PTR, exported=True)
