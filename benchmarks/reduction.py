@@ -32,10 +32,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         reduction = sh.reduce(model, iree=FLAGS, folder=folder, progress=say)
         say(f"done\n{reduction}")
-        words = ["iree-compile", f"{folder}/main.mlir", *FLAGS, "--compile-to=flow"]
-        flow = subprocess.run(words, capture_output=True, text=True, check=True).stdout
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    print(f"dispatches in IREE: {flow.count('flow.dispatch @')}; peak memory: {peak / 1024:.0f} MiB")
+        for name, flags in (("without", FLAGS[:3]), ("with", FLAGS)):
+            words = ["iree-compile", f"{folder}/main.mlir", *flags, "--compile-to=flow"]
+            flow = subprocess.run(words, capture_output=True, text=True, check=True).stdout
+            print(f"IREE's dispatches {name} the demotion: {flow.count('flow.dispatch @')}")
+    print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MiB")
 
 
 if __name__ == "__main__":

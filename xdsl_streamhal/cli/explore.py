@@ -68,6 +68,7 @@ def main(words: Sequence[str]) -> int:
     else:
         exploration.save(path)
         print(f"{exploration!r}\nwrote {path}")
-    if not (last := exploration.stages[-1]).lines and last.result.status in (Status.FAILED, Status.INVALID):
-        raise StreamHalError(*last.result.diagnostics)
+    for stage in exploration.stages:
+        if not stage.lines and stage.result.status in (Status.FAILED, Status.INVALID):
+            raise StreamHalError(*stage.result.diagnostics)
     return 0

@@ -13,8 +13,8 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import ConstantLike, IsTerminator
 
 from xdsl_streamhal.analysis.symbols import symbol_name
-from xdsl_streamhal.reduction.drafts import Draft, Edit
-from xdsl_streamhal.reduction.specimens import Specimen, is_written_out, symbols_used_in
+from xdsl_streamhal.reduction.drafts import Draft, Edit, is_unused
+from xdsl_streamhal.reduction.specimens import Specimen, is_written_out
 from xdsl_streamhal.upstream.core.symbols import find_symbol
 
 _T = TypeVar("_T")
@@ -79,11 +79,11 @@ def _without(specimen: Specimen, chunk: Sequence[Operation]) -> Draft:
 
 
 def _steps(block: Block) -> list[Operation]:
-    return [op for op in block.ops if not op.has_trait(IsTerminator) and not _is_trivial(op)]
+    return [op for op in block.ops if not op.has_trait(IsTerminator) and (is_unused(op) or not _is_trivial(op))]
 
 
 def drop_symbols(specimen: Specimen) -> Iterator[Edit]:
-    used = symbols_used_in(specimen.module) | {specimen.function}
+    used = specimen.used_symbols | {specimen.function}
     unused = [op for op in specimen.module.ops if symbol_name(op) not in used]
     yield from (partial(_without, specimen, chunk) for chunk in _chunks(unused, len(unused)))
 

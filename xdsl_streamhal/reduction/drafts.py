@@ -39,6 +39,10 @@ Edit: TypeAlias = Callable[[], "Draft"]
 _MOST_LITERAL_ELEMENTS = 4096
 
 
+def is_unused(op: Operation) -> bool:
+    return not any(each.first_use for each in op.results)
+
+
 def literal(value: Array, type_: Attribute) -> arith.ConstantOp | None:
     element, typed = element_of(type_), cast(Any, type_)
     if isinstance(type_, TensorType):
@@ -98,15 +102,16 @@ class Draft:
         return replace(self.specimen, module=self.module, inputs=inputs)
 
     def _drop_dead_ops(self) -> None:
-        for op in reversed([*self.module.walk()]):
-            is_unused = op.results and not any(each.first_use for each in op.results)
-            if is_unused and (would_be_trivially_dead(op) or computes_tensors(op) or op.name == "util.global.load"):
+        """Like symbols, those that were unused before are left to a step of their own: they may be the cause."""
+        spared = {copy for original, copy in self.ops.items() if is_unused(original)}
+        for op in reversed([each for each in self.module.walk() if each.results and each not in spared]):
+            if is_unused(op) and (would_be_trivially_dead(op) or computes_tensors(op) or op.name == "util.global.load"):
                 Rewriter.erase_op(op)
 
     def _drop_dead_symbols(self) -> None:
         private = [op for op in self.module.ops if op.get_attr_or_prop("sym_visibility") == StringAttr("private")]
         used = symbols_used_in(self.module) | {self.specimen.function}
-        if dead := [op for op in private if symbol_name(op) not in used]:
+        if dead := [op for op in private if symbol_name(op) in self.specimen.used_symbols - used]:
             for op in dead:
                 Rewriter.erase_op(op)
             self._drop_dead_symbols()

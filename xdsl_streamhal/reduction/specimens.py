@@ -89,6 +89,10 @@ class Specimen:
         return self.op_count, -constants, self.element_count, len(self.text)
 
     @cached_property
+    def used_symbols(self) -> set[str]:
+        return symbols_used_in(self.module)
+
+    @cached_property
     def entry(self) -> Operation | None:
         named = (each for each in functions_in(self.module, False) if symbol_name(each) == self.function)
         return next(named, None)
@@ -101,7 +105,7 @@ class Specimen:
     @cached_property
     def arguments(self) -> dict[BlockArgument, Any] | None:
         """The input of each argument that takes one. None if the function cannot be given another signature."""
-        if not self.is_pinned or self.entry is None or self.function in symbols_used_in(self.module):
+        if not self.is_pinned or self.entry is None or self.function in self.used_symbols:
             return None
         (block, *others), ports = self.entry.regions[0].blocks, self.program.signature(self.function).arguments
         if others or len(ports) != len(block.args) or any(port.stored_result is not None for port in ports):

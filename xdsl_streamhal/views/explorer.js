@@ -3,6 +3,7 @@ const buttons = [...document.querySelectorAll("nav button")];
 const [facts, titles, code] = [".facts", ".titles", ".code"].map((each) => document.querySelector(each));
 const TOKEN = new RegExp(Object.entries(data.tokens).map(([kind, form]) => `(?<${kind}>${form})`).join("|") + "|\\w+|.", "gs");
 const CONTEXT = 4;
+const LOOKAHEAD = 60;
 const MOST_UNFOLDED = 200;
 const MOST_COLOURED = 5000;
 let stage, rows, unfolded;
@@ -20,7 +21,9 @@ function linesOf(number) {
   return texts.map((text, index) => ({ text, origin: origins[index] ?? null }));
 }
 
-// A row has a line of either side, or of both. Lines that were replaced stand beside what replaced them.
+const opOf = (line) => (line.op ??= line.text.match(/[a-z_]\w*\.[\w.]+|$/)[0]);
+
+// A row has a line of either side, or of both. A line that was replaced stands beside the same op, if there is one.
 function rowsOf({ before, after, matches }) {
   if (before === null || after === null) {
     return (before ?? after) === null ? [] : linesOf(before ?? after).map((line) => ({ sides: [line] }));
@@ -29,7 +32,11 @@ function rowsOf({ before, after, matches }) {
   let [left, right] = [0, 0];
   for (const [leftStart, rightStart, length] of matches) {
     while (left < leftStart || right < rightStart) {
-      made.push({ isChanged: true, sides: [left < leftStart && old[left++], right < rightStart && now[right++]] });
+      const comesLater = (line, others, from, to) =>
+        others.slice(from, Math.min(to, from + LOOKAHEAD)).findIndex((each) => opOf(each) === opOf(line)) > 0;
+      const leftWaits = left === leftStart || comesLater(old[left], now, right, rightStart);
+      const rightWaits = right === rightStart || (!leftWaits && comesLater(now[right], old, left, leftStart));
+      made.push({ isChanged: true, sides: [!leftWaits && old[left++], !rightWaits && now[right++]] });
     }
     while (left < leftStart + length) made.push({ sides: [old[left++], now[right++]] });
   }
@@ -39,7 +46,7 @@ function rowsOf({ before, after, matches }) {
 function cell(line, change, opposite) {
   if (!line) return element("div", "gap");
   const text = line.text.trimStart();
-  const others = change && opposite && new Set(opposite.text.match(TOKEN));
+  const others = change && opposite && opOf(opposite) === opOf(line) && new Set(opposite.text.match(TOKEN));
   const tokens = [...text.slice(0, MOST_COLOURED).matchAll(TOKEN)].map((token) => {
     const kind = Object.keys(token.groups).find((each) => token.groups[each]) ?? "";
     const isNew = others && kind !== "value" && !others.has(token[0]) && /\w/.test(token[0]);

@@ -21,7 +21,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from xdsl_streamhal.pipelines import ModuleSource, Pipeline, passes_of, to_source
 from xdsl_streamhal.sources import Source, write_files
-from xdsl_streamhal.validation import Report, Status, validate
+from xdsl_streamhal.validation import Report, Status, stages_of, validate
 from xdsl_streamhal.validation.comparison import Comparison
 from xdsl_streamhal.validation.logs.dumps import is_log, is_log_file
 from xdsl_streamhal.validation.stages import pass_stages
@@ -210,4 +210,5 @@ def explore(
     search = {"iree": iree, "timeout": timeout, "all_stages": all_stages, "target": target, "progress": progress}
     keywords: dict[str, Any] = call | search | options
     report = validate(given, pipeline, rtol=rtol, atol=atol, **keywords)
-    return Exploration(_name(given[0]), [*snapshots_of_report(report)], report.verdict)
+    every = stages_of(given) if iree is None and report.culprit else ()
+    return Exploration(_name(given[0]), [*snapshots_of_report(report, every)], report.verdict)

@@ -102,10 +102,18 @@ def _of_dump(result: StageResult, before: Snapshot | None) -> Snapshot:
     return Snapshot(result)
 
 
-def snapshots_of_report(report: Report) -> Iterator[Snapshot]:
-    latest = dict[Strand | None, Snapshot]()
+def snapshots_of_report(report: Report, stages: Sequence[Stage] = ()) -> Iterator[Snapshot]:
+    """A report ends at its culprit. Those of `stages` that come later follow it."""
     # Of a stage's results on several targets, the last is the one that counts.
-    for result in {id(each.stage or each): each for each in report.stages}.values():
+    results = [*{id(each.stage or each): each for each in report.stages}.values()]
+    reported = {(each.label, each.strand) for each in results}
+    results += [
+        StageResult(each.label, Status.UNTRIED, dispatch=each.strand.dispatch, stage=each)
+        for each in stages
+        if (each.label, each.strand) not in reported
+    ]
+    latest = dict[Strand | None, Snapshot]()
+    for result in results:
         before = latest.get(result.strand)
         if before is None and (strand := result.strand) and (host := latest.get(Strand(strand.program))):
             before = _executable_in(host, strand.executable)

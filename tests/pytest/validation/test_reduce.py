@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.oracle import NATIVE
+from support.oracle import NATIVE, needs_iree
 from xdsl.dialects import arith
 from xdsl.passes import ModulePass
 
@@ -155,6 +155,14 @@ def test_a_command_keeps_its_status_and_its_message(tmp_path):
     assert (again.returncode, again.stderr) == (1, "error: division\n")
 
 
+def test_the_cause_may_be_dead_code_in_a_function_that_cannot_be_called():
+    text = (
+        chain("addf", "addf").replace("@main", "private @hidden").replace("return", f"%d = math.tan %v1 : {T}\nreturn")
+    )
+    reduction = sh.reduce(text, test=python_test("sys.exit('math.tan' in text)"))
+    assert op_names(reduction) == ["math.tan"]
+
+
 def test_an_interrupt_keeps_the_best_so_far(tmp_path):
     def interrupt(news):
         if "after" in news and "tests" in news:
@@ -166,6 +174,7 @@ def test_an_interrupt_keeps_the_best_so_far(tmp_path):
     assert sh.validate(tmp_path / "main.mlir", Swap(), inputs=inputs).culprit.label == "swap"
 
 
+@needs_iree
 def test_a_demotion_by_iree(tmp_path, capsys):
     flags = [
         *NATIVE,
@@ -194,7 +203,7 @@ def test_a_demotion_by_iree(tmp_path, capsys):
         (["--test=false; touch made"], "cannot start false;"),
         (["--test='"], "cannot split"),
         (["--test="], "no command"),
-        (["--iree=--no-such-flag"], "refuses these flags"),
+        pytest.param(["--iree=--no-such-flag"], "refuses these flags", marks=needs_iree),
         (["-p", "cse", "--test=false"], "in one way"),
         ([], "in one way"),
     ],

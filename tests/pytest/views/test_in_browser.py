@@ -59,23 +59,24 @@ def test_the_explorer_works_in_its_notebook_frame(page, exploration):
 
 
 def test_a_log_opens_at_the_guilty_pass_with_its_lines_side_by_side(page):
-    def dump(name, op):
+    def dump(name, number):
         filler = "".join(f"    %f{index} = arith.constant {index} : i64\n" for index in range(300))
         note = f'{{note = "{"long " * 200}end"}}'
         return (
             f"// -----// IR Dump After {name.title()} ({name}) //----- //\nmodule {{\n"
-            f"  func.func @main(%x: f32, %y: f32) -> f32 {{\n{filler}    %r = arith.{op} %x, %y {note} : f32\n"
-            "    return %r : f32\n  }\n}\n\n"
+            f"  func.func @main() -> i32 {{\n{filler}    %r = arith.constant {note} {number} : i32\n"
+            "    return %r : i32\n  }\n}\n\n"
         )
 
-    page.set_content(sh.explore("".join([dump("idle", "addf")] * 60 + [dump("wrong", "subf")])).html())
-    assert [each.split()[0] for each in page.locator("nav button:visible").all_inner_texts()] == ["idle", "wrong"]
+    page.set_content(sh.explore("".join([dump("idle", 1)] * 60 + [dump("wrong", 2), dump("later", 3)])).html())
+    shown = [each.split()[0] for each in page.locator("nav button:visible").all_inner_texts()]
+    assert shown == ["idle", "wrong", "later"]
     assert page.locator("nav summary").inner_text() == "59 unchanged"
     assert page.locator("[aria-current=true]").inner_text().startswith("wrong")
-    assert page.locator("mark").all_inner_texts() == ["arith.addf", "arith.subf"]
+    assert page.locator("mark").all_inner_texts() == ["1", "2"]
     removed, added = (page.locator(each).bounding_box() for each in (".removed", ".added"))
     assert removed["y"] == added["y"] and added["y"] + added["height"] < page.viewport_size["height"]
-    assert 'end"} : f32' in page.locator(".added").inner_text()
+    assert 'end"} 2 : i32' in page.locator(".added").inner_text()
     assert page.evaluate("(code => code.scrollWidth <= code.clientWidth)(document.querySelector('.code'))")
     page.get_by_text("298 unchanged lines").click()
     assert page.locator(".row").count() == 306
