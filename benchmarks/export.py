@@ -117,9 +117,12 @@ def sizes(folder):
 
     compile = (
         "iree-compile network.mlir --iree-execution-model=inline-static --iree-hal-target-device=local "
-        "--iree-hal-local-target-device-backends=vmvx-inline --iree-vm-target-index-bits=32"
+        "--iree-hal-local-target-device-backends=vmvx-inline "
+        # Without this, IREE 3.14 loses the weights, and the module fails.
+        "--iree-flow-inline-constants-max-byte-length=100000"
     )
     output_of(folder, f"{compile} --iree-vm-bytecode-module-strip-source-map -o module")
+    output_of(folder, "iree-run-module --module=module --function=classify --input=32xf32=0")
     lowered = output_of(folder, f"{compile} --compile-to=hal")
     public = lowered[lowered.index("util.func public") :]
     buffers = sum(map(int, re.findall(r"buffer\.alloc(?:ate)? .*\{%c(\d+)", public)))

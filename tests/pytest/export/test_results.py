@@ -2,10 +2,11 @@
 
 import re
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from support.exports import HOST, on_every_machine, run_exported
+from support.exports import HOST, MACHINES, on_every_machine, run_exported
 
 import xdsl_streamhal as sh
 from xdsl_streamhal.codegen.export.weights import Image
@@ -144,6 +145,15 @@ def test_maths_needs_nothing_that_the_c_library_lacks(machine, element, dtype):
     np.testing.assert_allclose(run_exported(text, [x, y], machine), expected, rtol=1e-6)
 
 
+@MACHINES["cortex-m4"].needed
+@pytest.mark.parametrize(("architecture", "cpu"), [("v6m", "m0"), ("v7m", "m3"), ("v7em", "m4")])
+def test_a_cortex_m_without_an_fpu(architecture, cpu):
+    board = MACHINES["cortex-m4"]
+    compiler = board.compiler.replace("cortex-m4 -mfloat-abi=hard", f"cortex-{cpu}")
+    machine = replace(board, triple=f"thumb{architecture}-none-eabi", compiler=compiler)
+    np.testing.assert_array_equal(run_exported(layers(), [X], machine, parameters=WEIGHTS)[0], X @ A @ B)
+
+
 @pytest.mark.parametrize("pipeline", ["", "tensor-to-flow,flow-to-stream,stream-to-hal-inline"])
 def test_a_loop_of_any_length_fits_the_stated_arena(tmp_path, pipeline):
     text = """func.func @main(%x: tensor<500xi32>, %count: index) -> (tensor<500xi32>, tensor<500xi32>) {
@@ -171,6 +181,15 @@ def test_an_argument_that_is_updated_and_not_returned_is_a_further_output():
     }"""
     size, counts = run_exported(text, [np.int8([1, 2, 3])])
     assert (size.tolist(), counts.tolist(), counts.dtype) == (3, [7, 2, 3], np.int8)
+
+
+def test_an_argument_that_only_the_declaration_describes_is_checked():
+    text = """util.func public @main(%x: !hal.buffer_view) -> !hal.buffer_view attributes {iree.reflection = {
+      iree.abi.declaration = "sync func @main(%input0: tensor<2xf32>) -> (%output0: tensor<2xf32>)"}} {
+      util.return %x : !hal.buffer_view
+    }"""
+    with pytest.raises(sh.ExecutionError, match=":1:1: error: input 0 of @main must be 2xf32, but its shape differs"):
+        run_exported(text, [np.zeros(3, np.float32)])
 
 
 @pytest.mark.parametrize("dtype", [np.bool_, np.uint16, np.complex64])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
@@ -19,6 +19,7 @@ from xdsl_streamhal.codegen.cpu.translation import Translation
 from xdsl_streamhal.data.element_codes import DENSE_ROW_MAJOR, code_of
 from xdsl_streamhal.data.elements import Array
 from xdsl_streamhal.diagnostics import Fault, UnsupportedError, error_at
+from xdsl_streamhal.interpreter.random_inputs import ports_to_make_up
 from xdsl_streamhal.interpreter.signatures import FunctionSignature, Kind, Port, functions_in, signature_of
 
 
@@ -105,7 +106,7 @@ class FrozenProgram(Compiler):
 
     def _signature(self, function: Operation) -> FunctionSignature:
         try:
-            signature = signature_of(self.memory_flow, function)
+            signature = _as_declared(signature_of(self.memory_flow, function))
             if any(len(port.shape or ()) > MAX_RANK for port in signature.arguments):
                 raise Fault(f"it takes a tensor of a rank above {MAX_RANK}")
         except Fault as fault:
@@ -119,6 +120,15 @@ class FrozenProgram(Compiler):
     def _make_code(self, symbol: str, translation: Translation) -> None:
         self.translations.setdefault(symbol, translation)
         self._latest = translation
+
+
+def _as_declared(signature: FunctionSignature) -> FunctionSignature:
+    """The interface checks even the views that the program only hands back."""
+    declared = dict(zip(signature.inputs, ports_to_make_up(signature, ()), strict=True))
+    ports = (
+        declared[port] if port.kind is Kind.VIEW and declared[port].element else port for port in signature.arguments
+    )
+    return replace(signature, arguments=tuple(ports))
 
 
 def byte_count(port: Port) -> int | None:
