@@ -2,63 +2,35 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from greenlet import greenlet
 from xdsl.ir import Operation
 
 
-class _Abandoned(BaseException):
-    """Ends a worker after another has failed."""
-
-
 class Worker:
-    """Its thread is only there to hold its place in the code. One runs at a time."""
-
     def __init__(self, number: int, work: Callable[[], object]) -> None:
         self.number = number
         self.meeting: Operation | None = None
         """The op at which it waits."""
         self.message: Any = None
         """What it brings to a meeting, and then what it takes from it."""
-        self._error: BaseException | None = None
-        self._is_abandoned = False
-        self._may_run, self._has_paused = threading.Lock(), threading.Lock()
-        self._may_run.acquire()
-        self._has_paused.acquire()
-        self._thread = threading.Thread(target=self._main, args=(work,), daemon=True)
-
-    def _main(self, work: Callable[[], object]) -> None:
-        try:
-            work()
-        except BaseException as error:
-            self._error = error
-        self.meeting = None
-        self._has_paused.release()
+        self._coroutine = greenlet(work)
 
     def meet(self, op: Operation, message: Any) -> Any:
         self.meeting, self.message = op, message
-        self._has_paused.release()
-        self._may_run.acquire()
-        if self._is_abandoned:
-            raise _Abandoned
+        assert self._coroutine.parent is not None
+        self._coroutine.parent.switch()
         return self.message
 
     def take_turn(self) -> None:
-        if self.meeting is None:
-            self._thread.start()
-        else:
-            self.meeting = None
-            self._may_run.release()
-        self._has_paused.acquire()
-        if self._error and not self._is_abandoned:
-            raise self._error
+        self.meeting = None
+        self._coroutine.switch()
 
     def abandon(self) -> None:
-        self._is_abandoned = True
-        if self.meeting is not None:
-            self.take_turn()
+        if self._coroutine:
+            self._coroutine.throw()
 
 
 def take_turns(
@@ -70,14 +42,14 @@ def take_turns(
     """When all wait, those at the op with the least `urgency` meet and go on."""
     ready = workers
     try:
-        while ready:
+        while True:
             for each in ready:
                 switch_to(each)
                 each.take_turn()
-            op = min({each.meeting for each in workers if each.meeting}, key=urgency, default=None)
-            if ready := [each for each in workers if op and each.meeting is op]:
-                assert op is not None
-                hold_meeting(op, ready)
+            if not (meetings := {each.meeting for each in workers if each.meeting}):
+                return
+            op = min(meetings, key=urgency)
+            hold_meeting(op, ready := [each for each in workers if each.meeting is op])
     finally:
         for each in workers:
             each.abandon()
