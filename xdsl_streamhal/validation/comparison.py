@@ -44,6 +44,7 @@ _SCALAR_OPS_PER_OP = 50_000
 """How many steps of a structured op take the time of an op of their own."""
 _NOTABLE_SHARE = 0.25
 """Where rounding excuses a change of this share of the values, the verdict says so."""
+_UNWRITTEN_RESULT = "uninitialized read: the caller"
 UNDEFINED = 3
 """What new memory holds. Zeros would hide a lost fill."""
 
@@ -130,10 +131,24 @@ class Comparison:
         except UnsupportedError as error:
             return Finding(Status.SKIPPED, *error.diagnostics)
         except ExecutionError as error:
+            if run.target == "sim" and self._gives_undefined(error):
+                (found := self.outcome(replace(run, target="reference"))).target = "reference"
+                return found
             self._telling_call = self.latest_call or 0
             return Finding(Status.HAZARD if isinstance(error, HazardError) else Status.FAULT, *error.diagnostics)
         self.last_equal = run
         return Finding(status)
+
+    def _gives_undefined(self, error: ExecutionError) -> bool:
+        """Whether the complaint is of results that were never written, which the reference gives too."""
+        if (
+            self.reference is None
+            or self.latest_call is None
+            or not error.diagnostics[0].message.startswith(_UNWRITTEN_RESULT)
+        ):
+            return False
+        module, number = self.reference.module, self.latest_call
+        return any(self._undefined_in(module, number, name).any() for name in self._expected[number].values)
 
     # What differs for a kernel that runs alone
 
@@ -159,6 +174,10 @@ class Comparison:
             raise CallError(error_at(program.module, f"there is no public function @{call.function} any more"))
         program.target.prepare(signature := program.signature(call.function))
         return signature.function
+
+    def threads_of(self, function: Operation) -> int:
+        """How many may each run all of it."""
+        return 1
 
     def perform(self, program: Program, call: Call) -> Observation:
         return observe(program, call)
@@ -259,9 +278,9 @@ class Comparison:
         return Status.EQUAL
 
     def _observe(self, program: Program, call: Call) -> Observation:
-        self.prepare(program, call)
-        machine = program.target.machine
-        meter = Meter(_LEAST_OPS + _OPS_PER_WORK * self.plan.work[call.function], patience=self.patience)
+        function, machine = self.prepare(program, call), program.target.machine
+        most_ops = (_LEAST_OPS + _OPS_PER_WORK * self.plan.work[call.function]) * self.threads_of(function)
+        meter = Meter(most_ops, patience=self.patience)
         earlier = machine.operation_count
         try:
             with listening(program, meter):

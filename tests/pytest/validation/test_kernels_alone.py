@@ -98,11 +98,11 @@ def test_a_race_counts_if_the_finished_kernel_has_it():
     assert [(each.status, each.target) for each in report.stages[1:]] == [("equal", "simt"), ("hazard", "simt")]
 
 
-def test_threads_that_branch_apart_take_turns():
+def test_threads_that_branch_apart_join_again():
     branch = ["%half = arith.constant 32 : index", "%low = arith.cmpi ult, %i, %half : index"]
     branch += ["cf.cond_br %low, ^low, ^join", "^low:", "cf.br ^join", "^join:", "gpu.barrier"]
     last = validated(mirrored(*branch)).stages[-1]
-    assert (last.status, last.target) == ("equal", "reference")
+    assert (last.status, last.target) == ("equal", "simt")
     assert validated(mirrored(*branch[:-1])).culprit.status == "differs"
 
 
@@ -132,3 +132,12 @@ def test_threads_fill_a_tensor_together():
         f"iree_codegen.store_to_buffer %y, %out : {whole} into memref<64xf32>",
     ]
     assert validated(on_memrefs("twice", *body, threads=64)).stages[-1].status == "equal"
+
+
+def test_threads_leave_a_loop_one_after_another():
+    """Thread i counts up to i, and doubles the element at its count."""
+    body = ["%i = gpu.thread_id x", "%c1 = arith.constant 1 : index", "cf.br ^head(%c0 : index)", "^head(%n: index):"]
+    body += ["%next = arith.addi %n, %c1 : index", "%more = arith.cmpi ult, %n, %i : index"]
+    body += ["cf.cond_br %more, ^head(%next : index), ^end", "^end:", "%at = arith.subi %next, %c1 : index", *at("%at")]
+    last = validated(on_memrefs("twice", *body, threads=64)).stages[-1]
+    assert (last.status, last.target) == ("equal", "simt")

@@ -145,3 +145,19 @@ def test_expected_outputs():
         sh.validate(MODULE, "cse", expected_outputs=[X])
     with pytest.raises(sh.CallError, match="has 1 output, but 2"):
         sh.validate(MODULE, "cse", inputs=[X], expected_outputs=[X, X])
+
+
+def test_a_result_that_was_undefined_from_the_start_is_no_hazard():
+    header = f"util.func public @main() -> {VECTOR}"
+    resource = "!stream.resource<external>{%size}"
+    tensors = holding(header, f"%y = tensor.empty() : {VECTOR}", f"util.return %y : {VECTOR}")
+    stream = holding(
+        header,
+        "%size = arith.constant 16 : index",
+        f"%memory = stream.resource.alloc uninitialized : {resource}",
+        f"%view = stream.tensor.export %memory : {VECTOR} in {resource} -> !hal.buffer_view",
+        "util.return %view : !hal.buffer_view",
+    ).replace(header, "util.func public @main() -> !hal.buffer_view")
+    assert sh.validate([tensors, stream]).culprit is None
+    filled = tensors.replace("tensor.empty()", "arith.constant dense<1.0>")
+    assert sh.validate([filled, stream]).culprit.status == "hazard"

@@ -7,12 +7,13 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp, TensorType, VectorType
 from xdsl.interpreter import OpImplResult, PythonValues
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Operation, Region
 
 from xdsl_streamhal.analysis.gpu.workgroups import checked_grid
 from xdsl_streamhal.analysis.interfaces import kernel_arguments
 from xdsl_streamhal.interpreter.buffers import Window
 from xdsl_streamhal.interpreter.machine import Workgroup
+from xdsl_streamhal.targets.simt.branches import run_blocks
 from xdsl_streamhal.targets.simt.lockstep import LockstepMachine, value_name
 from xdsl_streamhal.targets.simt.memory import CheckedAllocation, CheckedMemory
 from xdsl_streamhal.upstream.gpu import is_workgroup_memory
@@ -91,6 +92,11 @@ class SimtMachine(LockstepMachine):
         allocations = self.memory.allocations
         self.memory.allocations = {owner: each for owner, each in allocations.items() if each.origin is None}
         self.memory.clock.start_workgroup(self.workgroup.id)
+
+    def run_ssacfg_region(self, region: Region, args: Sequence[Any], name: str = "") -> PythonValues:
+        if region.first_block is region.last_block:
+            return super().run_ssacfg_region(region, args, name)
+        return run_blocks(self, region, self._values, args)
 
     def evaluate(self, op: Operation, args: PythonValues) -> OpImplResult:
         result = super().evaluate(op, args)

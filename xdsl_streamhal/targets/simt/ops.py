@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from xdsl.dialects import arith, cf, gpu, memref
+from xdsl.dialects import arith, gpu, memref
 from xdsl.dialects.builtin import DYNAMIC_INDEX, VectorType
-from xdsl.interpreter import InterpreterFunctions, Successor
+from xdsl.interpreter import InterpreterFunctions
 from xdsl.ir import Operation
 
 from xdsl_streamhal.analysis.slices import kept_dimensions
@@ -102,11 +102,6 @@ class ThreadOps(InterpreterFunctions):
         if condition.ndim == 0:
             return (if_true if condition else if_false,)
         return ((np.where if rank_of(op.cond) else machine.merge)(condition, if_true, if_false),)
-
-    def conditional_branch(self, machine: SimtMachine, op: cf.ConditionalBranchOp) -> Successor:
-        if machine.shared_value(machine.value_of(op.cond), "only scf ops may diverge, but the condition"):
-            return Successor(op.then_block, machine.values_of(op.then_arguments))
-        return Successor(op.else_block, machine.values_of(op.else_arguments))
 
 
 def _fresh_memory(machine: SimtMachine, op: Operation, site: Operation, sizes: Any) -> Window:

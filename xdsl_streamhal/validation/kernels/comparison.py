@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.interpreter import Interpreter, PythonValues
 from xdsl.ir import Operation
 
-from xdsl_streamhal.analysis.gpu.workgroups import uses_threads
+from xdsl_streamhal.analysis.gpu.workgroups import uses_threads, workgroup_of
 from xdsl_streamhal.analysis.other_phases import THREAD_OPS
 from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.data.comparison import distance
@@ -29,6 +29,7 @@ from xdsl_streamhal.targets.kernels import launch_shape
 from xdsl_streamhal.targets.simt import SimtTarget
 from xdsl_streamhal.targets.simt.memory import CheckedAllocation
 from xdsl_streamhal.validation.comparison import UNDEFINED, Comparison, Finding, Run
+from xdsl_streamhal.validation.kernels.addresses import KernelSimtTarget
 from xdsl_streamhal.validation.kernels.inputs import InputRecorder, KernelInputs, Subspan
 from xdsl_streamhal.validation.kernels.machine import KernelMachine, KernelTarget
 from xdsl_streamhal.validation.kernels.sampling import LARGE_WORK
@@ -94,7 +95,7 @@ class KernelComparison(Comparison):
         return "simt" if uses_threads(module) and not has_tensors else "reference"
 
     def target_type(self, name: str) -> type[Target]:
-        return SimtTarget if name == "simt" else KernelTarget
+        return KernelSimtTarget if name == "simt" else KernelTarget
 
     def quickest_target(self, module: ModuleOp) -> type[Target]:
         return KernelTarget
@@ -146,6 +147,9 @@ class KernelComparison(Comparison):
 
     def prepare(self, program: Program, call: Call) -> Operation:
         return self._kernel(program, call).function
+
+    def threads_of(self, function: Operation) -> int:
+        return shape.threads if (shape := workgroup_of(function)) else 1
 
     def perform(self, program: Program, call: Call) -> Observation:
         machine, kernel, launch = program.target.machine, self._kernel(program, call), self.launches[call.inputs[0]]
