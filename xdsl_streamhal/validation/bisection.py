@@ -136,7 +136,7 @@ class Bisection:
             elif status in _AGREEING:
                 good, left = stage, left[middle + 1 :]
             else:
-                del left[middle]
+                del left[middle : None if status is Status.UNTRIED else middle + 1]
         self.culprit = bad
         self._explain(good, bad)
 

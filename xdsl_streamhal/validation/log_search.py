@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -63,8 +64,7 @@ class LogSearch:
 
     @property
     def unchecked(self) -> list[str]:
-        comparisons = [each.comparison for _, each in self.kernels]
-        large = sum(isinstance(each, KernelComparison) and each.is_sampled for each in comparisons)
+        large = sum(_is_large(each) for _, each in self.kernels)
         sampled = f"all but two workgroups in the dumps of {large} large kernel{'s' * (large != 1)}"
         return [*self._layout_changes, *[sampled] * bool(large)]
 
@@ -113,8 +113,13 @@ class LogSearch:
         for part in parts:
             comparison = KernelComparison(rtol=given.rtol, atol=given.atol, options=given.options, launches=launches)
             comparison.minds_races = not part[-1].may_run
+            comparison.may_sample = self.effort < math.inf
             yield Bisection(comparison, part, [None], self._announce, may_give_up=True)
         self._layout_changes += [f"the change of layout in @{strand.dispatch}"] * (len(parts) > 1)
+
+    def leave_out_large_kernels(self) -> None:
+        """For when something else has shown them right."""
+        self.kernels = [(strand, search) for strand, search in self.kernels if not _is_large(search)]
 
     def check_kernels(self, suspect: Strand | None = None) -> None:
         for strand, search in self.kernels:
@@ -158,6 +163,10 @@ class LogSearch:
         excuse = self._excuses.get(stage.strand, ())
         status = Status.SKIPPED if excuse else Status.UNTRIED
         return StageResult(stage.label, status, "", excuse, stage.strand.dispatch, stage=stage)
+
+
+def _is_large(search: Bisection) -> bool:
+    return isinstance(search.comparison, KernelComparison) and search.comparison.is_sampled
 
 
 def _has_encodings(origin: Stage) -> Callable[[Stage], bool]:

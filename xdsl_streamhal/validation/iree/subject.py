@@ -131,6 +131,8 @@ class _Subject:
         search.prepare_kernels(self.wrong_call)
         if last.status.is_failure:
             last, suspect = self._with_dispatch(last, search)
+        elif last.status is Status.EQUAL:
+            search.leave_out_large_kernels()
         search.check_kernels(suspect)
         search.check_others()
         return search, last

@@ -85,10 +85,14 @@ class KernelComparison(Comparison):
     launches: Sequence[KernelInputs] = ()
     minds_races: bool = False
     """Passes leave races behind that later ones remove, so those count only while the finished kernel may have one."""
+    may_sample: bool = True
     outputs: list[list[Subspan]] = field(default_factory=list, init=False)
-    is_sampled: bool = field(default=False, init=False)
-    """Whether only the first and the last workgroup run."""
     _has_race: bool = field(default=False, init=False)
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether only the first and the last workgroup run."""
+        return self.may_sample and any(each.work > LARGE_WORK for each in self.launches)
 
     def checking_target(self, module: ModuleOp) -> str:
         has_tensors = any(each.name == "tensor" for op in module.walk() for each in op.result_types)
@@ -128,7 +132,6 @@ class KernelComparison(Comparison):
                 self.perform(program, call)
             self.outputs[number] = [each for each in subspans.found if each.is_written]
             plan.work[call.function] += meter.ops + meter.elements + machine.operation_count
-        self.is_sampled = max(plan.work.values()) > LARGE_WORK * len(self.launches)
         return plan
 
     def _kernel(self, program: Program, call: Call) -> DispatchedKernel:

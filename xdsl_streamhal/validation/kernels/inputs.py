@@ -64,6 +64,8 @@ class KernelInputs:
     ranges: list[BlockRange]
     subspans: dict[Subspan, Array | None] = field(default_factory=dict)
     """With the bytes that each had, unless the kernel only writes it."""
+    work: int = 0
+    """The elements that it reaches and the steps of its structured ops."""
 
     @property
     def block_sizes(self) -> list[int]:
@@ -115,17 +117,21 @@ class InputRecorder(Interpreter.Listener):
         self.machine, self.most = machine, most
         self.by_executable: dict[str, dict[bytes, KernelInputs]] = {}
         self._workload: PythonValues = ()
+        self._steps = 0
         self._open: tuple[str, KernelInputs] | None = None
 
     def will_interpret_op(self, op: Operation, args: PythonValues) -> None:
         if isinstance(op, Dispatch):
-            self._workload = self.machine.values_of(op.workload)
+            self._workload, self._steps = self.machine.values_of(op.workload), self.machine.operation_count
 
     def did_interpret_op(self, op: Operation, results: PythonValues) -> None:
         if isinstance(op, hal.InterfaceBindingSubspanOp) and isinstance(results[0], Window):
             self._note(op, results[0])
         elif isinstance(op, Dispatch) and self._open:
             (executable, inputs), self._open = self._open, None
+            inputs.work = (
+                self.machine.operation_count - self._steps + sum(math.prod(each.shape) for each in inputs.subspans)
+            )
             self.by_executable[executable].setdefault(inputs.digest(), inputs)
 
     def _note(self, op: hal.InterfaceBindingSubspanOp, window: Window) -> None:

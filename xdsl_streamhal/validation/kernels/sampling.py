@@ -8,8 +8,8 @@ from xdsl.traits import IsTerminator
 from xdsl_streamhal.analysis.gpu.foralls import worker_of
 from xdsl_streamhal.interpreter.snapshots import LOADS, STORES
 
-LARGE_WORK = 2_000_000
-"""The ops and elements from which on a launch is sampled."""
+LARGE_WORK = 500_000
+"""The work from which on a launch is sampled."""
 
 _SOURCES = (*LOADS, "iree_codegen.load_from_buffer", "tensor.empty", "bufferization.alloc_tensor")
 _SINKS = (*STORES, "iree_codegen.store_to_buffer")
