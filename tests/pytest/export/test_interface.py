@@ -166,6 +166,16 @@ def test_a_cpu_that_lacks_a_feature_is_told_so(tmp_path, machine, cpu, emulator,
         )
 
 
+@MACHINES["cortex-m4"].needed
+def test_a_cortex_m_whose_fpu_is_off_is_told_so(tmp_path):
+    machine = MACHINES["cortex-m4"]
+    sh.export(HERE / "growing.mlir", tmp_path, name="grow", triple=machine.triple)
+    turning_off = "grow *program; *(volatile unsigned *)0xE000ED88 = 0;"
+    (tmp_path / "main.c").write_text(CREATING.replace("grow *program;", turning_off).replace('printf("%s", ', "puts("))
+    machine.build(tmp_path, "main.c", "grow.o")
+    assert "this CPU lacks an FPU that is turned on" in machine.run(tmp_path).stdout
+
+
 @needs("make")
 @pytest.mark.parametrize("goal", ["run", pytest.param("run-m4", marks=MACHINES["cortex-m4"].needed)])
 def test_the_embedded_example(tmp_path, goal):

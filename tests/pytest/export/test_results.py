@@ -170,6 +170,23 @@ def test_a_loop_of_any_length_fits_the_stated_arena(tmp_path, pipeline):
     np.testing.assert_array_equal(run_exported(text, [x, np.int64(20)], pipeline=pipeline), [x * 10946, x * 17711])
 
 
+def test_a_lookup_in_an_empty_table_fails_only_if_there_is_an_index():
+    text = """func.func @main(%table: tensor<?xi32>, %at: tensor<?xi64>) -> tensor<?xi32> {
+      %c0 = arith.constant 0 : index
+      %count = tensor.dim %at, %c0 : tensor<?xi64>
+      %empty = tensor.empty(%count) : tensor<?xi32>
+      %found = linalg.map ins(%at : tensor<?xi64>) outs(%empty : tensor<?xi32>) (%position: i64, %unused: i32) {
+        %index = arith.index_cast %position : i64 to index
+        %element = tensor.extract %table[%index] : tensor<?xi32>
+        linalg.yield %element : i32
+      }
+      return %found : tensor<?xi32>
+    }"""
+    assert run_exported(text, [np.int32([]), np.int64([])])[0].shape == (0,)
+    with pytest.raises(sh.ExecutionError, match=":7:20: note: this index may be out of bounds"):
+        run_exported(text, [np.int32([]), np.int64([0])])
+
+
 def test_an_argument_that_is_updated_and_not_returned_is_a_further_output():
     text = """util.func public @main(%counts: !util.buffer) -> index {
       %c0 = arith.constant 0 : index

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from xdsl_streamhal.codegen.cpu.llvm.builder import Function, Value
-from xdsl_streamhal.codegen.cpu.llvm.types import I32, I64, PTR, VOID
+from xdsl_streamhal.codegen.cpu.llvm.types import I1, I32, I64, PTR, VOID
 
 
 class _CpuidBit(NamedTuple):
@@ -36,7 +36,9 @@ _X86 = {
 }
 _AT_HWCAP, _AT_HWCAP2 = 16, 26
 _AARCH64 = {"lse": (_AT_HWCAP, 8), "fullfp16": (_AT_HWCAP, 10), "dotprod": (_AT_HWCAP, 20), "i8mm": (_AT_HWCAP2, 13)}
+_UNPRIVILEGED, _CPACR, _FPU_ACCESS = 1, 0xE000_ED88, 0x3 << 20
 
+FPU = "an FPU that is turned on"
 OPTIONAL_FEATURES = {"x86_64": tuple(_X86), "aarch64": tuple(_AARCH64)}
 """By architecture. Code uses no others, whatever the CPU has, so the check is complete."""
 
@@ -50,12 +52,26 @@ _XGETBV = "31c9 0f01d0 c3"  # xor ecx, ecx; xgetbv; ret
 
 def presence(function: Function, features: Sequence[str]) -> Iterator[tuple[str, Value]]:
     """Each feature, and whether the CPU has it."""
+    if FPU in features:
+        yield FPU, _has_fpu(function)
+        return
     if features and features[0] in _X86:
         yield from _ask_cpuid(function, features)
         return
     for name in features:
         vector, bit = _AARCH64[name]
         yield name, (function.call("getauxval", I64, vector) & 1 << bit).differs(0)
+
+
+def _has_fpu(function: Function) -> Value:
+    """Only privileged code may ask a Cortex-M. Any other takes the FPU on trust."""
+    function.module.declare("llvm.read_register.i32", "declare i32 @llvm.read_register.i32(metadata)")
+    control = function.instruction(I32, 'call i32 @llvm.read_register.i32(metadata !{!"control"})')
+    is_on = function.variable(function.constant(1, I1))
+    with function.when((control & _UNPRIVILEGED).equals(0)):
+        access = function.instruction(I32, f"load volatile i32, ptr inttoptr (i32 {_CPACR} to ptr), align 4")
+        is_on.set((access & _FPU_ACCESS).differs(0))
+    return is_on.get()
 
 
 def _ask_cpuid(function: Function, features: Sequence[str]) -> Iterator[tuple[str, Value]]:

@@ -292,7 +292,7 @@ class InstanceCode:
     def _define_error(self, error_word: int) -> None:
         function = self.module.function("missing_feature", PTR)
         for feature, is_present in features.presence(function, self._platform.optional):
-            lack = f"this CPU lacks {feature}, and {self._name} was exported for {self._platform.tuning}"
+            lack = f"this CPU lacks {feature}, and {self._name} was exported for {self._platform.cpu}"
             function.return_if(~is_present, self._failure(function, lack))
         function.return_(0)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor, this_processor
-from xdsl_streamhal.codegen.export.features import OPTIONAL_FEATURES
+from xdsl_streamhal.codegen.export.features import FPU, OPTIONAL_FEATURES
 from xdsl_streamhal.diagnostics import CallError
 
 _USUAL_THREADS = 4
@@ -47,11 +47,16 @@ class Platform:
     processor: Processor
     """The same with the `optional` features, for the kernels."""
     optional: tuple[str, ...] = ()
+    """What is checked when an instance is created."""
     tuning: str = ""
     """The CPU for which instructions are chosen and ordered."""
 
+    @property
+    def cpu(self) -> str:
+        return self.tuning or self.baseline.name
+
     def __str__(self) -> str:
-        return self.baseline.triple.replace("-unknown", "") + f", {self.tuning or self.baseline.name}"
+        return f"{self.baseline.triple.replace('-unknown', '')}, {self.cpu}"
 
 
 def platform_of(triple: str | None, cpu: str | None) -> Platform:
@@ -82,13 +87,16 @@ def _linux(architecture: str, triple: str, cpu: str | None) -> Platform:
 
 def _cortex_m(baseline: _Baseline, triple: str, cpu: str | None) -> Platform:
     processor = Processor.describe(triple, *baseline, _MICROCONTROLLER_CACHE_BYTES)
+    has_fpu = needs_fpu = triple.endswith("hf")
     if cpu not in (None, "generic", baseline.cpu):
         if not cpu.startswith("cortex-m"):
             raise CallError(f"unknown CPU {cpu!r} for {triple}, which is for the CPUs cortex-m0 to cortex-m85")
-        if not _features_of(triple, cpu, ("fpregs",)) and triple.endswith("hf"):
-            raise CallError(f"{cpu} has no floating-point unit, which {triple} needs")
-        processor = replace(processor, name=cpu)
-    return Platform(processor, processor)
+        processor, has_fpu = replace(processor, name=cpu), bool(_features_of(triple, cpu, ("fpregs",)))
+    if needs_fpu and not has_fpu:
+        raise CallError(f"{cpu} has no floating-point unit, which {triple} needs")
+    if not needs_fpu:
+        processor = replace(processor, features=",".join(filter(None, (processor.features, "+soft-float"))))
+    return Platform(processor, processor, (FPU,) * needs_fpu)
 
 
 def _features_of(triple: str, cpu: str, candidates: tuple[str, ...]) -> tuple[str, ...]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 
 from xdsl_streamhal.codegen.abi import CONSTANT, ENTRY, ExitStatus
 from xdsl_streamhal.codegen.artifact import Reference, Referent
@@ -77,8 +78,7 @@ class _Launch:
 
     def emit(self) -> None:
         function, value = self.function, self.evaluator.value
-        for requirement in self.kernel.requirements:
-            function.return_if(~value(requirement), ExitStatus.DECLINED)
+        self._check_requirements()
         bound = {
             array: (self.evaluator.pointer(array), value(array.byte_length)) for array in [*self.inputs, *self.outputs]
         }
@@ -112,6 +112,15 @@ class _Launch:
                         function.copy_bytes(bound[array][0], memory.data_of(block.get()), bound[array][1])
                 memory.release(block.get())
         function.return_(self.status.get())
+
+    def _check_requirements(self) -> None:
+        function, value, moot = self.function, self.evaluator.value, self.kernel.moot_if_empty
+        for requirement in sorted(self.kernel.requirements, key=moot.__contains__):
+            status = function.constant(ExitStatus.DECLINED, I32)
+            if requirement in moot:
+                stored = reduce(Value.__or__, (value(array.length) for array in self.outputs), function.constant(0))
+                status = stored.equals(0).select(ExitStatus.DONE, status)
+            function.return_if(~value(requirement), status)
 
     def _frame_word(self, array: Array) -> Value:
         return self.frame.word(FRAME_ARRAYS + self.arrays.index(array))

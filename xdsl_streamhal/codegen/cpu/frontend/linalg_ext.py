@@ -40,7 +40,7 @@ def _attention(reader: Reader, op: linalg_ext.AttentionOp) -> Tensor:
     if not all(isinstance(result, AffineDimExpr) for each in maps for result in each.results):
         raise Unsupported("attention with a computed index")
     extents = loop_extents(reader.builder, maps, operands)
-    reader.builder.require(compare("sgt", product(extents), 0))
+    reader.builder.require_elements(product(extents))
     dims = [[result.position for result in each.results if isinstance(result, AffineDimExpr)] for each in maps]
     query, key, value, scale, *masks, output = range(len(operands))
     features = [loop for loop in dims[query] if loop not in dims[output]]

@@ -94,7 +94,7 @@ def _overwritten(reader: Reader, target: Tensor, part: Slice, source: Tensor) ->
     reader.builder.require_equal(part.shape, source.shape)
     if product(source.shape).known == 0:
         return target
-    reader.builder.require(compare("sgt", product(source.shape), 0))
+    reader.builder.require_elements(product(source.shape))
     return target.overwritten(part, reader.builder.cheap(source))
 
 

@@ -60,6 +60,11 @@ class KernelBuilder:
             _refuse_computed(condition)
             self.kernel.requirements.append(condition)
 
+    def require_elements(self, count: Expr) -> None:
+        """For code that needs an element to fall back on. A kernel whose results are empty runs none of it."""
+        self.require(condition := compare("sgt", count, 0))
+        self.kernel.moot_if_empty.add(condition)
+
     def require_equal(self, left: Sequence[Expr], right: Sequence[Expr]) -> None:
         for one, other in zip(left, right, strict=True):
             self.require(compare("eq", one, other))
@@ -111,7 +116,7 @@ class KernelBuilder:
             if reached is not TRUE:
                 position = select(reached, position, index(0))
             if not self.require_within(position, extent):
-                self.require(compare("sgt", extent, 0))
+                self.require_elements(extent)
                 position = checked(position, within(position, extent), 0)
             safe.append(position)
         return tensor.at(safe)

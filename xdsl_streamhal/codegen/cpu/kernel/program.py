@@ -81,6 +81,8 @@ class Kernel:
 
     requirements: list[Expr] = field(default_factory=list[Expr])
     """Checked in order. If one fails, the interpreter runs the kernel instead."""
+    moot_if_empty: set[Expr] = field(default_factory=set[Expr])
+    """The requirements that do not matter if there is nothing to store."""
     stages: list[LoopStage] = field(default_factory=list[LoopStage])
     slot_names: list[str] = field(default_factory=list[str])
     """What the arguments' slots are called in print."""
