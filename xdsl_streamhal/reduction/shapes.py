@@ -19,6 +19,7 @@ from xdsl.utils.disjoint_set import DisjointSet
 
 from xdsl_streamhal.analysis.structured import Structured, structured_form
 from xdsl_streamhal.data.elements import Array
+from xdsl_streamhal.dialects import util
 from xdsl_streamhal.reduction.drafts import Draft, Edit, literal
 from xdsl_streamhal.reduction.specimens import Specimen
 
@@ -145,9 +146,9 @@ def _shrunk(specimen: Specimen, sizes: Mapping[_Axis, int], keeps_end: bool) -> 
         if (shape := tuple(sizes[original, axis] for axis in range(value.ndim))) == value.shape:
             continue
         old, part = draft.copies[original], tuple(slice(-size, None) if keeps_end else slice(size) for size in shape)
-        if isinstance(old.owner, arith.ConstantOp) and (constant := literal(value[part], _retyped(old, shape))):
-            Rewriter.replace_op(old.owner, constant)
-            continue
+        is_literal = isinstance(old.owner, arith.ConstantOp | util.UnfoldableConstantOp)
+        if is_literal and (constant := literal(value[part], _retyped(old, shape))):
+            cast(Operation, old.owner).properties["value"] = constant.value
         new = Rewriter.replace_value_with_new_type(old, _retyped(old, shape))
         if old in draft.inputs:
             draft.inputs[new] = np.array(np.asarray(draft.inputs.pop(old))[part])

@@ -134,6 +134,17 @@ def test_shapes_shrink_through_padding_windows_reshapes_and_slices():
     assert sum(each.size for each in reduction.inputs) <= 13
 
 
+@pytest.mark.parametrize("op", ["arith.constant", "util.unfoldable_constant"])
+def test_constants_that_must_stay_shrink_too(op):
+    text = f"""func.func @main() -> tensor<6xi4> {{
+      %k = {op} dense<[-3, 1, 2, 3, 4, 5]> : tensor<6xi4>
+      %r = arith.muli %k, %k : tensor<6xi4>
+      return %r : tensor<6xi4>
+    }}"""
+    reduction = sh.reduce(text, test=python_test(f"sys.exit('muli' in text and '{op}' in text)"))
+    assert f"{op} dense<-3> : tensor<1xi4>" in reduction.text
+
+
 def test_a_scheduled_program_keeps_its_hazard():
     reduction = sh.reduce(EXAMPLES / "missing_wait.mlir", "cse")
     assert "a hazard appears" in reduction.verdict
