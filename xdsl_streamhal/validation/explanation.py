@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -107,11 +108,15 @@ def _without_match(values: Sequence[_Sampled], others: Sequence[_Sampled], toler
     return left
 
 
+def _unlikeness(new: _Sampled, old: _Sampled) -> tuple[bool, int]:
+    return old.op.name != new.op.name, int(np.count_nonzero(old.sample != new.sample))
+
+
 def _first_different_value(good: _Trace, bad: _Trace, tolerance: ToleranceFor) -> tuple[_Sampled, _Sampled] | None:
     lost = _without_match(good.values, bad.values, tolerance)
     for new in _without_match(bad.values, good.values, tolerance):
         if alike := [each for each in lost if each.kind == new.kind and each.shape == new.shape]:
-            return next((each for each in alike if each.op.name == new.op.name), alike[0]), new
+            return min(alike[:_MOST_RIVALS], key=partial(_unlikeness, new)), new
     return None
 
 

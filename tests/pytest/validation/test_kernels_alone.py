@@ -141,3 +141,26 @@ def test_threads_leave_a_loop_one_after_another():
     body += ["cf.cond_br %more, ^head(%next : index), ^end", "^end:", "%at = arith.subi %next, %c1 : index", *at("%at")]
     last = validated(on_memrefs("twice", *body, threads=64)).stages[-1]
     assert (last.status, last.target) == ("equal", "simt")
+
+
+def test_workgroups_that_are_left_out_may_store_undefined_parts(monkeypatch):
+    monkeypatch.setattr("xdsl_streamhal.validation.kernels.comparison.LARGE_WORK", 10)
+    whole, one = "tensor<64xf32>", "tensor<1xf32>"
+    workgroups = holding(
+        f"%y = scf.forall (%i) in (64) shared_outs(%result = %empty) -> ({whole})",
+        f"%own = tensor.extract_slice %x[%i] [1] [1] : {whole} to {one}",
+        f"%sum = arith.addf %own, %own : {one}",
+        holding(
+            "scf.forall.in_parallel", f"tensor.parallel_insert_slice %sum into %result[%i] [1] [1] : {one} into {whole}"
+        ),
+    )
+    tiled = on_memrefs(
+        "twice",
+        f"%x = iree_codegen.load_from_buffer %in : memref<64xf32> -> {whole}",
+        f"%empty = tensor.empty() : {whole}",
+        f"{workgroups} {{mapping = [#iree_codegen.workgroup_mapping<x>]}}",
+        f"iree_codegen.store_to_buffer %y, %out : {whole} into memref<64xf32>",
+    )
+    start = program(twice=TWICE.replace("writeonly", "readwrite"))
+    assert sh.validate(log_of(start, tiled), inputs=[X])
+    assert "2 of 64 elements differ" in str(sh.validate(log_of(start, tiled.replace("addf", "mulf")), inputs=[X]))

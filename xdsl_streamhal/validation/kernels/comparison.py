@@ -37,6 +37,7 @@ from xdsl_streamhal.validation.observations import Call, Meter, Observation, lis
 from xdsl_streamhal.validation.planning import Plan
 from xdsl_streamhal.validation.report import Status
 
+_STRAYS = "the number of bytes changed outside the results"
 _RACES = ("data race", "divergent")
 
 
@@ -74,7 +75,7 @@ def outputs_in(inputs: KernelInputs, outputs: Sequence[Subspan], blocks: Sequenc
         seen.values[name] = np.array(each.window_in(bindings).read())
         each.bytes_in(inputs.bindings(before))[:] = each.bytes_in(bindings)
     strays = sum(np.count_nonzero(old.data != new.data) for old, new in zip(before, blocks, strict=True))
-    seen.values["the number of bytes changed outside the results"] = np.asarray(strays)
+    seen.values[_STRAYS] = np.asarray(strays)
     return seen
 
 
@@ -173,7 +174,10 @@ class KernelComparison(Comparison):
         if is_sampled:
             before, expected = outputs_in(launch, outputs, launch.memory(UNDEFINED)), self.expected(call.inputs[0])
             for name, values in seen.values.items():
-                seen.values[name] = np.where(distance(values, before.values[name]), values, expected.values[name])
+                # A loop on tensors stores all of its result, also the parts that it left undefined.
+                is_undefined = values == np.asarray(UNDEFINED).astype(values.dtype) if name != _STRAYS else False
+                is_left_out = (distance(values, before.values[name]) == 0) | is_undefined
+                seen.values[name] = np.where(is_left_out, expected.values[name], values)
         return seen
 
 
