@@ -38,6 +38,7 @@ EXTENSIONS = {"csl_stencil": "dialects.csl_stencil"}
 
 PASSES = {
     "csl-stencil-bufferize-full": "transforms.csl_stencil_bufferize:BufferizeFullPass",
+    "flow-channels-last": "transforms.flow.channels_last:ChannelsLastPass",
     "flow-convert-host-ops": "transforms.flow.host_ops:ConvertHostOpsPass",
     "flow-expand-shapes": "transforms.flow.dynamic_sizes:ExpandShapesPass",
     "flow-form-dispatches": "transforms.flow.regions:FormDispatchesPass",

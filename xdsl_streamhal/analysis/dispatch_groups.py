@@ -15,7 +15,7 @@ from typing import NamedTuple
 from xdsl.dialects import tensor
 from xdsl.ir import Operation, SSAValue, Use
 
-from xdsl_streamhal.analysis.host_code import host_steps
+from xdsl_streamhal.analysis.host_code import host_steps, is_tensor
 from xdsl_streamhal.analysis.slices import SlicingOp, is_one_run, static_shape
 from xdsl_streamhal.analysis.structured import structured_form
 from xdsl_streamhal.analysis.tensor_ops import (
@@ -24,8 +24,10 @@ from xdsl_streamhal.analysis.tensor_ops import (
     Role,
     cost_per_element,
     loop_sizes,
+    may_fault,
     reads_once,
     role_of,
+    typical_bytes,
     typical_count,
     updated_operands,
 )
@@ -87,15 +89,21 @@ def _points(op: Operation) -> int:
     return typical_count(loop_sizes(form) if form else static_shape(op.results[0].type))
 
 
+def _is_plain_product(op: Operation) -> bool:
+    form = structured_form(op)
+    return form is not None and all(each.is_projected_permutation() for each in form.indexing_maps)
+
+
 def _turns_rows(op: Operation) -> bool:
     form = structured_form(op)
-    return form is not None and len({each.results[-1:] for each in form.indexing_maps if each.results}) > 1
+    return form is not None and len({each.results[-1:] for each in form.indexing_maps if len(each.results) > 1}) > 1
 
 
 class Grouping:
     def __init__(self, function: Operation, fuse: bool = True) -> None:
         self._place = {op: place for place, op in enumerate(host_steps(function))}
         self._roles = {op: role for op in self._place if (role := role_of(op))}
+        self._find_expansions()
         self._owners: dict[Operation, Group] = {}
         self._readings: dict[Operation, dict[Group, _Reading]] = {}
         self._fuse = fuse
@@ -111,6 +119,25 @@ class Grouping:
         self.repeatable = {op for op, role in self._roles.items() if role is Role.FREE or op not in self._owners}
         """The ops of which a group takes a copy."""
 
+    def _find_expansions(self) -> None:
+        """A few cheap ops that give far more bytes than they read, as a dequantisation does, count as a view."""
+        behind: dict[SSAValue, tuple[int, int]] = {}
+        """The bytes and the cost that go into a view."""
+        for op, role in self._roles.items():
+            if role not in (Role.VIEW, Role.ELEMENTWISE) or len(op.results) > 1:
+                continue
+            form = structured_form(op)
+            sources = [
+                behind.get(each, (typical_bytes(each), 0))
+                for each in (form.inputs if form else op.operands[:1])
+                if is_tensor(each)
+            ]
+            size, cost = sum(size for size, _ in sources), cost_per_element(op) + sum(cost for _, cost in sources)
+            if form and sources and cost <= CHEAP and 2 * size <= typical_bytes(op.results[0]) and not may_fault(op):
+                self._roles[op] = role = Role.VIEW
+            if role is Role.VIEW:
+                behind[op.results[0]] = min(size, typical_bytes(op.results[0])), cost
+
     def _step_of(self, use: Use) -> Operation:
         op = use.operation
         while op not in self._place and (parent := op.parent_op()):
@@ -124,31 +151,55 @@ class Grouping:
 
     def _with_epilogue(self, anchor: Operation) -> list[Operation]:
         """The longest run of the anchor's users, theirs and so on, of which only the last has other users."""
-        members, best, waiting = [anchor], 1, list[tuple[int, int, Use]]()
+        members, best, waiting, first = [anchor], 1, list[tuple[int, int, Use]](), anchor
+        is_sure, has_softmax = True, False
+        """Reductions after a contraction stay with it only if they turn out to be the softmax of attention."""
         while len(members) < _MOST_OPS:
-            is_closed = not waiting
-            if is_closed and not isinstance(members[-1], Reshape):
+            if not waiting and is_sure and self._may_end_with(members[-1]):
                 best = len(members)
             for use in self._uses(members[-1]):
                 heapq.heappush(waiting, (self._place.get(self._step_of(use), -1), id(use), use))
             uses = [heapq.heappop(waiting)] if waiting else []
             while waiting and waiting[0][0] == uses[0][0]:
                 uses.append(heapq.heappop(waiting))
-            if not uses or not all(self._continues(anchor, use) for *_, use in uses):
+            if not uses or (op := uses[0][2].operation).parent is not anchor.parent or op in self._owners:
                 break
-            members.append(uses[0][2].operation)
+            role = self._roles.get(op)
+            if not is_sure and role is Role.CONTRACTION and has_softmax and not waiting and len(uses) == 1:
+                anchor, is_sure = op, True
+            elif not all(self._continues(anchor, use, not is_sure) for *_, use in uses):
+                is_after_scores = (
+                    anchor is first and self._roles[anchor] is Role.CONTRACTION and _is_plain_product(anchor)
+                )
+                if not (is_sure and is_after_scores and all(self._continues(anchor, use, True) for *_, use in uses)):
+                    break
+                is_sure = False
+            has_softmax |= not is_sure and any(each.name in ("math.exp", "linalg.softmax") for each in op.walk())
+            members.append(op)
         return members[:best]
 
-    def _continues(self, anchor: Operation, use: Use) -> bool:
-        op, role = use.operation, self._roles.get(use.operation)
-        if op.parent is not anchor.parent or op in self._owners:
-            return False
+    def _may_end_with(self, op: Operation) -> bool:
+        """What users can repeat is better left to them, unless it only moves elements."""
         if isinstance(op, Reshape):
-            return _has_same_rows(op) or self._roles[anchor] is Role.REDUCTION
-        if (form := structured_form(op)) is None or role not in (Role.VIEW, Role.ELEMENTWISE, Role.REDUCTION):
             return False
-        if self._roles[anchor] is Role.REDUCTION:
-            return _points(op) == _points(anchor) if role is Role.REDUCTION else _points(op) <= _points(anchor)
+        is_wider = typical_bytes(op.results[0]) > max(
+            typical_bytes(each) for each in op.operands[: -len(op.results)] or op.results
+        )
+        users = (self._step_of(use) for use in self._uses(op))
+        return self._roles[op] is not Role.VIEW or not is_wider or not all(each in self._roles for each in users)
+
+    def _continues(self, anchor: Operation, use: Use, is_softmax: bool) -> bool:
+        op, role = use.operation, self._roles.get(use.operation)
+        is_over_rows = is_softmax or self._roles[anchor] is Role.REDUCTION
+        if isinstance(op, Reshape):
+            return _has_same_rows(op) or is_over_rows
+        if role not in (Role.VIEW, Role.ELEMENTWISE, Role.REDUCTION):
+            return False
+        if (form := structured_form(op)) is None:
+            return is_softmax and op.name == "linalg.softmax"
+        if is_over_rows:
+            points = typical_count(static_shape(anchor.results[0].type)) if is_softmax else _points(anchor)
+            return _points(op) == points if role is Role.REDUCTION else _points(op) <= points
         # A contraction reads a transposed operand faster than it writes a transposed result.
         return (
             role is not Role.REDUCTION and reads_once(form, use.index) and not (role is Role.VIEW and _turns_rows(op))

@@ -9,6 +9,8 @@ from xdsl.ir.affine import AffineMap
 
 from xdsl_streamhal.upstream.linalg import STRUCTURED_OPS
 
+QUANTIZATIONS = ("iree_linalg_ext.quantize_affine", "iree_linalg_ext.dequantize_affine")
+
 
 @dataclass(frozen=True)
 class Structured:
@@ -28,9 +30,14 @@ class Structured:
 
 def structured_form(op: Operation) -> Structured | None:
     """The loop nest that `op` stands for, or None if it is not a structured op."""
+    nest: Any = op
+    if op.name in QUANTIZATIONS:
+        maps = tuple(each.data for each in nest.indexing_maps)
+        return Structured(
+            tuple(op.operands[:-1]), (nest.output,), maps, (False,) * maps[0].num_dims, nest.scalar_body().block
+        )
     if not isinstance(op, STRUCTURED_OPS):
         return None
-    nest: Any = op
     return Structured(
         inputs=tuple(nest.inputs),
         outputs=tuple(nest.outputs),

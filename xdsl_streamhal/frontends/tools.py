@@ -25,11 +25,6 @@ _TO_LINALG = (
     "--iree-input-demote-i64-to-i32=false",
 )
 _PRINTING = ("--mlir-print-debuginfo", "--mlir-print-op-on-diagnostic=false", "--mlir-disable-threading")
-_QUANTIZATION_OPS = ("iree_linalg_ext.quantize_affine", "iree_linalg_ext.dequantize_affine")
-_QUANTIZATION_TO_LINALG = (
-    "--pass-pipeline=builtin.module(util.func("
-    f"iree-linalg-ext-decompose-aggregated-ops{{filter-ops={','.join(_QUANTIZATION_OPS)}}}))"
-)
 _MESSAGE = re.compile(r"^(?:(.*?):(\d+)(?::(\d+))?: )?(error|note): (.*)", re.MULTILINE)
 _CAUSE_OF_CRASH = re.compile(r"^.*(?:Assertion|LLVM ERROR|UNREACHABLE|terminate called|what\(\)).*", re.MULTILINE)
 _NOT_LEGALIZED = re.compile(r"failed to legalize operation '([^']*)'")
@@ -53,10 +48,7 @@ def versions(what: str, name: str, *packages: str) -> list[str]:
 
 def to_linalg(program: bytes, origin: Origin, *flags: str) -> str:
     """IREE's input phase, with the location of each op."""
-    text = _run([_tool("iree-compile", origin), "-", *_TO_LINALG, *_PRINTING, *flags], program, origin)
-    if any(name.encode() in text for name in _QUANTIZATION_OPS):
-        text = _run([_tool("iree-opt", origin), "-", _QUANTIZATION_TO_LINALG, *_PRINTING], text, origin)
-    return text.decode()
+    return _run([_tool("iree-compile", origin), "-", *_TO_LINALG, *_PRINTING, *flags], program, origin).decode()
 
 
 def to_text(bytecode: bytes, origin: Origin) -> str:

@@ -51,7 +51,11 @@ RUNNABLE_DIALECTS = frozenset({*_MODULES, "csl_stencil"})
 
 def find_implementation(op: Operation) -> Implementation | None:
     with fork_waits:
-        name = _ANY_STRUCTURED_OP if op.name.startswith("linalg.") and _is_structured(op) else op.name
+        name = (
+            _ANY_STRUCTURED_OP
+            if op.name.startswith(("linalg.", "iree_linalg_ext.")) and _is_structured(op)
+            else op.name
+        )
         for module in _MODULES.get(name.partition(".")[0], []):
             if found := import_module(f"xdsl_streamhal.interpreter.ops.{module}").IMPLEMENTATIONS.get(name):
                 return found

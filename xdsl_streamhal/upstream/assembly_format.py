@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 from itertools import chain
 from typing import Any
 
-from xdsl.dialects.builtin import DenseArrayBase, IndexType, IntegerAttr, UnitAttr, i32
+from xdsl.dialects.builtin import DenseArrayBase, IndexType, IntegerAttr, UnitAttr, i32, i64
 from xdsl.ir import Attribute
 from xdsl.irdl import AttrSizedOperandSegments, IRDLOperation, ParsePropInAttrDict
 from xdsl.irdl.declarative_assembly_format import (
@@ -69,8 +69,11 @@ class _PropertiesAndAttributes(FormatDirective):
 
     @staticmethod
     def _print_one(printer: Printer, name: str, value: Attribute) -> None:
-        printer.print_string(f"{name} = ")
-        if isinstance(value, IntegerAttr) and isinstance(value.type, IndexType):
+        printer.print_string(name)
+        if isinstance(value, UnitAttr):
+            return
+        printer.print_string(" = ")
+        if isinstance(value, IntegerAttr) and value.type in (IndexType(), i64):
             printer.print_int(value.value.data)
         else:
             printer.print_attribute(value)

@@ -145,3 +145,22 @@ def test_exp_reduction_goes_on_from_an_earlier_maximum_without_overflow():
     total = np.exp2(scores.astype(float)) @ values + np.exp2(maximum.astype(float))[:, None] * earlier
     np.testing.assert_array_equal(got_maximum, largest)
     np.testing.assert_allclose(got, total / np.exp2(largest.astype(float))[:, None], rtol=1e-4)
+
+
+@pytest.mark.parametrize("target", ["reference", "cpu"])
+def test_quantizing_rounds_to_even_and_clamps(target, monkeypatch):
+    monkeypatch.setenv("STREAMHAL_NATIVE", "always")
+    maps = ", ".join(f"affine_map<(i, j) -> ({each})>" for each in ("i, j", "i", "i", "i, j"))
+    real, stored, rest = "tensor<2x5xf32>", "tensor<2x5xi8>", "tensor<2xf32>, tensor<2xi8>"
+    text = f"""func.func @main(%x: {real}, %s: tensor<2xf32>, %z: tensor<2xi8>) -> {real} {{
+      %e = tensor.empty() : {stored}
+      %q = iree_linalg_ext.quantize_affine <indexing_maps = [{maps}], quant_min = 0, quant_max = 255,
+        storage_unsigned, zp_unsigned> ins(%x, %s, %z : {real}, {rest}) outs(%e : {stored}) -> {stored}
+      %d = iree_linalg_ext.dequantize_affine <indexing_maps = [{maps}], input_unsigned, zp_unsigned>
+        ins(%q, %s, %z : {stored}, {rest}) outs(%x : {real}) -> {real}
+      return %d : {real}
+    }}"""
+    x = np.array([[-900, 0.25, 0.75, -1.25, 900]] * 2, np.float32)
+    scale, zero = np.array([[0.5], [2]], np.float32), np.array([[200], [3]], np.uint8)
+    got = sh.load(text, target=target).main(x, scale[:, 0], zero[:, 0].view(np.int8))
+    np.testing.assert_array_equal(got, (np.clip(np.rint(x / scale) + zero, 0, 255) - zero) * scale)

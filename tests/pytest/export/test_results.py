@@ -56,6 +56,23 @@ def test_a_weight_is_stored_as_it_came_only_if_something_reads_it_so(tmp_path, r
     assert (A.tobytes() in code.read_bytes(), B.tobytes() in code.read_bytes()) == (twice, False)
 
 
+@MACHINES["aarch64"].needed
+def test_weights_for_arms_dot_products_are_packed_on_any_machine(tmp_path):
+    text = """util.global private @w = #flow.parameter.named<"model"::"w"> : tensor<64x48xi8>
+    util.func public @main(%x: tensor<24x64xi8>) -> tensor<24x48xi32> {
+      %w = util.global.load @w : tensor<64x48xi8>
+      %zeros = arith.constant dense<0> : tensor<24x48xi32>
+      %y = linalg.matmul ins(%x, %w : tensor<24x64xi8>, tensor<64x48xi8>) outs(%zeros : tensor<24x48xi32>) -> tensor<24x48xi32>
+      util.return %y : tensor<24x48xi32>
+    }"""
+    x, w = (np.random.default_rng(0).integers(-128, 128, shape, np.int8) for shape in [(24, 64), (64, 48)])
+    options = {"cpu": "neoverse-n1", "parameters": {"model": {"w": w}}}
+    np.testing.assert_array_equal(run_exported(text, [x], MACHINES["aarch64"], **options)[0], x.astype(int) @ w)
+    _, code = sh.export(text, tmp_path, triple="aarch64-linux-gnu", **options)
+    assert "sdot" in subprocess.check_output(["aarch64-linux-gnu-objdump", "-d", code], text=True)
+    assert w.tobytes() not in code.read_bytes()
+
+
 WITH_WEIGHTS = """#include <stdio.h>
 #include "net.h"
 int main(void) {

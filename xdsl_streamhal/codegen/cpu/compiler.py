@@ -15,6 +15,7 @@ from xdsl.ir import Operation
 
 from xdsl_streamhal.analysis.kernels import argument_types
 from xdsl_streamhal.analysis.resources.boundary import declaration_of
+from xdsl_streamhal.analysis.resources.calls import weight_arguments
 from xdsl_streamhal.analysis.resources.memory_flow import MemoryFlow
 from xdsl_streamhal.analysis.sameness import Fingerprints
 from xdsl_streamhal.analysis.symbols import qualified_name, symbol_name
@@ -41,8 +42,8 @@ REFUSALS = (Unsupported, Fault, StreamHalError, RecursionError)
 _MAX_ERRORS = 10
 
 
-def compile_kernel(function: Operation, processor: Processor) -> Translation:
-    kernel = read_kernel(function, processor)
+def compile_kernel(function: Operation, processor: Processor, weights: Collection[int] = ()) -> Translation:
+    kernel = read_kernel(function, processor, weights)
     steps = schedule_kernel(kernel, processor)
     return emit_kernel(kernel, steps, processor)
 
@@ -103,6 +104,10 @@ class Compiler:
     @cached_property
     def globals(self) -> dict[str, GlobalUse]:
         return global_uses(self.module, self.memory_flow)
+
+    @cached_property
+    def weights(self) -> dict[Operation, list[int]]:
+        return weight_arguments(self.module)
 
     def covers(self, function: Operation) -> bool:
         """Whether it can be a host function."""
@@ -170,9 +175,10 @@ class Compiler:
     def _translate_kernel(self, function: Operation) -> Translation:
         if any(op.name in self.overridden for op in function.walk()):
             raise Unsupported("it has an op whose meaning the user gave")
-        fingerprint = self._fingerprints.of(function)
+        weights = self.weights.get(function, ())
+        fingerprint = f"{weights} {self._fingerprints.of(function)}"
         if fingerprint not in self._kernels:
-            self._kernels[fingerprint] = compile_kernel(function, self.processor)
+            self._kernels[fingerprint] = compile_kernel(function, self.processor, weights)
         return self._kernels[fingerprint]
 
     def _compiled(self, variant: _Variant, translate: Callable[[], Translation]) -> str | None:

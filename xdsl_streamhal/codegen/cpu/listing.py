@@ -43,16 +43,16 @@ def listing(module: ModuleOp, processor: Processor, step: str) -> str:
 
 
 def _text(compiler: Compiler, function: Operation, step: str) -> str:
-    processor = compiler.processor
+    processor, weights = compiler.processor, compiler.weights.get(function, ())
     if step == "kernel":
-        return printed_kernel(read_kernel(function, processor))
+        return printed_kernel(read_kernel(function, processor, weights))
     if step == "schedule":
-        kernel = read_kernel(function, processor)
+        kernel = read_kernel(function, processor, weights)
         return printed_schedule(kernel, schedule_kernel(kernel, processor))
     if compiler.covers(function):
         translation = translate_function(function, compiler)
     else:
-        translation = compile_kernel(function, processor)
+        translation = compile_kernel(function, processor, weights)
     name_entry(translation)
     if step == "llvm":
         return str(engine.optimized(str(translation.module), processor))

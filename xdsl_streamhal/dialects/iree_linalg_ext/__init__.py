@@ -9,6 +9,7 @@ from xdsl_streamhal.dialects.iree_linalg_ext.generics import CustomOp, ExpReduct
 from xdsl_streamhal.dialects.iree_linalg_ext.im2col import Im2colOp, Margins, Windows
 from xdsl_streamhal.dialects.iree_linalg_ext.indexing import GatherOp, MapLoadOp, MapStoreOp, ScatterOp
 from xdsl_streamhal.dialects.iree_linalg_ext.ordering import ArgCompareOp, FftOp, ScanOp, SortOp, TopkOp, TopkV2Op
+from xdsl_streamhal.dialects.iree_linalg_ext.quantization import DequantizeAffineOp, QuantizeAffineOp
 from xdsl_streamhal.dialects.iree_linalg_ext.winograd import (
     WinogradFilterTransformOp,
     WinogradInputTransformOp,
@@ -20,6 +21,7 @@ __all__ = [
     "ArgCompareOp",
     "AttentionOp",
     "CustomOp",
+    "DequantizeAffineOp",
     "ExpReductionOp",
     "FftOp",
     "GatherOp",
@@ -32,6 +34,7 @@ __all__ = [
     "MapStoreOp",
     "Margins",
     "OnlineAttentionOp",
+    "QuantizeAffineOp",
     "ScanOp",
     "ScatterOp",
     "SortOp",

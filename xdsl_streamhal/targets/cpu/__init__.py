@@ -109,6 +109,9 @@ class CpuTarget(Target):
         if not self.tiers.wants_native(function, args):
             return None
         if kernel := self.jit.kernel(function):
+            # Packing weights pays only from the second call on.
+            if self._is_initialized and self.tiers.is_hot:
+                self.jit.find_constants()
             return kernel
         host = self.host(function)
         # Only the interpreter times launches.

@@ -14,6 +14,7 @@ from xdsl_streamhal.codegen.abi import BufferSlot, ExitStatus, SlotKind
 from xdsl_streamhal.codegen.artifact import GlobalUse, Referent
 from xdsl_streamhal.codegen.cpu import Unsupported, logger
 from xdsl_streamhal.codegen.cpu.addresses import Address
+from xdsl_streamhal.codegen.cpu.emit.emulation import EmulatedModule
 from xdsl_streamhal.codegen.cpu.llvm import engine
 from xdsl_streamhal.codegen.cpu.llvm.builder import Module
 from xdsl_streamhal.codegen.cpu.llvm.processor import this_processor
@@ -88,13 +89,15 @@ class _Packer:
         self._libraries: dict[str, Library] = {}
 
     def pack(self, launch: KnownLaunch) -> dict[int, Array]:
-        if not self._runs_here(launch.kernel.module):
+        if not (module := self._runnable(launch.kernel.module)):
             logger.info("a kernel packs its weights at each call: this CPU lacks its instructions")
             return {}
         runtime, references, buffers = the_runtime(), launch.kernel.environment, list[Array]()
         words = [runtime.state if each.referent is Referent.RUNTIME else 0 for each in references]
         environment, arguments = (ctypes.c_int64 * len(words))(*words), [*self._slots(launch, buffers)]
-        status = runtime.invoke(self._entry(launch), (ctypes.c_int64 * len(arguments))(*arguments), environment)
+        status = runtime.invoke(
+            self._entry(launch.symbol, module), (ctypes.c_int64 * len(arguments))(*arguments), environment
+        )
         found: dict[int, Array] = {}
         for kept in (each for footprint in launch.kernel.footprints for each in footprint.kept):
             if (block := environment[kept.word]) and (size := launch.number(kept.size)) is not None:
@@ -104,11 +107,13 @@ class _Packer:
             logger.info("a kernel packs its weights at each call: its sizes are not known")
         return found
 
-    def _runs_here(self, module: Module) -> bool:
+    def _runnable(self, module: Module) -> Module | None:
         here, there = this_processor(), self._platform
-        if here.triple.partition("-")[0] != there.baseline.triple.partition("-")[0]:
-            return module.is_portable
-        return module.is_portable or all(f"+{each}" in here.features.split(",") for each in there.optional)
+        is_same_kind = here.triple.partition("-")[0] == there.baseline.triple.partition("-")[0]
+        if is_same_kind and all(f"+{each}" in here.features.split(",") for each in there.optional):
+            return module
+        emulated = EmulatedModule(module)
+        return None if emulated.cpu_intrinsics else emulated
 
     def _slots(self, launch: KnownLaunch, buffers: list[Array]) -> Iterator[int]:
         """A dynamic dimension is 0. `buffers` keeps the memory alive."""
@@ -126,12 +131,11 @@ class _Packer:
                 buffers.append(aligned_bytes(_DYNAMIC_BYTES if size.known is None else max(size.known, 0)))
                 yield from (buffers[-1].ctypes.data, buffers[-1].size, 0, 0)
 
-    def _entry(self, launch: KnownLaunch) -> int:
-        if launch.symbol not in self._libraries:
-            code = engine.object_code(launch.kernel.module, this_processor())
-            allocate = self._zeroing.address("allocate_zeros")
-            self._libraries[launch.symbol] = the_runtime().link(code, streamhal_allocate=allocate)
-        return self._libraries[launch.symbol].address(launch.symbol)
+    def _entry(self, symbol: str, module: Module) -> int:
+        if symbol not in self._libraries:
+            code, allocate = engine.object_code(module, this_processor()), self._zeroing.address("allocate_zeros")
+            self._libraries[symbol] = the_runtime().link(code, streamhal_allocate=allocate)
+        return self._libraries[symbol].address(symbol)
 
     @cached_property
     def _zeroing(self) -> Library:

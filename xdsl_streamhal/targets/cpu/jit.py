@@ -40,6 +40,9 @@ class Jit:
     def kernel(self, function: Operation) -> NativeFunction | None:
         return self._load(function, self._compiler.kernel(function))
 
+    def find_constants(self) -> None:
+        self.instance.find_constants(self._compiler.globals)
+
     def host(self, function: Operation, is_startup: bool) -> NativeFunction | None:
         if (function, is_startup) not in self._hosts:
             name = self._compiler.host(function, is_startup) if self._is_callable(function) else None

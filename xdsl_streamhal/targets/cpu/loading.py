@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import weakref
+from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -38,6 +39,7 @@ class Instance:
         self._fixed: dict[str, tuple[Any, Any]] = {}
         """The slots of each global that keeps its value, and that value."""
         self._unchanging: set[str] | None = None
+        self._constant_memory: list[tuple[int, int]] | None = None
 
     def function(self, artifact: Artifact, name: str) -> NativeFunction:
         """A function that is not for the initializers must be asked for only once they have run."""
@@ -74,6 +76,18 @@ class Instance:
             self.cells.to_interpreter()
             self._unchanging = unchanging_globals(uses, self._table)
         return name in self._unchanging
+
+    def find_constants(self, uses: Mapping[str, GlobalUse]) -> None:
+        """From now on, kernels that the interpreter launches are told of weights too. The initializers have run."""
+        if self._constant_memory is None:
+            values = [self._table.get(name) for name in uses if self.is_unchanging(uses, name)]
+            arrays = [buffer.data for value in values for buffer in buffers_in(value)]
+            self._constant_memory = sorted((each.ctypes.data, each.ctypes.data + each.size) for each in arrays)
+
+    def is_constant(self, address: int, size: int) -> bool:
+        ranges = self._constant_memory or []
+        place = bisect_right(ranges, address, key=lambda each: each[0])
+        return place > 0 and address + size <= ranges[place - 1][1]
 
     def _fixed_address(self, name: str, type: SlotType, is_constant: bool) -> int:
         if name not in self._fixed:
@@ -160,7 +174,10 @@ class NativeFunction:
 
     def _argument_slots(self, value: Any, type: SlotType, owned: list[int]) -> list[int]:
         if not self._may_keep_arguments:
-            return marshal.to_slots(value, type)
+            slots = marshal.to_slots(value, type)
+            if type.kind is SlotKind.BUFFER and self._instance.is_constant(*slots[:2]):
+                slots[BufferSlot.FLAGS] |= CONSTANT
+            return slots
         slots = marshal.to_owned_slots(self.runtime, value, type)
         owned += marshal.owners_in(slots, [type])
         return slots

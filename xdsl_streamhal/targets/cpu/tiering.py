@@ -47,7 +47,7 @@ class Mode(Enum):
 class Tiers:
     def __init__(self, mode: Mode) -> None:
         self.mode = mode
-        self._is_hot = mode is Mode.ALWAYS
+        self.is_hot = mode is Mode.ALWAYS
         self._calls = Counter[Operation]()
         self._seconds: dict[Operation, float] = {}
         self._judged_bytes: dict[Operation, int] = {}
@@ -55,12 +55,12 @@ class Tiers:
 
     def is_called_often(self, function: Operation) -> bool:
         """Whether to compile even the way in from Python."""
-        return self._is_hot and self._calls[function] > 1
+        return self.is_hot and self._calls[function] > 1
 
     def note_call(self, function: Operation) -> None:
         """A program that Python calls again is likely to be called many more times."""
         self._calls[function] += 1
-        self._is_hot |= self._calls[function] > 1 and self.mode is Mode.AUTO
+        self.is_hot |= self._calls[function] > 1 and self.mode is Mode.AUTO
 
     def note_interpreted(self, function: Operation, seconds: float) -> None:
         self._seconds[function] = self._seconds.get(function, 0.0) + seconds
@@ -68,7 +68,7 @@ class Tiers:
     def wants_native(self, function: Operation, arguments: PythonValues) -> bool:
         if self.mode is Mode.NEVER:
             return False
-        if self._is_hot:
+        if self.is_hot:
             return True
         if self._seconds.get(function, 0.0) > _HOT_SECONDS:
             return True

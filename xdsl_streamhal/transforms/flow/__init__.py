@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from xdsl.passes import ModulePass
 
 from xdsl_streamhal.transforms.clean_up import CleanUpPass
+from xdsl_streamhal.transforms.flow.channels_last import ChannelsLastPass
 from xdsl_streamhal.transforms.flow.dynamic_sizes import ExpandShapesPass
 from xdsl_streamhal.transforms.flow.entry_points import WrapEntryPointsPass
 from xdsl_streamhal.transforms.flow.executables import OutlineDispatchesPass, ShareExecutablesPass
@@ -38,6 +39,7 @@ class TensorToFlowPass(NamedPipeline):
             ScalarizePass(),
             CleanUpPass(),
             HoistConstantsPass(),
+            ChannelsLastPass(),
             CleanUpPass(),
             FormDispatchesPass(self.fuse),
             ConvertHostOpsPass(),

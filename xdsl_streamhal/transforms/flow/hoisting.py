@@ -20,7 +20,8 @@ from xdsl_streamhal.dialects import flow, util
 from xdsl_streamhal.transforms.building import UniqueNames, builder_at
 from xdsl_streamhal.transforms.flow.shapes import is_dynamic
 
-_SMALL_BYTES = 1 << 16
+_SMALL_BYTES, _TABLE_BYTES = 1 << 12, 1 << 16
+"""What may be kept although it is larger than its sources, and if it has none."""
 
 
 @dataclass
@@ -62,7 +63,9 @@ class _Hoisting:
 
     def _is_worth_keeping(self, value: SSAValue, constant: _Constant) -> bool:
         """Not if it is larger than its sources, as dequantised weights are: reading it would cost more."""
-        return is_tensor(value) and typical_bytes(value) <= max(constant.stored_bytes, _SMALL_BYTES)
+        return is_tensor(value) and typical_bytes(value) <= max(
+            constant.stored_bytes, _SMALL_BYTES if constant.stored_bytes else _TABLE_BYTES
+        )
 
     def run(self, functions: Iterable[Operation]) -> None:
         for op in (each for function in functions for each in host_steps(function)):

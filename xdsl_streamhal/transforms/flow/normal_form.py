@@ -16,7 +16,7 @@ from xdsl_streamhal import upstream
 from xdsl_streamhal.analysis.host_code import host_functions, is_tensor
 from xdsl_streamhal.analysis.sizes import Index
 from xdsl_streamhal.analysis.slices import static_shape
-from xdsl_streamhal.analysis.structured import structured_form
+from xdsl_streamhal.analysis.structured import QUANTIZATIONS, structured_form
 from xdsl_streamhal.analysis.tensor_ops import computes_tensors, loop_sizes, loops_in
 from xdsl_streamhal.dialects import flow, util
 from xdsl_streamhal.dialects import iree_tensor_ext as ext
@@ -73,6 +73,14 @@ class ElementwiseToLinalg(_WithShapes):
 
 
 _PARALLEL = linalg.attrs.IteratorTypeAttr.parallel()
+
+
+class QuantizationToLinalg(_WithShapes):
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
+        if op.name in QUANTIZATIONS and computes_tensors(op) and (form := structured_form(op)):
+            outputs, maps = [self.empty_like(op.results[0], rewriter)], [*map(AffineMapAttr, form.indexing_maps)]
+            body, kinds = form.body.parent or Region(), [_PARALLEL] * len(form.is_reduction)
+            rewriter.replace(op, linalg.ops.GenericOp(form.inputs, outputs, body, maps, kinds, op.result_types))
 
 
 class ForgetUnreadDestination(_WithShapes):
@@ -218,6 +226,7 @@ class SimplifyPass(ModulePass):
             shapes.learn(function)
         with_shapes = (
             DropEmptyWork,
+            QuantizationToLinalg,
             FillDestination,
             ElementwiseToLinalg,
             ConcatToInserts,

@@ -66,6 +66,13 @@ class ScalarBody:
         attribute = IntegerAttr(value, i64) if isinstance(value, int) else FloatAttr(value, f64)
         return self._emit("arith.constant", [], attribute.type, value=attribute)
 
+    def number(self, value: float, type: Attribute) -> SSAValue:
+        assert isinstance(type, AnyFloat)
+        return self._emit("arith.constant", [], type, value=FloatAttr(float(value), type))
+
+    def op(self, name: str, *operands: SSAValue) -> SSAValue:
+        return self._emit(name, operands, operands[-1].type)
+
     def index(self, loop: int) -> SSAValue:
         self.block.add_op(op := IndexOp(loop))
         return op.result
@@ -77,7 +84,7 @@ class ScalarBody:
         if function == "square":
             return self.apply("mul", *operands, *operands)
         if function == "reciprocal" and isinstance(type, AnyFloat):
-            return self.apply("div", self._emit("arith.constant", [], type, value=FloatAttr(1.0, type)), *operands)
+            return self.apply("div", self.number(1, type), *operands)
         if isinstance(type, AnyFloat):
             name = _UNARY_OPS.get(function) or _BINARY_OPS[function][0]
         else:

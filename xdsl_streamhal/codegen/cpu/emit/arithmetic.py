@@ -6,11 +6,12 @@ No result is poison and nothing traps: a divisor that may be zero was replaced b
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 from xdsl_streamhal.codegen.cpu.emit.vector_math import POLYNOMIALS, library_call, power
 from xdsl_streamhal.codegen.cpu.llvm.builder import Value
-from xdsl_streamhal.codegen.cpu.llvm.types import F16, F32, F64, I1, I16, I32, Type
+from xdsl_streamhal.codegen.cpu.llvm.types import F16, F32, F64, I1, I8, I16, I32, Type
 
 _BINARY = {
     "addi": "add",
@@ -50,6 +51,12 @@ _CASTS |= {name: name for name in ("sitofp", "uitofp", "bitcast")}
 _LIBRARY = {"powf": "pow", "remf": "fmod"} | {name: name for name in POLYNOMIALS}
 _LIBRARY |= {name: name for name in ("tan", "asin", "acos", "atan", "atan2", "erfc", "cbrt")}
 _LIBRARY |= {name: name for name in ("sinh", "cosh", "asinh", "acosh", "atanh")}
+
+
+DOT_INTRINSICS = {
+    "dot_mixed_bytes": "llvm.x86.avx512.vpdpbusd.{bits}",
+    "dot_signed_bytes": "llvm.aarch64.neon.sdot.v4i32.v16i8",
+}
 
 
 def llvm_type(type: str) -> Type:
@@ -139,6 +146,24 @@ def _multiply_pairs(left: Value, right: Value) -> Value:
     return products.shuffle(range(0, halves.lanes, 2)) + products.shuffle(range(1, halves.lanes, 2))
 
 
+def _dot_bytes(left: Value, right: Value, is_left_signed: bool) -> Value:
+    """Each `i32` holds four bytes, and those on the right are signed."""
+    return reduce(Value.__add__, (_byte(left, each, is_left_signed) * _byte(right, each, True) for each in range(4)))
+
+
+def _byte(word: Value, place: int, is_signed: bool) -> Value:
+    return (word << 24 - 8 * place).binary("ashr" if is_signed else "lshr", 24)
+
+
+def multiply_add(op: str, factors: list[Value], total: Value, type: str) -> Value:
+    """On vectors that fill a register."""
+    if op not in DOT_INTRINSICS:
+        return operate(op, factors, type) + total
+    as_bytes, function = I8.times(4 * total.lanes), total.function
+    operands = (function.instruction(as_bytes, f"bitcast {each} to {as_bytes}") for each in factors)
+    return function.call(DOT_INTRINSICS[op].format(bits=32 * total.lanes), total.type, total, *operands)
+
+
 def _round_to_bf16(value: Value) -> Value:
     bits = value.cast("bitcast", I32)
     nearest_even = bits + 0x7FFF + ((bits >> 16) & 1)
@@ -162,6 +187,8 @@ _COMPOSED: dict[str, Callable[..., Value]] = {
     "ctlz": lambda a: _with_flag("ctlz", a),
     "cttz": lambda a: _with_flag("cttz", a),
     "mul_pairs": _multiply_pairs,
+    "dot_mixed_bytes": lambda a, b: _dot_bytes(a, b, is_left_signed=False),
+    "dot_signed_bytes": lambda a, b: _dot_bytes(a, b, is_left_signed=True),
     "from_f16": lambda a: a.cast("bitcast", F16).cast("fpext", F32),
     "to_f16": lambda a: a.cast("fptrunc", F16).cast("bitcast", I16),
     "from_bf16": lambda a: (a.resize(I32) << 16).cast("bitcast", F32),

@@ -19,15 +19,15 @@ from xdsl_streamhal.codegen.cpu.emit.lookahead import Lookahead, next_block, nex
 from xdsl_streamhal.codegen.cpu.emit.nests import Span, emit_loops
 from xdsl_streamhal.codegen.cpu.emit.packing import Packer
 from xdsl_streamhal.codegen.cpu.emit.tasks import FRAME_PACK_ONLY, FRAME_PACKED, Job, Packing, Task, digits
-from xdsl_streamhal.codegen.cpu.emit.tiles import DepthLoop, Tile, multiply_tile
+from xdsl_streamhal.codegen.cpu.emit.tiles import DepthLoop, Tile, TileShape, multiply_tile
 from xdsl_streamhal.codegen.cpu.kernel.expressions import (
     apply,
     bytes_of,
     index,
     is_float,
     symbol,
-    walk,
 )
+from xdsl_streamhal.codegen.cpu.kernel.program import bindings_behind
 from xdsl_streamhal.codegen.cpu.llvm.builder import Value
 from xdsl_streamhal.codegen.cpu.llvm.types import PTR
 from xdsl_streamhal.codegen.cpu.schedule.contractions import Contraction, merged_loops
@@ -86,20 +86,14 @@ class _ContractionTask:
         return Job(task, blocking.batch * blocking.blocks * blocking.row_tiles, work, packing)
 
     def _packing(self) -> Packing | None:
-        """The right operand may be packed once if its address says all about it."""
-        blocking = self.blocking
-        nodes = list(walk(self.plan.right))
-        arrays = {expr.detail for expr in nodes if expr.op == "load"}
+        """The right operand may be packed once if the addresses that it reads say all about it."""
+        blocking, sources = self.blocking, bindings_behind(self.plan.right)
         byte_length = blocking.batch * blocking.blocks * blocking.block.byte_length
-        if len(arrays) != 1 or byte_length.known is None or any(expr.op in ("argument", "checked") for expr in nodes):
+        if not sources or byte_length.known is None or self.plan.column.extent.known is None:
             return None
-        source = arrays.pop()
         # A convolution's windows overlap, so packing its image multiplies it.
-        is_compact = (
-            source.length.known is not None and byte_length.known <= 8 * bytes_of(self.plan.type) * source.length.known
-        )
-        is_bound = source.flags is not None and self.plan.column.extent.known is not None
-        return Packing(source, byte_length, blocking.batch * blocking.blocks) if is_bound and is_compact else None
+        is_compact = byte_length.known <= 8 * bytes_of(self.plan.type) * sum(each.length.known or 0 for each in sources)
+        return Packing(sources, byte_length, blocking.batch * blocking.blocks) if is_compact else None
 
     def _multiply(self, point: Point, first_row: Value, columns: Span, lookaheads: Sequence[Lookahead]) -> None:
         blocking = self.blocking
@@ -127,15 +121,17 @@ class _ContractionTask:
         panels = (columns.length + (plan.tile_columns - 1)) // plan.tile_columns
         block, sums = self.evaluator.pointer(blocking.block), self.evaluator.pointer(blocking.sums)
         tile = Tile(starts, depth, block, panels, sums, value(blocking.block_columns), lookaheads)
+        is_swapped = plan.term.operands[0] is not plan.left
+        shape = TileShape(plan.type, plan.lanes, plan.tile_vectors, plan.term.op, is_swapped)
         if plan.last_vectors == plan.tile_vectors:
-            multiply_tile(plan, tile, plan.tile_vectors)
+            multiply_tile(shape, tile, plan.tile_vectors)
             return
         whole = columns.length // plan.tile_columns
         if whole.known != 0:
-            multiply_tile(plan, tile._replace(panels=whole), plan.tile_vectors)
+            multiply_tile(shape, tile._replace(panels=whole), plan.tile_vectors)
         block = block.offset(whole * value(blocking.panel_length), self.element)
         sums = sums.offset(whole * plan.tile_columns, self.element)
-        multiply_tile(plan, tile._replace(block=block, panels=panels - whole, sums=sums), plan.last_vectors)
+        multiply_tile(shape, tile._replace(block=block, panels=panels - whole, sums=sums), plan.last_vectors)
 
     def _finish(self, point: Point, first_row: Value, columns: Span) -> None:
         blocking = self.blocking

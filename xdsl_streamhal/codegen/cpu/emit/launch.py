@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import reduce
 
-from xdsl_streamhal.codegen.abi import CONSTANT, ENTRY, ExitStatus
+from xdsl_streamhal.codegen.abi import ENTRY, ExitStatus
 from xdsl_streamhal.codegen.artifact import Reference, Referent
+from xdsl_streamhal.codegen.cpu.emit.attention import emit_attention
 from xdsl_streamhal.codegen.cpu.emit.contractions import emit_contraction
 from xdsl_streamhal.codegen.cpu.emit.evaluator import Evaluator
 from xdsl_streamhal.codegen.cpu.emit.footprints import arrays_in, reads_of
+from xdsl_streamhal.codegen.cpu.emit.keeping import Keeper
 from xdsl_streamhal.codegen.cpu.emit.nests import emit_nest
 from xdsl_streamhal.codegen.cpu.emit.tasks import (
     FRAME_ARRAYS,
@@ -20,35 +22,52 @@ from xdsl_streamhal.codegen.cpu.emit.tasks import (
     Packing,
     Task,
 )
-from xdsl_streamhal.codegen.cpu.kernel.expressions import bytes_of, walk
+from xdsl_streamhal.codegen.cpu.kernel.expressions import bytes_of, substitute, symbol, walk
 from xdsl_streamhal.codegen.cpu.kernel.folds import Fold, folds_in
-from xdsl_streamhal.codegen.cpu.kernel.program import Array, Kernel, LoopStage, loads_in
-from xdsl_streamhal.codegen.cpu.llvm.builder import Module, Value, Variable
+from xdsl_streamhal.codegen.cpu.kernel.program import Array, Kernel, LoopStage, bindings_behind, loads_in
+from xdsl_streamhal.codegen.cpu.llvm.builder import Function, Value, Variable
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
-from xdsl_streamhal.codegen.cpu.llvm.types import I32, I64, PTR
+from xdsl_streamhal.codegen.cpu.llvm.types import I1, I32, I64, PTR
 from xdsl_streamhal.codegen.cpu.runtime import memory, threads
+from xdsl_streamhal.codegen.cpu.schedule.attention import BlockedAttention
 from xdsl_streamhal.codegen.cpu.schedule.contractions import Contraction
-from xdsl_streamhal.codegen.cpu.schedule.stages import Step
-from xdsl_streamhal.codegen.cpu.translation import Kept, KernelFootprint, Translation
+from xdsl_streamhal.codegen.cpu.schedule.nests import Nest
+from xdsl_streamhal.codegen.cpu.schedule.stages import Step, schedule_kernel
+from xdsl_streamhal.codegen.cpu.translation import KernelFootprint, Translation
 
 _MAX_STACK_SCRATCH = 32 * 1024
 _MAX_STACK_SCRATCH_WITHOUT_SYSTEM = 128
 
 
 def emit_kernel(kernel: Kernel, steps: Sequence[Step], processor: Processor) -> Translation:
-    launch = _Launch(kernel, steps, processor)
-    launch.emit()
-    return Translation(launch.module, launch.references, footprints=[launch.footprint])
+    result = Translation(environment=[Reference(Referent.RUNTIME)])
+    entry = result.module.function(ENTRY, I32, PTR, PTR, exported=True)
+    if kernel.fallback is None:
+        _Launch(entry, kernel, steps, processor, result).emit()
+        return result
+    fast, sure = (result.module.function(name, I32, PTR, PTR) for name in ("fast", "fallback"))
+    _Launch(fast, kernel, steps, processor, result).emit()
+    _Launch(sure, kernel.fallback, schedule_kernel(kernel.fallback, processor), processor, result).emit()
+    status = entry.call(fast.name, I32, *entry.parameters)
+    entry.return_if(status.differs(ExitStatus.DECLINED), status)
+    entry.return_(entry.call(sure.name, I32, *entry.parameters))
+    return result
 
 
 class _Launch:
-    def __init__(self, kernel: Kernel, steps: Sequence[Step], processor: Processor) -> None:
+    def __init__(
+        self,
+        function: Function,
+        kernel: Kernel,
+        steps: Sequence[Step],
+        processor: Processor,
+        result: Translation,
+    ) -> None:
         self.kernel, self.steps, self.processor = kernel, steps, processor
-        self.module = Module()
-        self.function = self.module.function(ENTRY, I32, PTR, PTR, exported=True)
+        self.module, self.function = function.module, function
         self.slots, self.environment = self.function.parameters
         self.evaluator = Evaluator(self.function, processor, self.slots)
-        self.references, self.runtime = [Reference(Referent.RUNTIME)], self.environment.load(PTR)
+        self.runtime = self.environment.load(PTR)
 
         stages = [step.stage for step in self.steps]
         written = list(dict.fromkeys(store.array for stage in stages for store in stage.stores))
@@ -69,12 +88,15 @@ class _Launch:
         self.arrays = [*self.inputs, *self.outputs, *self.temporaries]
         self.footprint = KernelFootprint(self.inputs, self.outputs, self.temporaries)
         self.footprint.reads += [(array, None) for array in arrays_in(*kernel.requirements)]
+        result.footprints.append(self.footprint)
+        self.keeper = Keeper(self.evaluator, self.environment, result.environment, self.footprint.kept)
         self.can_fault = any(expr.op == "checked" for expr in walk(*roots))
 
         self.frame = self.function.stack(I64, FRAME_ARRAYS + len(self.arrays))
         self.status = self.function.variable(self.function.constant(ExitStatus.DECLINED, I32))
         self.cleanup = self.function.label()
         self.blocks: dict[Array, Variable] = {}
+        self.kept: dict[Array, list[Array]] = {}
 
     def emit(self) -> None:
         function, value = self.function, self.evaluator.value
@@ -95,13 +117,7 @@ class _Launch:
             self._frame_word(array).store(self._allocate(array))
 
         for step in self.steps:
-            task = Task(self.module, self.processor, self.arrays)
-            job = emit_contraction(task, step) if isinstance(step, Contraction) else emit_nest(task, step)
-            if job.packing is not None:
-                self._find_packed(job, job.packing)
-            self.footprint.reads += reads_of(step, self.footprint.kept[-1].word if job.packing else None)
-            self.status.set(self._run(job))
-            function.jump_if(self.status.get().differs(ExitStatus.DONE), self.cleanup)
+            self._emit_step(step)
         self.status.set(ExitStatus.DONE)
 
         function.place(self.cleanup)
@@ -160,7 +176,7 @@ class _Launch:
     def _works_in_place(self, array: Array, output: Array) -> bool:
         """Whether each element is read only by the point that then overwrites it, and the kernel cannot fail."""
         step = self.steps[-1]
-        if not isinstance(step, Contraction) and step.repeats_points:
+        if isinstance(step, BlockedAttention) or (isinstance(step, Nest) and step.repeats_points):
             return False
         stage = step.stage
         if any(store.array is output for earlier in self.steps[:-1] for store in earlier.stage.stores):
@@ -171,6 +187,55 @@ class _Launch:
         return _reads_only_at(stage, array, positions)
 
     # Jobs
+
+    def _emit_step(self, step: Step) -> None:
+        function, task = self.function, Task(self.module, self.processor, self.arrays)
+        if isinstance(step, BlockedAttention):
+            job = emit_attention(task, step)
+        else:
+            job = emit_contraction(task, step) if isinstance(step, Contraction) else emit_nest(task, step)
+        if job.packing is not None:
+            self._find_packed(job, job.packing)
+        is_done, kept = function.constant(0, I1), self.footprint.kept
+        reads = [*reads_of(step, kept[-1].word if job.packing else None)]
+        if sources := self._weights_behind(step.stage):
+            is_done = self._find_result(job, step.stage.stores[0].array, sources)
+            reads = [(array, kept[-1].word) for array, _ in reads]
+        self.footprint.reads += reads
+        with function.when(~is_done), self.evaluator.scope():
+            self.status.set(self._run(job))
+            function.jump_if(self.status.get().differs(ExitStatus.DONE), self.cleanup)
+
+    def _weights_behind(self, stage: LoopStage) -> list[Array]:
+        """If the stage alone fills a temporary from weights, those."""
+        target, sources = stage.stores[0].array, dict[Array, None]()
+        writers = sum(store.array is target for step in self.steps for store in step.stage.stores)
+        if target.address is not None or target.length.known is None or writers != len(stage.stores) or writers > 1:
+            return []
+        loads = {each: self.kept[each.detail] for each in loads_in(*stage.values) if each.detail in self.kept}
+        values = [substitute(each, {load: symbol(load.type) for load in loads}) for each in stage.values]
+        sources.update(dict.fromkeys(source for each in loads.values() for source in each))
+        if (direct := bindings_behind(*values)) is None or not all(each.is_weight for each in direct):
+            return []
+        self.kept[target] = [*(sources | dict.fromkeys(direct))]
+        return self.kept[target] or self.kept.pop(target)
+
+    def _fill(self, block: Value, status: Value) -> None:
+        self.status.set(status)
+        with self.function.when(status.differs(ExitStatus.DONE)):
+            memory.release(block)
+            self.function.jump(self.cleanup)
+
+    def _find_result(self, job: Job, target: Array, sources: Sequence[Array]) -> Value:
+        """Whether the temporary now is a kept one."""
+
+        def compute(block: Value) -> None:
+            self._frame_word(target).store(memory.data_of(block))
+            self._fill(block, self._run(job))
+
+        kept, word = self.keeper.kept(sources, target.byte_length, compute, target), self._frame_word(target)
+        word.store(kept.equals(0).select(word.load(PTR), kept))
+        return kept.differs(0)
 
     def _run(self, job: Job) -> Value:
         function, value = self.function, self.evaluator.value
@@ -185,35 +250,19 @@ class _Launch:
 
     def _find_packed(self, job: Job, packing: Packing) -> None:
         """Tells the task where a constant operand lies packed. The first launch packs it."""
-        function, value = self.function, self.evaluator.value
-        kept, key = (
-            self.environment.word(len(self.references)),
-            memory.key_of([self._frame_word(packing.source).load(PTR).cast("ptrtoint", I64)]),
+        value, packed, packs_only = (
+            self.evaluator.value,
+            self.frame.word(FRAME_PACKED),
+            self.frame.word(FRAME_PACK_ONLY),
         )
-        self.footprint.kept.append(Kept(len(self.references), [packing.source], packing.byte_length))
-        self.references += [Reference(Referent.PACKED), Reference(Referent.ZERO)]
-        packed, packs_only = self.frame.word(FRAME_PACKED), self.frame.word(FRAME_PACK_ONLY)
-        packed.store(0)
-        assert packing.source.flags is not None
-        with function.when((value(packing.source.flags) & CONSTANT).differs(0)), self.evaluator.scope():
-            with function.when(memory.find_kept(kept, key).equals(0) & memory.has_room(kept)), self.evaluator.scope():
-                size = value(packing.byte_length)
-                block = memory.allocate(self.runtime, size)
-                with function.when(block.differs(0)):
-                    packed.store(memory.data_of(block))
-                    packs_only.store(1)
-                    scratch = value(job.task.scratch_bytes)
-                    self.status.set(
-                        threads.run_job(
-                            self.runtime, job.task.function, self.frame, value(packing.items), size // 4, scratch
-                        )
-                    )
-                    with function.when(self.status.get().differs(ExitStatus.DONE)):
-                        memory.release(block)
-                        function.jump(self.cleanup)
-                    memory.keep(kept, key, block)
-            found = memory.find_kept(kept, key)
-            packed.store(found.equals(0).select(found, memory.data_of(found)))
+
+        def pack(block: Value) -> None:
+            packed.store(memory.data_of(block))
+            packs_only.store(1)
+            items, work, scratch = map(value, (packing.items, packing.byte_length // 4, job.task.scratch_bytes))
+            self._fill(block, threads.run_job(self.runtime, job.task.function, self.frame, items, work, scratch))
+
+        packed.store(self.keeper.kept(packing.sources, packing.byte_length, pack))
         packs_only.store(0)
 
 

@@ -69,7 +69,7 @@ class Job:
 class Packing:
     """An operand that the task can read ready packed, and can pack whole when the frame tells it to."""
 
-    source: Array
+    sources: Sequence[Array]
     byte_length: Expr
     items: Expr
 

@@ -8,11 +8,23 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from xdsl_streamhal.codegen.cpu.emit.arithmetic import llvm_type, operate
+from xdsl_streamhal.codegen.cpu.emit.arithmetic import llvm_type, multiply_add
 from xdsl_streamhal.codegen.cpu.emit.lookahead import UNROLL, Lookahead, Walk
 from xdsl_streamhal.codegen.cpu.llvm.builder import Function, Value, Variable
 from xdsl_streamhal.codegen.cpu.llvm.types import VOID
-from xdsl_streamhal.codegen.cpu.schedule.contractions import Contraction
+
+
+class TileShape(NamedTuple):
+    type: str
+    lanes: int
+    tile_vectors: int
+    multiplication: str
+    is_swapped: bool = False
+    """Whether the operand along the columns is the multiplication's first."""
+
+    @property
+    def tile_columns(self) -> int:
+        return self.tile_vectors * self.lanes
 
 
 class DepthLoop(NamedTuple):
@@ -32,13 +44,15 @@ class Tile(NamedTuple):
     lookaheads: Sequence[Lookahead]
 
 
-def multiply_tile(plan: Contraction, tile: Tile, vectors: int) -> None:
+def multiply_tile(plan: TileShape, tile: Tile, vectors: int) -> None:
     """Only the first `vectors` of each panel are multiplied."""
     caller = tile.block.function
     passed: list[Value] = []
     _mapped(tile, lambda value: passed.append(value) or value)
     passed = [value for value in passed if value.known is None]
-    function = caller.module.function(f"{caller.name}_tile{vectors}", VOID, *(value.type for value in passed))
+    function = caller.module.function(
+        f"{caller.name}_tile{len(caller.module.functions)}", VOID, *(value.type for value in passed)
+    )
     caller.call(function.name, VOID, *passed)
     parameters = iter(function.parameters)
     inside = _mapped(tile, lambda value: next(parameters) if value.known is None else function.constant(value.known))
@@ -58,7 +72,7 @@ def _mapped(tile: Tile, change: Callable[[Value], Value]) -> Tile:
 
 
 class _TileFunction:
-    def __init__(self, function: Function, plan: Contraction, vectors: int, tile: Tile) -> None:
+    def __init__(self, function: Function, plan: TileShape, vectors: int, tile: Tile) -> None:
         self.function, self.plan, self.vectors, self.tile = function, plan, vectors, tile
         self.vector = llvm_type(plan.type).times(plan.lanes)
         self.packed = function.variable(tile.block)
@@ -97,5 +111,6 @@ class _TileFunction:
         for address, totals in zip(lefts, self.totals, strict=True):
             left = address.load(vector.times(1)).broadcast(plan.lanes)
             for total, right in zip(totals, rights, strict=True):
-                total.set(operate(plan.multiplication, [left, right], plan.type) + total.get())
+                factors = [right, left] if plan.is_swapped else [left, right]
+                total.set(multiply_add(plan.multiplication, factors, total.get(), plan.type))
         self.packed.set(packed.offset(plan.tile_columns, vector))

@@ -74,6 +74,12 @@ def exp(x: Value) -> Value:
     return _scaled(_polynomial(r, (1, 1, *_EXP)), rounded)
 
 
+def exp_of_negative(x: Value) -> Value:
+    """For a softmax's weights, of which those below the normal range count as 0."""
+    r, rounded = _reduced(x.max(-_BIAS * math.log(2)))
+    return _polynomial(r, (1, 1, *_EXP)) * _power_of_two(rounded.cast("bitcast", I32) - _BIAS)
+
+
 def exp2(x: Value) -> Value:
     x = x.max(-2.0 * _BIAS).min(129.0)
     rounded = x + _ROUNDER

@@ -11,14 +11,19 @@ from xdsl.ir.affine import AffineDimExpr, AffineMap
 
 from xdsl_streamhal.analysis.structured import Structured, structured_form
 from xdsl_streamhal.codegen.cpu import Unsupported
+from xdsl_streamhal.codegen.cpu.frontend.products import Factor, Product, Total, direct_convolution
+from xdsl_streamhal.codegen.cpu.frontend.quantized import quantized_product
 from xdsl_streamhal.codegen.cpu.frontend.reader import RULES, STRUCTURED, Reader
 from xdsl_streamhal.codegen.cpu.frontend.scalars import INDICES, NARROW_FLOATS, narrowed, widened
+from xdsl_streamhal.codegen.cpu.frontend.winograd import winograd_convolution
 from xdsl_streamhal.codegen.cpu.kernel.builder import KernelBuilder
 from xdsl_streamhal.codegen.cpu.kernel.expressions import (
+    TRUE,
     Expr,
     Loop,
     apply,
     constant,
+    is_float,
     loops_over,
     substitute,
     symbol,
@@ -66,23 +71,70 @@ class _Nest:
         ]
         self.accumulators = tuple(symbol(operand.type) for operand in self.operands[len(form.inputs) :])
         self._wide_accumulator = symbol("f32")
-        for operand, indexing_map in zip(self.operands, form.indexing_maps, strict=True):
-            self._prepare(operand, INDICES.apply(indexing_map, self.own_indices))
+        pairs = zip(self.operands, form.indexing_maps, strict=True)
+        self.reads = [Factor(operand, INDICES.apply(indexing_map, self.own_indices)) for operand, indexing_map in pairs]
+        for read in self.reads:
+            self._prepare(read)
+        self._total = self._faster_total() if self.reduced else None
+        for read in self.reads if self._total is None else ():
+            self._prepare_windows(read)
 
-    def _prepare(self, operand: Tensor, indices: Sequence[Expr]) -> None:
+    def _prepare(self, read: Factor) -> None:
         builder = self.reader.builder
-        for position, extent in zip(indices, operand.shape, strict=True):
+        for position, extent in zip(read.indices, read.tensor.shape, strict=True):
             if position not in self.own_indices and not builder.require_within(position, extent):
                 raise Unsupported("an indexing map that may reach out of bounds")
         # A reduction is not repeated at every step of another one, or for every window that holds its result.
         repeating = {loop.variable for loop in self.reduced}
-        repeating = repeating.union(*(position.free for position in indices if position.op != "symbol"))
-        element = operand.at(indices)
-        is_windowed = any(len(position.free) > 1 for position in indices)
-        is_repeated = any(each.op == "symbol" and each not in element.free for each in self.own_indices)
-        is_costly = is_windowed or (is_repeated and self.reduced and instructions(element) >= 2 * HEAVY)
-        if any(fold.free & repeating for fold in folds_in(element)) or (is_costly and not _is_plain(element)):
-            builder.materialize(operand)
+        repeating = repeating.union(*(position.free for position in read.indices if position.op != "symbol"))
+        is_repeated = self.reduced and any(each.free and each not in read.element.free for each in self.own_indices)
+        is_costly = is_repeated and instructions(read.element) >= 2 * HEAVY
+        if is_costly or any(fold.free & repeating for fold in folds_in(read.element)):
+            builder.materialize(read.tensor)
+
+    def _prepare_windows(self, read: Factor) -> None:
+        """Padding and heavy work are done once, unless whole vectors are either inside or outside."""
+        if not read.is_windowed or read.tensor.memory is not None:
+            return
+        is_shared = any(each.free and each not in read.variables for each in self.own_indices)
+        is_padded = any(each.op == "select" for each in walk(read.element))
+        if instructions(read.element) >= 2 * HEAVY or (is_padded and (is_shared or len(read.indices[-1].free) > 1)):
+            self.reader.builder.materialize(read.tensor)
+
+    def _faster_total(self) -> Total | None:
+        reader, product = self.reader, self._as_product()
+        if product is None:
+            return None
+        total = quantized_product(reader.builder, product, reader.processor)
+        if total is None and is_float(product.left.tensor.type):
+            total = winograd_convolution(reader.builder, product, reader.processor)
+            return total or direct_convolution(reader.builder, product)
+        return total
+
+    def _as_product(self) -> Product | None:
+        """If the body adds the product of two factors, each made of one input and perhaps of scalars."""
+        inputs = self.reads[: len(self.form.inputs)]
+        if len(self.accumulators) > 1 or sum(bool(read.variables) for read in inputs) != 2:
+            return None
+        arguments = [symbol(read.tensor.type) if read.variables else read.element for read in inputs]
+        reader = replace(self.reader, rounds_products=False)
+        updates = reader.body(self.form.body, [*arguments, *self.accumulators], self.own_indices)
+        ((op, term),) = Fold(tuple(self.reduced), self.accumulators, self.accumulators, (*updates,)).combiners or [
+            ("", TRUE)
+        ]
+        reads = {
+            frozenset([argument]): read for argument, read in zip(arguments, inputs, strict=True) if read.variables
+        }
+        if (op, term.op) not in (("addf", "mulf"), ("addi", "muli")) or {each.free for each in term.operands} != {
+            *reads
+        }:
+            return None
+        left, right = (_factor(each, reads[each.free]) for each in term.operands)
+        loops = zip(self.own_indices, self.extents, self.form.is_reduction, strict=True)
+        parallel = [
+            Loop(variable, extent) for variable, extent, is_reduction in loops if variable.free and not is_reduction
+        ]
+        return Product(left, right, parallel, self.reduced).oriented()
 
     def results(self) -> list[Tensor]:
         first = len(self.form.inputs)
@@ -108,6 +160,15 @@ class _Nest:
 
     def _element(self, place: int, written: dict[int, int], at: Sequence[Expr]) -> Expr:
         indices = [at[written[loop]] if loop in written else own for loop, own in enumerate(self.own_indices)]
+        if self._total is not None:
+            point = {own: position for own, position in zip(self.own_indices, indices, strict=True) if own.free}
+            start = self.reads[-1].at(point)
+            is_zero = start.op == "constant" and start.detail == 0
+            return (
+                self._total(point)
+                if is_zero
+                else apply("addf" if is_float(start.type) else "addi", self._total(point), start)
+            )
         arguments = [
             operand.at(INDICES.apply(indexing_map, indices))
             if argument.first_use or position >= len(self.form.inputs)
@@ -141,9 +202,14 @@ class _Nest:
         return wide if accumulator not in step.free and wide.combiners else None
 
 
-def _is_plain(element: Expr) -> bool:
-    """Whether it is a load, converted or shifted at most."""
-    return not any(each.op in ("select", "fold") for each in walk(element)) and instructions(element) < HEAVY
+def _factor(value: Expr, read: Factor) -> Factor:
+    """The value is what the body makes of its argument for the input."""
+    (argument,), source = value.free, read.tensor
+    if value is argument:
+        return read
+    return Factor(
+        Tensor(source.shape, value.type, lambda at: substitute(value, {argument: source.at(at)})), read.indices
+    )
 
 
 def _unrounded_product(term: Expr) -> Expr:

@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from xdsl_streamhal.analysis.slices import SlicingOp
+from xdsl_streamhal.analysis.structured import QUANTIZATIONS
 from xdsl_streamhal.codegen.cpu import Unsupported
 from xdsl_streamhal.codegen.cpu.frontend.scalars import SCALAR_OPS, scalar_op
 from xdsl_streamhal.codegen.cpu.kernel.builder import KernelBuilder
@@ -71,7 +72,7 @@ class Reader:
     def _read(self, op: Operation) -> Any:
         if op.name in SCALAR_OPS:
             return self._elementwise(op)
-        name = STRUCTURED if isinstance(op, STRUCTURED_OPS) else op.name
+        name = STRUCTURED if isinstance(op, STRUCTURED_OPS) or op.name in QUANTIZATIONS else op.name
         if (rule := BODY_RULES.get(name) or (None if self.is_body else RULES.get(name))) is None:
             raise Unsupported(f"'{op.name}' in a kernel")
         return rule(self, op)

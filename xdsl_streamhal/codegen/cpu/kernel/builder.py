@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from xdsl_streamhal.codegen.abi import READ_ONLY
 from xdsl_streamhal.codegen.cpu import Unsupported
@@ -16,6 +17,7 @@ from xdsl_streamhal.codegen.cpu.kernel.expressions import (
     MAX_COUNT,
     TRUE,
     Expr,
+    Loop,
     apply,
     bits_of,
     bytes_of,
@@ -38,7 +40,6 @@ from xdsl_streamhal.codegen.cpu.kernel.tensors import (
     Slice,
     StridedView,
     Tensor,
-    flatten,
     row_major_strides,
 )
 
@@ -46,8 +47,8 @@ _MAX_COEFFICIENT = 2**10
 
 
 class KernelBuilder:
-    def __init__(self) -> None:
-        self.kernel = Kernel()
+    def __init__(self, may_speculate: bool = False) -> None:
+        self.kernel, self.may_speculate, self.has_speculated = Kernel(), may_speculate, False
         self._outputs: list[Array] = []
         self._last_store: tuple[LoopStage, tuple[Expr, ...], list[Expr]] | None = None
 
@@ -64,6 +65,11 @@ class KernelBuilder:
         """For code that needs an element to fall back on. A kernel whose results are empty runs none of it."""
         self.require(condition := compare("sgt", count, 0))
         self.kernel.moot_if_empty.add(condition)
+
+    def speculates(self) -> bool:
+        """Asks whether the kernel may fail on values that are rare but valid. If so, it will need a fallback."""
+        self.has_speculated = self.may_speculate
+        return self.may_speculate
 
     def require_equal(self, left: Sequence[Expr], right: Sequence[Expr]) -> None:
         for one, other in zip(left, right, strict=True):
@@ -127,7 +133,7 @@ class KernelBuilder:
         self.require(compare("sge", offset, 0) & compare("sle", offset, memory.size))
         if size is not None:
             self.require(compare("ule", size, memory.size - offset))
-        return Bytes(memory.address + offset, memory.size - offset if size is None else size, memory.flags)
+        return replace(memory, address=memory.address + offset, size=memory.size - offset if size is None else size)
 
     def window(self, memory: Bytes, type: str, shape: Sequence[Expr]) -> StridedView:
         self.require_countable(shape)
@@ -173,10 +179,21 @@ class KernelBuilder:
         array = Array(_memory_type(type), product(shape), contents=contents)
         return _loaded(array, type, shape, row_major_strides(shape))
 
-    def temporary(self, shape: Sequence[Expr], type: str) -> Tensor:
-        """Memory of the kernel's own, which the caller's stages fill."""
+    def temporary(self, shape: Sequence[Expr], type: str, innermost: int = -1) -> Tensor:
+        """Memory of the kernel's own, which the caller's stages fill. It is row-major but for one dimension."""
         self.require_countable(shape)
-        return _loaded(Array(_memory_type(type), product(shape)), type, shape, row_major_strides(shape))
+        order = _ending_with(innermost, len(shape))
+        strides = dict(zip(order, row_major_strides([shape[each] for each in order]), strict=True))
+        return _loaded(
+            Array(_memory_type(type), product(shape)), type, shape, tuple(strides[each] for each in range(len(shape)))
+        )
+
+    def fill(self, temporary: Tensor, loops: Sequence[Loop], elements: Mapping[Indices, Expr]) -> None:
+        """Adds a stage that stores these elements at each point of the loops."""
+        assert temporary.memory is not None
+        array, strides = temporary.memory
+        stores = (Store(array, _position(at, strides), _to_memory(value)) for at, value in elements.items())
+        self.kernel.stages.append(LoopStage(tuple(loops), tuple(stores)))
 
     def in_memory(self, tensor: Tensor) -> tuple[Array, Indices]:
         return tensor.memory or self.materialize(tensor)
@@ -187,14 +204,26 @@ class KernelBuilder:
             self.materialize(tensor)
         return tensor
 
-    def materialize(self, tensor: Tensor) -> tuple[Array, Indices]:
+    def materialize(self, tensor: Tensor, innermost: int = -1) -> tuple[Array, Indices]:
         """Computes the tensor once into memory of the kernel's own, from which it is read from now on."""
-        stored, (loops, indices) = self.temporary(tensor.shape, tensor.type), loops_over(tensor.shape)
+        stored = self.temporary(tensor.shape, tensor.type, innermost)
+        whole = Slice.at([index(0)] * len(tensor.shape), tensor.shape)
+        parts = [(whole, tensor)]
+        if tensor.patch is not None and len(tensor.patch[1].kept) == len(tensor.shape):
+            background, part, source = tensor.patch
+            parts = [(whole, background), (part, source)]
+        for part, source in parts:
+            loops, indices = loops_over(part.shape)
+            order = [
+                loop
+                for each in _ending_with(innermost, len(indices))
+                for loop in loops
+                if loop.variable is indices[each]
+            ]
+            self.fill(stored, order, {tuple(part.source_indices(tuple(indices))): source.at(indices)})
         assert stored.memory is not None
-        store = Store(stored.memory[0], flatten(indices, tensor.shape), _to_memory(tensor.at(indices)))
-        self.kernel.stages.append(LoopStage(tuple(loops), (store,)))
         tensor.redefine(stored.at)
-        tensor.memory = stored.memory
+        tensor.memory, tensor.patch = stored.memory, None
         return stored.memory
 
     def _array(self, window: StridedView) -> Array:
@@ -202,13 +231,19 @@ class KernelBuilder:
         address = memory.address + window.offset * bytes_of(type)
         _refuse_computed(address)
         self.require(compare("sle", (window.offset + window.span) * bytes_of(type), memory.size))
-        return Array(type, window.span, address, memory.flags)
+        return Array(type, window.span, address, memory.flags, is_weight=memory.is_weight)
+
+
+def _position(indices: Sequence[Expr], strides: Indices) -> Expr:
+    return sum(map(operator.mul, indices, strides), index(0))
+
+
+def _ending_with(last: int, rank: int) -> list[int]:
+    return sorted(range(rank), key=lambda dimension: dimension == last)
 
 
 def _loaded(array: Array, type: str, shape: Sequence[Expr], strides: Indices) -> Tensor:
-    tensor = Tensor(
-        shape, type, lambda at: _from_memory(array.load(sum(map(operator.mul, at, strides), index(0))), type)
-    )
+    tensor = Tensor(shape, type, lambda at: _from_memory(array.load(_position(at, strides)), type))
     tensor.memory = array, strides
     return tensor
 

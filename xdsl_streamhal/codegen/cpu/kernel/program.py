@@ -32,6 +32,9 @@ class Array:
     follows: tuple[Array, ...] = ()
     """The stores that come before this load in the program."""
 
+    is_weight: bool = False
+    """Whether its binding is expected to be a constant. Only the flags of a launch make that sure."""
+
     @property
     def byte_length(self) -> Expr:
         return self.length * bytes_of(self.type)
@@ -86,6 +89,8 @@ class Kernel:
     stages: list[LoopStage] = field(default_factory=list[LoopStage])
     slot_names: list[str] = field(default_factory=list[str])
     """What the arguments' slots are called in print."""
+    fallback: Kernel | None = None
+    """It runs if this one fails. This one is faster, but holds only for the usual values."""
 
 
 def loads_in(*roots: Expr) -> list[Expr]:
@@ -98,3 +103,20 @@ def row_major(loops: Iterable[Loop]) -> Expr:
     for variable, extent in loops:
         position = position * extent + variable
     return position
+
+
+def bindings_behind(*roots: Expr) -> list[Array] | None:
+    """The arrays of bindings that decide the values. None if a scalar argument or a temporary has a say too."""
+    nodes = list(walk(*roots))
+    arrays = [
+        *dict.fromkeys(each.detail for each in nodes if each.op in ("load", "address") and each.detail.contents is None)
+    ]
+    is_decided = all(each.flags is not None for each in arrays) and not any(
+        each.op in ("argument", "keep") for each in nodes
+    )
+    return arrays if is_decided else None
+
+
+def is_fixed(*roots: Expr) -> bool:
+    """Whether the values are expected to be the same at every launch."""
+    return bool(arrays := bindings_behind(*roots)) and all(each.is_weight for each in arrays or ())

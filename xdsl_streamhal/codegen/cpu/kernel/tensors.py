@@ -34,6 +34,8 @@ class Tensor:
         self._elements: dict[Indices, Expr] = {}
         self.memory: tuple[Array, Indices] | None = None
         """Where the elements lie, and their strides, if they are only loaded."""
+        self.patch: tuple[Tensor, Slice, Tensor] | None = None
+        """If it is one tensor with a part that another has overwritten, those three."""
 
     def at(self, indices: Sequence[Expr]) -> Expr:
         """The indices must lie within the shape."""
@@ -78,7 +80,9 @@ class Tensor:
                 inner.append(minimum(distance // step, size - 1))
             return select(inside, source.at([inner[dimension] for dimension in part.kept]), self.at(indices))
 
-        return Tensor(self.shape, self.type, element)
+        patched = Tensor(self.shape, self.type, element)
+        patched.patch = self, part, source
+        return patched
 
 
 @dataclass(frozen=True)
@@ -112,6 +116,7 @@ class Bytes:
     address: Expr
     size: Expr
     flags: Expr
+    is_weight: bool = False
 
 
 @dataclass(frozen=True)

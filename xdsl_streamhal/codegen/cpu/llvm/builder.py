@@ -78,9 +78,10 @@ class Module:
         return [name for name, function in self.functions.items() if function.exported]
 
     @property
-    def is_portable(self) -> bool:
-        """Whether any CPU can run it."""
-        return not any(name.startswith(("llvm.x86.", "llvm.aarch64.")) for name in self._declarations)
+    def cpu_intrinsics(self) -> list[str]:
+        """What it calls that only one kind of CPU has."""
+        names = (name for name in self._declarations if name not in self.functions)
+        return [name for name in names if name.startswith(("llvm.x86.", "llvm.aarch64."))]
 
     def __str__(self) -> str:
         return self.text()

@@ -67,6 +67,14 @@ class Processor:
     def converts_f16(self) -> bool:
         return "+f16c" in self.features.split(",") or self.triple.startswith(("aarch64", "arm64"))
 
+    @property
+    def byte_product(self) -> str | None:
+        """The kernel IR's op for adding up four products of bytes, if that is one instruction."""
+        present = self.features.split(",")
+        if ("+avx512vnni" if self.vector_bytes == 64 else "+avxvnni") in present:
+            return "dot_mixed_bytes"
+        return "dot_signed_bytes" if "+dotprod" in present and self.triple.startswith(("aarch64", "arm64")) else None
+
     def lanes(self, bits: int) -> int:
         return self.vector_bytes * 8 // max(bits, 8)
 

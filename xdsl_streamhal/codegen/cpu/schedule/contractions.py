@@ -12,11 +12,11 @@ from dataclasses import dataclass
 
 from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, Loop, bits_of, bytes_of, index, product, stride
 from xdsl_streamhal.codegen.cpu.kernel.folds import Fold
-from xdsl_streamhal.codegen.cpu.kernel.program import LoopStage, loads_in
+from xdsl_streamhal.codegen.cpu.kernel.program import LoopStage, is_fixed, loads_in
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
 from xdsl_streamhal.codegen.cpu.schedule.costs import access_cost, cost_per_point, guess
 
-_MULTIPLICATION = {"addf": ("mulf",), "addi": ("muli", "mul_pairs")}
+_MULTIPLICATION = {"addf": ("mulf",), "addi": ("muli", "mul_pairs", "dot_mixed_bytes", "dot_signed_bytes")}
 _MIN_DEPTH = 4
 _SHALLOW = 8
 """Up to this depth a plain loop nest is faster, unless it would have to gather its vectors."""
@@ -54,8 +54,8 @@ class Contraction:
         return -(-((self.column.extent.known or 0) % self.tile_columns) // self.lanes) or self.tile_vectors
 
     @property
-    def multiplication(self) -> str:
-        return next(combiner.term.op for combiner in self.fold.combiners or ())
+    def term(self) -> Expr:
+        return next(combiner.term for combiner in self.fold.combiners or ())
 
     @property
     def row_count(self) -> Expr:
@@ -188,6 +188,7 @@ def _cycles(plan: Contraction, processor: Processor) -> float:
 
     is_transposed = plan.transposed_depth or plan.stages_right
     per_right = 0.6 if is_transposed else cost_per_point([plan.right], plan.column, plan.lanes)
+    per_right = 0.1 if is_fixed(plan.right) else per_right
     blocks = -(-panels // max(block_bytes(processor) // max(panel_bytes, 1), 1))
     per_left = (0.3 if plan.left_is_contiguous else 1.5) if plan.packs_left else 0
     per_result = sum(access_cost(store.position, plan.column.variable, plan.lanes) for store in plan.stage.stores)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from xdsl_streamhal.codegen.cpu.kernel.printer import KernelPrinter
 from xdsl_streamhal.codegen.cpu.kernel.program import Kernel
+from xdsl_streamhal.codegen.cpu.schedule.attention import BlockedAttention
 from xdsl_streamhal.codegen.cpu.schedule.contractions import Contraction
 from xdsl_streamhal.codegen.cpu.schedule.nests import Nest
 from xdsl_streamhal.codegen.cpu.schedule.stages import Step
@@ -14,8 +15,14 @@ from xdsl_streamhal.codegen.cpu.schedule.stages import Step
 def printed_schedule(kernel: Kernel, steps: Sequence[Step]) -> str:
     printer = KernelPrinter(kernel, [step.stage for step in steps])
     for step in steps:
-        remarks = _of_contraction(step, printer) if isinstance(step, Contraction) else _of_nest(step, printer)
-        printer.stage(step.stage, remarks)
+        if isinstance(step, BlockedAttention):
+            roles = (
+                f"queries {printer.variables([step.queries])} along the vectors; keys {printer.variables([step.keys])}"
+            )
+            printer.stage(step.stage, [f"attention: {roles} in blocks"])
+        else:
+            remarks = _of_contraction(step, printer) if isinstance(step, Contraction) else _of_nest(step, printer)
+            printer.stage(step.stage, remarks)
     return str(printer)
 
 

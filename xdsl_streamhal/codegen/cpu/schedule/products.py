@@ -1,4 +1,4 @@
-"""Other forms for some contractions: those of narrow integers, very deep ones, and those with few rows or columns."""
+"""Other forms for some contractions: very deep ones, and those with few rows or columns."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from xdsl_streamhal.codegen.cpu.kernel.expressions import (
     apply,
     bits_of,
     ceiling,
-    constant,
     index,
     minimum,
     product,
@@ -29,42 +28,6 @@ _MIN_VECTORS_PER_DOT = 8
 """A shorter dot product spends its time adding up the lanes."""
 _PART_DEPTH = 512
 _MAX_PARTIAL_SUMS = 1 << 22
-
-
-def in_pairs(stage: LoopStage, fold: Fold, processor: Processor) -> tuple[LoopStage, Fold]:
-    """x86 multiplies two pairs of `i16` and adds them in one instruction, so the depth is taken two steps at a time."""
-    pair, (*outer, (variable, extent)) = factors(fold, stage.loops), fold.loops
-    depth = extent.known or 0
-    if not processor.is_x86 or pair is None or pair[0].type != "i32" or not all(map(_fits_i16, pair)):
-        return stage, fold
-    if depth < 2 or (depth % 2 and outer):
-        return stage, fold
-    step, initial = Loop.over(depth // 2), fold.initial[0]
-    halves = [[substitute(factor, {variable: step.variable * 2 + half}) for half in (0, 1)] for factor in pair]
-    term = apply("mul_pairs", *(_joined(*each) for each in halves))
-    if depth % 2:
-        initial = apply("addi", initial, substitute(apply("muli", *pair), {variable: index(depth - 1)}))
-    paired = combine([*outer, step], [Combiner("addi", term)], [initial])
-    if factors(paired, stage.loops) is None:
-        return stage, fold
-    return stage.substituted({fold.results[0]: paired.results[0]}), paired
-
-
-def _fits_i16(factor: Expr) -> bool:
-    """A quantised number, with or without its zero point."""
-    if factor.op in ("addi", "subi"):
-        return all(_magnitude(each) <= 2**14 - 1 for each in factor.operands)
-    return _magnitude(factor) < 2**15 or (factor.op == "extsi" and factor.operands[0].type == "i16")
-
-
-def _magnitude(value: Expr) -> int:
-    if value.known is not None:
-        return abs(value.known)
-    return 1 << bits_of(value.operands[0].type if value.op in ("extsi", "extui") else value.type)
-
-
-def _joined(low: Expr, high: Expr) -> Expr:
-    return apply("ori", apply("andi", low, constant(0xFFFF, "i32")), apply("shli", high, constant(16, "i32")))
 
 
 def in_parts(stage: LoopStage, fold: Fold) -> list[LoopStage] | None:
@@ -98,7 +61,7 @@ def in_parts(stage: LoopStage, fold: Fold) -> list[LoopStage] | None:
 def as_dot_products(stage: LoopStage, fold: Fold, processor: Processor) -> list[LoopStage] | None:
     """Stages with vectors along the depth, which read the large operand once, in place. None if that is no gain."""
     pair, depth = factors(fold, stage.loops), fold.loops[-1]
-    if pair is None:
+    if pair is None or not any(each.term.op in ("mulf", "muli") for each in fold.combiners or ()):
         return None
     lanes, run = processor.lanes(bits_of(pair[0].type)), guess(depth.extent)
     if guess(fold.length) < _MIN_VECTORS_PER_DOT * lanes or (run % lanes and run < _MIN_VECTORS_PER_DOT * lanes):

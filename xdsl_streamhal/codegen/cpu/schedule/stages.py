@@ -9,9 +9,11 @@ from __future__ import annotations
 import math
 
 from xdsl_streamhal.codegen.cpu.kernel.expressions import (
+    TRUE,
     Expr,
     Loop,
     ceiling,
+    compare,
     minimum,
     product,
     stride,
@@ -21,13 +23,14 @@ from xdsl_streamhal.codegen.cpu.kernel.expressions import (
 from xdsl_streamhal.codegen.cpu.kernel.folds import Combiner, Fold, combine, folds_in
 from xdsl_streamhal.codegen.cpu.kernel.program import Array, Kernel, LoopStage, Store, loads_in, row_major
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
+from xdsl_streamhal.codegen.cpu.schedule.attention import BlockedAttention, as_attention
 from xdsl_streamhal.codegen.cpu.schedule.contractions import Contraction, best_contraction, factors
 from xdsl_streamhal.codegen.cpu.schedule.costs import guess
 from xdsl_streamhal.codegen.cpu.schedule.nests import Nest, scalar_nest, schedule_nest, vector_loop
-from xdsl_streamhal.codegen.cpu.schedule.products import as_dot_products, in_pairs, in_parts
+from xdsl_streamhal.codegen.cpu.schedule.products import as_dot_products, in_parts
 from xdsl_streamhal.codegen.cpu.schedule.short_rows import as_long_rows
 
-Step = Nest | Contraction
+Step = Nest | Contraction | BlockedAttention
 
 _FEW_ROWS = 16
 _POINTS_PER_PART = 16384
@@ -38,7 +41,18 @@ _MIN_SPLIT_LOOP = 8
 
 
 def schedule_kernel(kernel: Kernel, processor: Processor) -> list[Step]:
-    return [step for stage in kernel.stages for step in schedule(stage, processor)]
+    """It may add to the kernel's requirements."""
+    steps, (*pending,) = list[Step](), kernel.stages
+    while pending:
+        others = [*(step.stage for step in steps), *pending[3:]]
+        if len(pending) > 2 and (found := as_attention(pending[0], pending[1], pending[2], others)):
+            steps += [*(step for stage in found[0] for step in schedule(stage, processor)), found[1]]
+            conditions = dict.fromkeys(compare("eq", *sizes) for sizes in found[2])
+            kernel.requirements += [each for each in conditions if each is not TRUE and each not in kernel.requirements]
+            del pending[:3]
+        else:
+            steps += schedule(pending.pop(0), processor)
+    return steps
 
 
 def schedule(stage: LoopStage, processor: Processor, may_cut: bool = True) -> list[Step]:
@@ -56,7 +70,7 @@ def schedule(stage: LoopStage, processor: Processor, may_cut: bool = True) -> li
             return [*(schedule_nest(each, processor) for each in dots[:-1]), scalar_nest(dots[-1])]
         if may_cut and (parts := in_parts(stage, Fold.of(folds[0]))):
             return [step for part in parts for step in schedule(part, processor, may_cut=False)]
-        if contraction := best_contraction(*in_pairs(stage, Fold.of(folds[0]), processor), processor):
+        if contraction := best_contraction(stage, Fold.of(folds[0]), processor):
             return [contraction]
         if may_cut and (length := _part_length(folds[0], stage, processor)):
             first, stage = _cut(Fold.of(folds[0]), stage, length)
