@@ -8,6 +8,8 @@ from support.dispatches import VECTORS
 from support.layers import Network, convolved
 
 import xdsl_streamhal as sh
+from xdsl_streamhal.codegen.cpu import weights
+from xdsl_streamhal.codegen.cpu.emit.keeping import Keeper
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor, this_processor
 
 
@@ -77,8 +79,8 @@ def attention(network, q, k, v, mask):
     scores = network.each(body, scores, network.input(mask))
     output = network.empty(scores.shape, "f32")
     text = f"linalg.softmax dimension(3) ins({scores.name} : RESULT) outs({output.name} : RESULT) -> RESULT"
-    weights, shape = network.op(text, scores.shape, "f32"), (groups, heads, queries, v.shape[-1])
-    return network.contraction("g, h, i, j; g, j, e; g, h, i, e", weights, network.input(v), shape)
+    shares, shape = network.op(text, scores.shape, "f32"), (groups, heads, queries, v.shape[-1])
+    return network.contraction("g, h, i, j; g, j, e; g, h, i, e", shares, network.input(v), shape)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -124,3 +126,12 @@ def test_layers_pass_their_channels_last():
     np.testing.assert_array_equal(network.run(output, "avx2")[0][1], expected)
     flow = sh.printed(sh.transform(network.text(output), "tensor-to-flow"))
     assert flow.count("(tensor<2x7x6x12xf32>, tensor") == 2
+
+
+def test_weights_without_room_for_a_packed_copy_are_packed_at_each_launch():
+    rng, network = np.random.default_rng(0), Network()
+    x, w = (rng.integers(-9, 9, shape).astype(np.float32) for shape in [(20, 64), (50, 64)])
+    product = network.contraction("i, k; j, k; i, j", network.input(x), network.weight(w), (20, 50))
+    with mock.patch.object(weights, "_ALLOWED_BYTES", 0), mock.patch.object(Keeper, "kept", side_effect=AssertionError):
+        for result in network.run(product, "avx2")[0]:
+            np.testing.assert_array_equal(result, x @ w.T)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import SymbolRefAttr
-from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from xdsl_streamhal.analysis.kernels import TARGET_ATTRIBUTE
 from xdsl_streamhal.analysis.resources.stock_ops import trait_of
@@ -95,17 +95,3 @@ def passed_values(call: Operation) -> dict[SSAValue, SSAValue]:
     scalars = [*call.workload, *scalars] if TARGET_ATTRIBUTE in call.attributes else scalars
     passed = dict(zip((each for each in arguments if not has_memory(each)), scalars, strict=False))
     return passed | dict(zip(filter(has_memory, arguments), filter(has_memory, operands), strict=False))
-
-
-def weight_arguments(module: Operation) -> dict[Operation, list[int]]:
-    """For each kernel, the places of the arguments to which every dispatch binds a constant resource."""
-    found: dict[Operation, list[int]] = {}
-    constant = stream.ResourceType(stream.Lifetime.CONSTANT)
-    for op in (each for each in host_ops(module) if isinstance(each, stream.CmdDispatchOp)):
-        passed = {
-            argument: value for argument, value in passed_values(op).items() if isinstance(argument, BlockArgument)
-        }
-        if passed and (kernel := next(iter(passed)).block.parent_op()):
-            places = sorted(argument.index for argument, value in passed.items() if value.type == constant)
-            found[kernel] = [each for each in found.get(kernel, places) if each in places]
-    return found

@@ -15,7 +15,6 @@ from xdsl.ir import Operation
 
 from xdsl_streamhal.analysis.kernels import argument_types
 from xdsl_streamhal.analysis.resources.boundary import declaration_of
-from xdsl_streamhal.analysis.resources.calls import weight_arguments
 from xdsl_streamhal.analysis.resources.memory_flow import MemoryFlow
 from xdsl_streamhal.analysis.sameness import Fingerprints
 from xdsl_streamhal.analysis.symbols import qualified_name, symbol_name
@@ -32,6 +31,7 @@ from xdsl_streamhal.codegen.cpu.llvm import engine
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor, this_processor
 from xdsl_streamhal.codegen.cpu.schedule.stages import schedule_kernel
 from xdsl_streamhal.codegen.cpu.translation import SiteOrigin, Translation
+from xdsl_streamhal.codegen.cpu.weights import Weights
 from xdsl_streamhal.data.elements import Array
 from xdsl_streamhal.diagnostics import Diagnostic, Fault, StreamHalError, UnsupportedError, error_at, note_at
 from xdsl_streamhal.forks import fork_waits
@@ -42,10 +42,11 @@ REFUSALS = (Unsupported, Fault, StreamHalError, RecursionError)
 _MAX_ERRORS = 10
 
 
-def compile_kernel(function: Operation, processor: Processor, weights: Collection[int] = ()) -> Translation:
-    kernel = read_kernel(function, processor, weights)
+def compile_kernel(function: Operation, processor: Processor, weights: Collection[int] | None = ()) -> Translation:
+    """The `weights` are the places of arguments. With None, the kernel keeps nothing between launches."""
+    kernel = read_kernel(function, processor, weights or ())
     steps = schedule_kernel(kernel, processor)
-    return emit_kernel(kernel, steps, processor)
+    return emit_kernel(kernel, steps, processor, keeps=weights is not None)
 
 
 def compile(module: ModuleOp, processor: Processor) -> Artifact:
@@ -106,8 +107,8 @@ class Compiler:
         return global_uses(self.module, self.memory_flow)
 
     @cached_property
-    def weights(self) -> dict[Operation, list[int]]:
-        return weight_arguments(self.module)
+    def weights(self) -> Weights:
+        return Weights(self.module)
 
     def covers(self, function: Operation) -> bool:
         """Whether it can be a host function."""
@@ -175,7 +176,12 @@ class Compiler:
     def _translate_kernel(self, function: Operation) -> Translation:
         if any(op.name in self.overridden for op in function.walk()):
             raise Unsupported("it has an op whose meaning the user gave")
-        weights = self.weights.get(function, ())
+        translation = self._kernel_for(function, self.weights.places.get(function, ()))
+        # An export stores packed weights in place of the others, but a process holds both.
+        kept = sum(each.size.known or 0 for each in translation.footprints[0].kept) if self.has_interpreter else 0
+        return translation if self.weights.reserve(function, kept) else self._kernel_for(function, None)
+
+    def _kernel_for(self, function: Operation, weights: Collection[int] | None) -> Translation:
         fingerprint = f"{weights} {self._fingerprints.of(function)}"
         if fingerprint not in self._kernels:
             self._kernels[fingerprint] = compile_kernel(function, self.processor, weights)

@@ -43,7 +43,7 @@ def listing(module: ModuleOp, processor: Processor, step: str) -> str:
 
 
 def _text(compiler: Compiler, function: Operation, step: str) -> str:
-    processor, weights = compiler.processor, compiler.weights.get(function, ())
+    processor, weights = compiler.processor, compiler.weights.places.get(function, ())
     if step == "kernel":
         return printed_kernel(read_kernel(function, processor, weights))
     if step == "schedule":

@@ -35,8 +35,8 @@ from xdsl_streamhal.codegen.cpu.schedule.contractions import Contraction, merged
 _MULTIPLY_ADD_VECTORS_PER_NANOSECOND = 5
 
 
-def emit_contraction(task: Task, plan: Contraction) -> Job:
-    return _ContractionTask(task, plan).emit()
+def emit_contraction(task: Task, plan: Contraction, keeps: bool) -> Job:
+    return _ContractionTask(task, plan).emit(keeps)
 
 
 class _ContractionTask:
@@ -45,13 +45,13 @@ class _ContractionTask:
         self.element, self.blocking = llvm_type(plan.type), Blocking(task.evaluator, plan)
         self.packer = Packer(self.blocking)
 
-    def emit(self) -> Job:
+    def emit(self, keeps: bool) -> Job:
         blocking = self.blocking
         plan, task, function, value = self.plan, self.task, self.function, self.evaluator.value
         for array in (blocking.sums, self.packer.left_rows, self.packer.staged):
             task.reserve(array)
         own_block = task.reserve(blocking.block)
-        packing = self._packing()
+        packing = self._packing() if keeps else None
         ready = task.frame.word(FRAME_PACKED).load(PTR) if packing else function.constant(0, PTR)
         packs_only = (task.frame.word(FRAME_PACK_ONLY).load() if packing else value(index(0))).differs(0)
         row_tiles = packs_only.select(1, value(blocking.row_tiles))

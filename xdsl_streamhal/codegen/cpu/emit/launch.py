@@ -39,15 +39,15 @@ _MAX_STACK_SCRATCH = 32 * 1024
 _MAX_STACK_SCRATCH_WITHOUT_SYSTEM = 128
 
 
-def emit_kernel(kernel: Kernel, steps: Sequence[Step], processor: Processor) -> Translation:
+def emit_kernel(kernel: Kernel, steps: Sequence[Step], processor: Processor, keeps: bool) -> Translation:
     result = Translation(environment=[Reference(Referent.RUNTIME)])
     entry = result.module.function(ENTRY, I32, PTR, PTR, exported=True)
     if kernel.fallback is None:
-        _Launch(entry, kernel, steps, processor, result).emit()
+        _Launch(entry, kernel, steps, processor, result).emit(keeps)
         return result
     fast, sure = (result.module.function(name, I32, PTR, PTR) for name in ("fast", "fallback"))
-    _Launch(fast, kernel, steps, processor, result).emit()
-    _Launch(sure, kernel.fallback, schedule_kernel(kernel.fallback, processor), processor, result).emit()
+    _Launch(fast, kernel, steps, processor, result).emit(keeps)
+    _Launch(sure, kernel.fallback, schedule_kernel(kernel.fallback, processor), processor, result).emit(keeps)
     status = entry.call(fast.name, I32, *entry.parameters)
     entry.return_if(status.differs(ExitStatus.DECLINED), status)
     entry.return_(entry.call(sure.name, I32, *entry.parameters))
@@ -98,7 +98,7 @@ class _Launch:
         self.blocks: dict[Array, Variable] = {}
         self.kept: dict[Array, list[Array]] = {}
 
-    def emit(self) -> None:
+    def emit(self, keeps: bool) -> None:
         function, value = self.function, self.evaluator.value
         self._check_requirements()
         bound = {
@@ -117,7 +117,7 @@ class _Launch:
             self._frame_word(array).store(self._allocate(array))
 
         for step in self.steps:
-            self._emit_step(step)
+            self._emit_step(step, keeps)
         self.status.set(ExitStatus.DONE)
 
         function.place(self.cleanup)
@@ -188,12 +188,12 @@ class _Launch:
 
     # Jobs
 
-    def _emit_step(self, step: Step) -> None:
+    def _emit_step(self, step: Step, keeps: bool) -> None:
         function, task = self.function, Task(self.module, self.processor, self.arrays)
         if isinstance(step, BlockedAttention):
             job = emit_attention(task, step)
         else:
-            job = emit_contraction(task, step) if isinstance(step, Contraction) else emit_nest(task, step)
+            job = emit_contraction(task, step, keeps) if isinstance(step, Contraction) else emit_nest(task, step)
         if job.packing is not None:
             self._find_packed(job, job.packing)
         is_done, kept = function.constant(0, I1), self.footprint.kept

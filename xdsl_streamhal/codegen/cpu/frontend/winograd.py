@@ -40,7 +40,7 @@ from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
 
 _TAPS = 3
 _MIN_CHANNELS = 32
-_MOST_WEIGHT_BYTES = 17 << 20
+_MOST_WEIGHT_BYTES = 5 << 20
 _STREAMED_BYTES_PER_CYCLE = 8
 _TRANSFORM_CYCLES_PER_VECTOR = 12
 
