@@ -8,8 +8,7 @@ from support.dispatches import VECTORS
 from support.layers import Network, convolved
 
 import xdsl_streamhal as sh
-from xdsl_streamhal.codegen.cpu import weights
-from xdsl_streamhal.codegen.cpu.emit.keeping import Keeper
+from xdsl_streamhal.codegen.cpu import compiler, weights
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor, this_processor
 
 
@@ -132,6 +131,10 @@ def test_weights_without_room_for_a_packed_copy_are_packed_at_each_launch():
     rng, network = np.random.default_rng(0), Network()
     x, w = (rng.integers(-9, 9, shape).astype(np.float32) for shape in [(20, 64), (50, 64)])
     product = network.contraction("i, k; j, k; i, j", network.input(x), network.weight(w), (20, 50))
-    with mock.patch.object(weights, "_ALLOWED_BYTES", 0), mock.patch.object(Keeper, "kept", side_effect=AssertionError):
+    with (
+        mock.patch.object(weights, "_ALLOWED_BYTES", 0),
+        mock.patch.object(compiler, "compile_kernel", wraps=compiler.compile_kernel) as compiling,
+    ):
         for result in network.run(product, "avx2")[0]:
             np.testing.assert_array_equal(result, x @ w.T)
+    assert None in [call.args[2] for call in compiling.call_args_list]
