@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
@@ -28,6 +28,7 @@ from xdsl_streamhal.codegen.cpu.host.functions import first_uncovered, translate
 from xdsl_streamhal.codegen.cpu.host.kinds import slot_types
 from xdsl_streamhal.codegen.cpu.host.sites import site_table
 from xdsl_streamhal.codegen.cpu.llvm import engine
+from xdsl_streamhal.codegen.cpu.llvm.builder import Value
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor, this_processor
 from xdsl_streamhal.codegen.cpu.schedule.stages import schedule_kernel
 from xdsl_streamhal.codegen.cpu.translation import SiteOrigin, Translation
@@ -68,9 +69,10 @@ def _interface(compiler: Compiler, function: Operation, name: str | None) -> Int
     return Interface(name, arguments, results, declaration_of(function))
 
 
-class _Variant(NamedTuple):
+class Variant(NamedTuple):
     op: Operation
     is_startup: bool = False
+    is_fallback: bool = False
 
 
 class Compiler:
@@ -93,7 +95,7 @@ class Compiler:
         self.refusals: dict[Operation, Diagnostic] = {}
         self.origins: dict[str, list[SiteOrigin]] = {}
         """For each function, the ops of its sites."""
-        self._names: dict[_Variant, str | None] = {}
+        self._names: dict[Variant, str | None] = {}
         self.functions: dict[str, CompiledFunction] = {}
         self._code: dict[str, engine.Compilation] = {}
         self._workers: ThreadPoolExecutor | None = None
@@ -119,7 +121,10 @@ class Compiler:
     def kernel(self, function: Operation) -> str | None:
         if not function.regions[0].blocks or self.covers(function):
             return None
-        return self._compiled(_Variant(function), partial(self._translate_kernel, function))
+        return self._compiled(Variant(function), partial(self._translate_kernel, function))
+
+    def fallback(self, function: Operation, arguments: Sequence[Sequence[Value]]) -> str | None:
+        return None
 
     def host(self, function: Operation, is_startup: bool = False) -> str | None:
         if not self.covers(function):
@@ -128,11 +133,11 @@ class Compiler:
             return None
         with self._in_parallel():
             translate = partial(translate_function, function, self, is_startup)
-            return self._compiled(_Variant(function, is_startup), translate)
+            return self._compiled(Variant(function, is_startup), translate)
 
     def initializer(self) -> str | None:
         with self._in_parallel():
-            return self._compiled(_Variant(self.module, is_startup=True), partial(translate_startup, self.module, self))
+            return self._compiled(Variant(self.module, is_startup=True), partial(translate_startup, self.module, self))
 
     def constant(self, op: Operation, contents: Callable[[], Array]) -> tuple[str, int]:
         if op not in self._constant_names:
@@ -187,7 +192,7 @@ class Compiler:
             self._kernels[fingerprint] = compile_kernel(function, self.processor, weights)
         return self._kernels[fingerprint]
 
-    def _compiled(self, variant: _Variant, translate: Callable[[], Translation]) -> str | None:
+    def _compiled(self, variant: Variant, translate: Callable[[], Translation]) -> str | None:
         if variant in self._names:
             return self._names[variant]
         name, title = None, "the initializers" if variant.op is self.module else f"@{symbol_name(variant.op)}"
@@ -223,7 +228,7 @@ class Compiler:
             if self._workers is not None:
                 self._code[symbol].start(self._workers)
 
-    def _add(self, variant: _Variant, translation: Translation) -> str:
+    def _add(self, variant: Variant, translation: Translation) -> str:
         symbol = name_entry(translation)
         self._make_code(symbol, translation)
         name = "(initializer)" if variant.op is self.module else qualified_name(variant.op)

@@ -12,7 +12,7 @@ from xdsl_streamhal.codegen.cpu.runtime.memory import HEADER_BYTES
 from xdsl_streamhal.codegen.cpu.runtime.threads import scratch_stride
 from xdsl_streamhal.codegen.export.allocation import block_bytes
 from xdsl_streamhal.codegen.export.dlpack import handle_bytes
-from xdsl_streamhal.codegen.export.launches import StoredBytes, launches_of
+from xdsl_streamhal.codegen.export.launches import StoredBytes
 from xdsl_streamhal.codegen.export.program import EntryPoint, FrozenProgram, byte_count
 
 
@@ -46,7 +46,7 @@ def budget_of(program: FrozenProgram) -> Budget | None:
         held = [_held_bytes(each, cells if has_state else None) for each in entries]
         on_top, per_thread = [_total(_output_sizes(each, has_state)) for each in entries], scratch_stride(0)
         for place, entry in enumerate(entries):
-            for launch in launches_of(program, entry.translation):
+            for launch in program.launches_of(entry):
                 for footprint in launch.kernel.footprints:
                     on_top[place] = max(on_top[place], _total(launch.allocations(footprint)))
                     strides = (scratch_stride(_known(launch.number(each))) for each in footprint.scratch)

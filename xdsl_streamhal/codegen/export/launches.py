@@ -10,7 +10,6 @@ from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, constant, substi
 from xdsl_streamhal.codegen.cpu.kernel.program import Array
 from xdsl_streamhal.codegen.cpu.llvm.builder import Value
 from xdsl_streamhal.codegen.cpu.translation import Kept, KernelFootprint, Translation
-from xdsl_streamhal.codegen.export.program import FrozenProgram
 
 
 class StoredBytes(NamedTuple):
@@ -45,10 +44,9 @@ class KeptKey(NamedTuple):
     """The constants, and the places in them."""
 
 
-class KnownLaunch:
-    def __init__(self, symbol: str, kernel: Translation, arguments: Sequence[Sequence[Value]]) -> None:
-        self.symbol, self.kernel, self.arguments = symbol, kernel, arguments
-        self.slots = [slot for value in arguments for slot in value]
+class KnownArguments:
+    def __init__(self, arguments: Sequence[Sequence[Value]]) -> None:
+        self.arguments, self.slots = arguments, [slot for value in arguments for slot in value]
 
     def number(self, expr: Expr) -> int | None:
         """An address counts from the start of its memory."""
@@ -66,6 +64,12 @@ class KnownLaunch:
         for each in provenances:
             each.is_exposed = True
         return StoredBytes(None, None, self.number(array.byte_length))
+
+
+class KnownLaunch(KnownArguments):
+    def __init__(self, symbol: str, kernel: Translation, arguments: Sequence[Sequence[Value]]) -> None:
+        super().__init__(arguments)
+        self.symbol, self.kernel = symbol, kernel
 
     def keys(self) -> Iterator[tuple[KeptKey, Kept]]:
         for kept in (each for footprint in self.kernel.footprints for each in footprint.kept):
@@ -91,9 +95,3 @@ class KnownLaunch:
             ):
                 sizes.append(read.length)
         return sizes
-
-
-def launches_of(program: FrozenProgram, host: Translation) -> Iterator[KnownLaunch]:
-    for name, arguments in host.glue.launches:
-        symbol = program.functions[name].symbol
-        yield KnownLaunch(symbol, program.translations[symbol], arguments)

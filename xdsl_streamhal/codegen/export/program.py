@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -13,9 +13,16 @@ from xdsl.ir import Operation
 from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.codegen.abi import MAX_RANK, READ_ONLY, BufferSlot, ViewSlot
 from xdsl_streamhal.codegen.artifact import CompiledFunction
-from xdsl_streamhal.codegen.cpu.compiler import Compiler
+from xdsl_streamhal.codegen.cpu.compiler import Compiler, Variant
+from xdsl_streamhal.codegen.cpu.emit.launch import emit_kernel
+from xdsl_streamhal.codegen.cpu.frontend.kernels import read_kernel
+from xdsl_streamhal.codegen.cpu.kernel.fallbacks import fallback_of, may_lack_elements, results_kept_apart
+from xdsl_streamhal.codegen.cpu.kernel.program import Kernel
+from xdsl_streamhal.codegen.cpu.llvm.builder import Value
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
+from xdsl_streamhal.codegen.cpu.schedule.stages import schedule_kernel
 from xdsl_streamhal.codegen.cpu.translation import Translation
+from xdsl_streamhal.codegen.export.launches import KnownArguments, KnownLaunch
 from xdsl_streamhal.data.element_codes import DENSE_ROW_MAJOR, code_of
 from xdsl_streamhal.data.elements import Array
 from xdsl_streamhal.diagnostics import Fault, UnsupportedError, error_at
@@ -71,6 +78,8 @@ class FrozenProgram(Compiler):
         self.translations: dict[str, Translation] = {}
         """By symbol."""
         self.entry_points: list[EntryPoint] = []
+        self.fallback_symbols: set[str] = set()
+        self._read_kernels: dict[Operation, Kernel] = {}
         self._signatures = {each: self._signature(each) for each in functions_in(module)}
         if not self._signatures:
             raise UnsupportedError(error_at(module, "there is no public function to export"))
@@ -82,6 +91,27 @@ class FrozenProgram(Compiler):
                 copied = [self._is_copied(signature, place) for place in range(len(signature.arguments))]
                 self.entry_points.append(EntryPoint(signature, self.functions[name], self._latest, copied))
         self.refuse_interpreted()
+
+    def launches_of(self, entry: EntryPoint) -> Iterator[KnownLaunch]:
+        for name, arguments in entry.translation.glue.launches:
+            symbol = self.functions[name].symbol
+            yield KnownLaunch(symbol, self.translations[symbol], arguments)
+
+    def fallback(self, function: Operation, arguments: Sequence[Sequence[Value]]) -> str | None:
+        if function not in self._read_kernels:
+            self._read_kernels[function] = read_kernel(function, self.processor)
+        kernel, extent = self._read_kernels[function], KnownArguments(arguments).extent
+        may_overlap = any(extent(one).may_overlap(extent(other)) for one, other in results_kept_apart(kernel))
+        if not (may_overlap or may_lack_elements(kernel)):
+            return None
+
+        def translate() -> Translation:
+            slower = fallback_of(kernel)
+            return emit_kernel(slower, schedule_kernel(slower, self.processor), self.processor)
+
+        if name := self._compiled(Variant(function, is_fallback=True), translate):
+            self.fallback_symbols.add(self.functions[name].symbol)
+        return name
 
     def known_global(self, name: str) -> Array | int | None:
         return self.snapshot.known.get(name)

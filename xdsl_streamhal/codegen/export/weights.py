@@ -8,7 +8,7 @@ from typing import IO, TypeAlias
 
 import numpy as np
 
-from xdsl_streamhal.codegen.export.launches import KeptKey, KnownLaunch, launches_of
+from xdsl_streamhal.codegen.export.launches import KeptKey, KnownLaunch
 from xdsl_streamhal.codegen.export.program import FrozenProgram
 from xdsl_streamhal.data.allocation import ALIGNMENT
 from xdsl_streamhal.data.elements import Array
@@ -69,9 +69,9 @@ class Image:
 
 def image_of(program: FrozenProgram, pack: Pack) -> Image:
     """A weight that is read only in its packed form is stored only in that form."""
-    launches = [each for entry in program.entry_points for each in launches_of(program, entry.translation)]
+    launches = [each for entry in program.entry_points for each in program.launches_of(entry)]
     made: dict[KeptKey, Array] = {}
-    for launch in launches:
+    for launch in (each for each in launches if each.symbol not in program.fallback_symbols):
         if keys := [key for key, _ in launch.keys() if key not in made]:  # noqa: SIM118
             found = pack(launch)
             made |= {key: found[key.word] for key in keys if key.word in found}

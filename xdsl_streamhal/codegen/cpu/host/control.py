@@ -195,8 +195,8 @@ def _call(translator: Translator, op: util.CallOp | func.CallOp) -> list[Slots]:
     callee = find_symbol(op, op.callee)
     if callee is None:
         raise Unsupported(f"the unknown symbol {op.callee}")
-    if kernel := context.kernel(callee):
-        launch(translator, op, kernel, translator.all(op.operands))
+    if context.kernel(callee):
+        launch(translator, op, callee, translator.all(op.operands))
         return []
     if is_kernel(callee) and not context.covers(callee):
         return launch_without_code(translator, op)

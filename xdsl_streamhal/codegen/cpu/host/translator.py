@@ -63,6 +63,10 @@ class Context(Protocol):
 
     def kernel(self, function: Operation) -> str | None: ...
 
+    def fallback(self, function: Operation, arguments: Sequence[Slots]) -> str | None:
+        """Another form of the kernel, if the first may decline this launch although it is valid."""
+        ...
+
     def covers(self, function: Operation) -> bool: ...
 
     def known_global(self, name: str) -> Array | int | None:

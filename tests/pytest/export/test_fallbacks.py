@@ -1,0 +1,66 @@
+"""Valid launches that the fast form of a kernel declines. An export has no interpreter to hand them to."""
+
+import numpy as np
+import pytest
+from support import streams
+from support.exports import HOST, run_exported
+
+import xdsl_streamhal as sh
+
+pytestmark = HOST.needed
+
+PADDED_QUOTIENTS = """func.func @main(%a: tensor<?x?xi32>, %b: tensor<?x?xi32>) -> tensor<?x?xi32> {
+  %seven = arith.constant 7 : i32
+  %quotients = arith.divsi %a, %b : tensor<?x?xi32>
+  %padded = tensor.pad %quotients low[1, 2] high[1, 30] {
+  ^bb0(%i: index, %j: index):
+    tensor.yield %seven : i32
+  } : tensor<?x?xi32> to tensor<?x?xi32>
+  return %padded : tensor<?x?xi32>
+}"""
+
+
+@pytest.mark.parametrize("shape", [(0, 5000), (3, 0), (2, 3)])
+def test_a_pad_of_a_tensor_that_proves_to_be_empty(shape):
+    a, b = np.full(shape, 12, np.int32), np.full(shape, 4, np.int32)
+    expected = np.pad(a // b, [(1, 1), (2, 30)], constant_values=7)
+    np.testing.assert_array_equal(run_exported(PADDED_QUOTIENTS, [a, b])[0], expected)
+
+
+def test_a_fault_is_still_reported():
+    with pytest.raises(sh.ExecutionError, match=":3:16: note: "):
+        run_exported(PADDED_QUOTIENTS, [np.int32([[1]]), np.int32([[0]])])
+
+
+def test_a_convolution_of_padding_alone():
+    text = """func.func @main(%x: tensor<1x?x2xf32>, %w: tensor<3x2x20xf32>) -> tensor<1x?x20xf32> {
+      %c1 = arith.constant 1 : index
+      %one = arith.constant 1.0 : f32
+      %padded = tensor.pad %x low[0, 1, 0] high[0, 2, 0] {
+      ^bb0(%i: index, %j: index, %k: index):
+        tensor.yield %one : f32
+      } : tensor<1x?x2xf32> to tensor<1x?x2xf32>
+      %width = tensor.dim %x, %c1 : tensor<1x?x2xf32>
+      %wider = arith.addi %width, %c1 : index
+      %ones = tensor.splat %one[%wider] : tensor<1x?x20xf32>
+      %y = linalg.conv_1d_nwc_wcf ins(%padded, %w : tensor<1x?x2xf32>, tensor<3x2x20xf32>)
+        outs(%ones : tensor<1x?x20xf32>) -> tensor<1x?x20xf32>
+      return %y : tensor<1x?x20xf32>
+    }"""
+    w = np.arange(120, dtype=np.float32).reshape(3, 2, 20)
+    (y,) = run_exported(text, [np.zeros((1, 0, 2), np.float32), w])
+    np.testing.assert_array_equal(y, 1 + w.sum((0, 1))[None, None])
+
+
+@pytest.mark.parametrize(("second", "expected"), [(1, [-1, 1, -2, 4]), (0, [1, 0, 4, 0])], ids=["woven", "same"])
+def test_results_that_overlap(second, expected):
+    body = (
+        streams.load("%x", 0, size=2)
+        + "%negated = arith.negf %x : tensor<2xf32>\n%squared = arith.mulf %x, %x : tensor<2xf32>\n"
+        + streams.store("%negated", 1, size=2, stride=2)
+        + streams.store("%squared", 1, size=2, offset=second, stride=2)
+    )
+    work = streams.execute("%done", streams.fill("r"), streams.dispatch("both", "ro x", "rw r"))
+    kernel = streams.executable("both", ["readonly:4xf32", "readwrite:4xf32"], body)
+    (result,) = run_exported(streams.program(work + streams.wait("%done"), kernel), [np.float32([1, 2, 3, 4])])
+    assert result.tolist() == expected
