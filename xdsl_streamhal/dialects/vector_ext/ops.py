@@ -86,7 +86,8 @@ class ToLayoutOp(IRDLOperation):
         if len(covered) != len(shape := shape_of(type_)):
             raise VerifyException(f"has a layout of rank {len(covered)} for {type_}, of rank {len(shape)}")
         for dimension, (size, product) in enumerate(zip(shape, covered, strict=True)):
-            if size != product and size >= 0:
+            # A tensor is padded or masked to its layout when it becomes a vector.
+            if size != product and type_.name == "vector":
                 raise VerifyException(
                     f"has a layout that does not fit {type_}: the tiles of dimension {dimension} multiply to "
                     f"{product}, but its size is {size}; the layout is {self.layout.layout}"
