@@ -67,10 +67,17 @@ def _merged(machine: Machine, comparator: Region, rows: Sequence[Array], best: S
         or np.any(_precedes(machine, comparator, [values], [values]))
         or np.any(_precedes(machine, comparator, [kept[..., 1:]], [kept[..., :-1]]))
     )
-    if not is_ordered:
-        return _inserted(machine, comparator, rows, best)
-    order = _sorted_order(machine, comparator, [values], joined[1])
-    return _picked(joined, order[..., : kept.shape[-1]], -1)
+    if is_ordered and not np.any(_ties(machine, comparator, kept) & (best[1][..., 1:] < best[1][..., :-1])):
+        merged = _picked(joined, _sorted_order(machine, comparator, [values], joined[1]), -1)
+        # Of values that tie but differ, such as the two zeros, inserting moves the indices alone.
+        bits = np.ascontiguousarray(merged[0])[..., None].view(np.uint8)
+        if not np.any(_ties(machine, comparator, merged[0]) & np.any(bits[..., 1:, :] != bits[..., :-1, :], -1)):
+            return [each[..., : kept.shape[-1]] for each in merged]
+    return _inserted(machine, comparator, rows, best)
+
+
+def _ties(machine: Machine, comparator: Region, ordered: Array) -> Array:
+    return ~_precedes(machine, comparator, [ordered[..., :-1]], [ordered[..., 1:]])
 
 
 def _inserted(machine: Machine, comparator: Region, rows: Sequence[Array], best: Sequence[Array]) -> list[Array]:

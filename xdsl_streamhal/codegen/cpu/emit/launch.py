@@ -22,9 +22,11 @@ from xdsl_streamhal.codegen.cpu.emit.tasks import (
     Packing,
     Task,
 )
+from xdsl_streamhal.codegen.cpu.emit.updates import emit_update
 from xdsl_streamhal.codegen.cpu.kernel.expressions import bytes_of, substitute, symbol, walk
 from xdsl_streamhal.codegen.cpu.kernel.folds import Fold, folds_in
 from xdsl_streamhal.codegen.cpu.kernel.program import Array, Kernel, LoopStage, bindings_behind, loads_in
+from xdsl_streamhal.codegen.cpu.kernel.updates import Scatter
 from xdsl_streamhal.codegen.cpu.llvm.builder import Function, Value, Variable
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
 from xdsl_streamhal.codegen.cpu.llvm.types import I1, I32, I64, PTR
@@ -33,6 +35,7 @@ from xdsl_streamhal.codegen.cpu.schedule.attention import BlockedAttention
 from xdsl_streamhal.codegen.cpu.schedule.contractions import Contraction
 from xdsl_streamhal.codegen.cpu.schedule.nests import Nest
 from xdsl_streamhal.codegen.cpu.schedule.stages import Step, schedule_kernel
+from xdsl_streamhal.codegen.cpu.schedule.updates import InOrder
 from xdsl_streamhal.codegen.cpu.translation import KernelFootprint, Translation
 
 _MAX_STACK_SCRATCH = 32 * 1024
@@ -176,6 +179,8 @@ class _Launch:
     def _works_in_place(self, array: Array, output: Array) -> bool:
         """Whether each element is read only by the point that then overwrites it, and the kernel cannot fail."""
         step = self.steps[-1]
+        if isinstance(step, InOrder):
+            return self._scatters_in_place(array, output)
         if isinstance(step, BlockedAttention) or (isinstance(step, Nest) and step.repeats_points):
             return False
         stage = step.stage
@@ -186,12 +191,26 @@ class _Launch:
             return False
         return _reads_only_at(stage, array, positions)
 
+    def _scatters_in_place(self, array: Array, output: Array) -> bool:
+        """Whether the kernel ends by copying the array and scattering into the copy, which cannot fail."""
+        copy, update = (step.stage for step in self.steps[-2:])
+        is_copy = copy.copied is array and copy.stores[0].array is output is update.stores[0].array
+        return (
+            isinstance(update, Scatter)
+            and is_copy
+            and sum(store.array is output for step in self.steps for store in step.stage.stores) == 2
+            and array not in arrays_in(*update.values)
+            and not any(each.op == "checked" for each in walk(*update.values))
+        )
+
     # Jobs
 
     def _emit_step(self, step: Step, keeps: bool) -> None:
         function, task = self.function, Task(self.module, self.processor, self.arrays)
         if isinstance(step, BlockedAttention):
             job = emit_attention(task, step)
+        elif isinstance(step, InOrder):
+            job = emit_update(task, step)
         else:
             job = emit_contraction(task, step, keeps) if isinstance(step, Contraction) else emit_nest(task, step)
         if job.packing is not None:
@@ -201,6 +220,9 @@ class _Launch:
         if sources := self._weights_behind(step.stage):
             is_done = self._find_result(job, step.stage.stores[0].array, sources)
             reads = [(array, kept[-1].word) for array, _ in reads]
+        elif (copied := (step.stage.copied, step.stage.stores[0].array)) in self.footprint.in_place:
+            source, target = (self._frame_word(each).load() for each in copied if each)
+            is_done = source.equals(target)
         self.footprint.reads += reads
         with function.when(~is_done), self.evaluator.scope():
             self.status.set(self._run(job))

@@ -42,6 +42,7 @@ from xdsl_streamhal.codegen.cpu.kernel.tensors import (
     Tensor,
     row_major_strides,
 )
+from xdsl_streamhal.codegen.cpu.kernel.updates import Scatter
 
 _MAX_COEFFICIENT = 2**10
 
@@ -173,7 +174,8 @@ class KernelBuilder:
         if tensor.memory is None or self._last_store is not None or tensor.memory[1] != window.strides:
             return False
         array = tensor.memory[0]
-        return array.address is None and array.contents is None and array.length.known is not None
+        is_scattered = any(isinstance(each, Scatter) and each.stores[0].array is array for each in self.kernel.stages)
+        return array.address is None and array.contents is None and (array.length.known is not None or is_scattered)
 
     def literal(self, contents: bytes, type: str, shape: Sequence[Expr]) -> Tensor:
         array = Array(_memory_type(type), product(shape), contents=contents)
@@ -190,9 +192,7 @@ class KernelBuilder:
 
     def fill(self, temporary: Tensor, loops: Sequence[Loop], elements: Mapping[Indices, Expr]) -> None:
         """Adds a stage that stores these elements at each point of the loops."""
-        assert temporary.memory is not None
-        array, strides = temporary.memory
-        stores = (Store(array, _position(at, strides), _to_memory(value)) for at, value in elements.items())
+        stores = (store_into(temporary, at, value) for at, value in elements.items())
         self.kernel.stages.append(LoopStage(tuple(loops), tuple(stores)))
 
     def in_memory(self, tensor: Tensor) -> tuple[Array, Indices]:
@@ -232,6 +232,12 @@ class KernelBuilder:
         _refuse_computed(address)
         self.require(compare("sle", (window.offset + window.span) * bytes_of(type), memory.size))
         return Array(type, window.span, address, memory.flags, is_weight=memory.is_weight)
+
+
+def store_into(temporary: Tensor, indices: Sequence[Expr], value: Expr) -> Store:
+    assert temporary.memory is not None
+    array, strides = temporary.memory
+    return Store(array, _position(indices, strides), _to_memory(value))
 
 
 def _position(indices: Sequence[Expr], strides: Indices) -> Expr:

@@ -12,6 +12,7 @@ import numpy as np
 from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, Loop, terms_of, walk
 from xdsl_streamhal.codegen.cpu.kernel.folds import Fold
 from xdsl_streamhal.codegen.cpu.kernel.program import Array, Kernel, LoopStage
+from xdsl_streamhal.codegen.cpu.kernel.updates import Scatter, Selection, Sort
 
 _LONG = 60
 _RELATIONS = {"eq": "==", "ne": "!=", "slt": "<", "sle": "<=", "sgt": ">", "sge": ">="}
@@ -53,8 +54,22 @@ class KernelPrinter:
         with self._block(f"for {self._ranges(stage.loops)}:" if stage.loops else "once:", stage.loops):
             for remark in remarks:
                 self.line(f"// {remark}")
+            self._order_of(stage)
             for array, position, value in stage.stores:
                 self.line(f"{self.array(array)}[{self.text(position)}] = {self.text(value, may_be_long=True)}")
+
+    def _order_of(self, stage: LoopStage) -> None:
+        if isinstance(stage, Scatter):
+            self.line(f"scatter in order, if {self.text(stage.is_wanted)}")
+        elif isinstance(stage, Sort):
+            symbols = [self._symbol(getattr(stage, each), each) for each in ("distance", "bit", "wanted")]
+            self.line(f"sort along {self.variables(stage.loops[-1:])}, in passes over {', '.join(symbols)}")
+        elif isinstance(stage, Selection):
+            carried = ", ".join(self._symbol(each, "carried") for each in stage.carried)
+            self.line(
+                f"carry {carried} = {', '.join(map(self.text, stage.candidate))} past {self._ranges([stage.place])}"
+            )
+            self.line(f"next {carried} = {', '.join(map(self.text, stage.carried_on))}")
 
     def variables(self, loops: Iterable[Loop]) -> str:
         return ", ".join(self._symbol(loop.variable, "i") for loop in loops)

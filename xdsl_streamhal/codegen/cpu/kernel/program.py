@@ -71,6 +71,12 @@ class LoopStage:
     def points(self) -> Expr:
         return product(loop.extent for loop in self.loops)
 
+    @property
+    def copied(self) -> Array | None:
+        """The array, if the stage only puts its elements at the same positions of another."""
+        (_, position, value), *others = self.stores
+        return value.detail if value.op == "load" and value.operands[0] is position and not others else None
+
     def substituted(self, replacements: Mapping[Expr, Expr], loops: Iterable[Loop] | None = None) -> LoopStage:
         stores = (
             Store(to, substitute(at, replacements), substitute(value, replacements)) for to, at, value in self.stores

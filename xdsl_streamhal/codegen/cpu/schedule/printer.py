@@ -10,6 +10,7 @@ from xdsl_streamhal.codegen.cpu.schedule.attention import BlockedAttention
 from xdsl_streamhal.codegen.cpu.schedule.contractions import Contraction
 from xdsl_streamhal.codegen.cpu.schedule.nests import Nest
 from xdsl_streamhal.codegen.cpu.schedule.stages import Step
+from xdsl_streamhal.codegen.cpu.schedule.updates import InOrder
 
 
 def printed_schedule(kernel: Kernel, steps: Sequence[Step]) -> str:
@@ -20,6 +21,8 @@ def printed_schedule(kernel: Kernel, steps: Sequence[Step]) -> str:
                 f"queries {printer.variables([step.queries])} along the vectors; keys {printer.variables([step.keys])}"
             )
             printer.stage(step.stage, [f"attention: {roles} in blocks"])
+        elif isinstance(step, InOrder):
+            printer.stage(step.stage, [f"up to {step.lanes} points at a time"])
         else:
             remarks = _of_contraction(step, printer) if isinstance(step, Contraction) else _of_nest(step, printer)
             printer.stage(step.stage, remarks)

@@ -22,6 +22,7 @@ from xdsl_streamhal.codegen.cpu.kernel.expressions import (
 )
 from xdsl_streamhal.codegen.cpu.kernel.folds import Combiner, Fold, combine, folds_in
 from xdsl_streamhal.codegen.cpu.kernel.program import Array, Kernel, LoopStage, Store, loads_in, row_major
+from xdsl_streamhal.codegen.cpu.kernel.updates import Update
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
 from xdsl_streamhal.codegen.cpu.schedule.attention import BlockedAttention, as_attention
 from xdsl_streamhal.codegen.cpu.schedule.contractions import Contraction, best_contraction, factors
@@ -29,8 +30,9 @@ from xdsl_streamhal.codegen.cpu.schedule.costs import guess
 from xdsl_streamhal.codegen.cpu.schedule.nests import Nest, scalar_nest, schedule_nest, vector_loop
 from xdsl_streamhal.codegen.cpu.schedule.products import as_dot_products, in_parts
 from xdsl_streamhal.codegen.cpu.schedule.short_rows import as_long_rows
+from xdsl_streamhal.codegen.cpu.schedule.updates import InOrder, schedule_update
 
-Step = Nest | Contraction | BlockedAttention
+Step = Nest | Contraction | BlockedAttention | InOrder
 
 _FEW_ROWS = 16
 _POINTS_PER_PART = 16384
@@ -45,7 +47,8 @@ def schedule_kernel(kernel: Kernel, processor: Processor) -> list[Step]:
     steps, (*pending,) = list[Step](), kernel.stages
     while pending:
         others = [*(step.stage for step in steps), *pending[3:]]
-        if len(pending) > 2 and (found := as_attention(pending[0], pending[1], pending[2], others)):
+        are_plain = len(pending) > 2 and not any(isinstance(each, Update) for each in pending[:3])
+        if are_plain and (found := as_attention(pending[0], pending[1], pending[2], others)):
             steps += [*(step for stage in found[0] for step in schedule(stage, processor)), found[1]]
             conditions = dict.fromkeys(compare("eq", *sizes) for sizes in found[2])
             kernel.requirements += [each for each in conditions if each is not TRUE and each not in kernel.requirements]
@@ -56,6 +59,8 @@ def schedule_kernel(kernel: Kernel, processor: Processor) -> list[Step]:
 
 
 def schedule(stage: LoopStage, processor: Processor, may_cut: bool = True) -> list[Step]:
+    if isinstance(stage, Update):
+        return [schedule_update(stage, processor)]
     stage = _without_divisions(stage)
     variables = {loop.variable for loop in stage.loops}
     folds = [expr for expr in folds_in(*stage.values) if expr.free <= variables]
