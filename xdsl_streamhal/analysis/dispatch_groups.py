@@ -12,8 +12,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from xdsl.dialects import tensor
+from xdsl.dialects import arith, tensor
 from xdsl.ir import Operation, SSAValue, Use
+from xdsl.utils.type import get_element_type_or_self
 
 from xdsl_streamhal.analysis.host_code import host_steps, is_tensor
 from xdsl_streamhal.analysis.slices import SlicingOp, is_one_run, static_shape
@@ -60,10 +61,9 @@ def is_host_work(op: Operation) -> bool:
     """Whether `flow` has an op for it, which needs no kernel."""
     if isinstance(op, tensor.ExtractSliceOp | tensor.InsertSliceOp):
         return _is_plain_copy(op, op.source if isinstance(op, tensor.ExtractSliceOp) else op.dest)
-    return isinstance(op, Reshape | tensor.EmptyOp | tensor.SplatOp | tensor.InsertOp) or op.name in _LITERALS
-
-
-_LITERALS = ("arith.constant", "linalg.fill")
+    if op.name == "linalg.fill":
+        return op.operands[0].type == get_element_type_or_self(op.results[0].type)
+    return isinstance(op, Reshape | tensor.EmptyOp | tensor.SplatOp | tensor.InsertOp | arith.ConstantOp)
 
 
 def _is_plain_copy(op: SlicingOp, whole: SSAValue) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 
 from xdsl.dialects import arith, tensor
-from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseIntOrFPElementsAttr
+from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseIntOrFPElementsAttr, IndexType
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 
@@ -102,8 +102,10 @@ def may_fault(op: Operation) -> bool:
     def is_unsafe(inner: Operation) -> bool:
         dialect, _, name = inner.name.partition(".")
         if name in _DIVISIONS:
-            return not constant_integer(inner.operands[1])
-        return dialect in ("cf", "iree_linalg_ext") or name in ("extract", "insert", "gather", "scatter")
+            return constant_integer(inner.operands[1]) in (None, 0, -1)
+        if name in ("extract_slice", "insert_slice", "parallel_insert_slice", "expand_shape", "pad", "pack", "unpack"):
+            return any(isinstance(each, IndexType) for each in inner.operand_types)
+        return dialect in ("cf", "iree_linalg_ext") or name in ("extract", "insert", "gather", "scatter", "reshape")
 
     return any(map(is_unsafe, op.walk()))
 

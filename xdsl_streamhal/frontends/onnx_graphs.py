@@ -162,6 +162,8 @@ def prepared(data: bytes, tensors: TensorStore) -> tuple[ModelProto, list[str]]:
         raise ModelError("this is not an ONNX model, or it is damaged or cut off") from None
     if not model.HasField("graph"):
         raise ModelError("this is not an ONNX model: it has no graph")
+    if any(graph.sparse_initializer for graph in graphs_in(model.graph)):
+        raise ModelError("the model has sparse initializers, which IREE's importer lacks")
     model.graph.name = model.graph.name or "main"
     # From version 4 on, an initializer need not be an input too.
     model.ir_version = max(model.ir_version, 4)

@@ -236,3 +236,34 @@ def test_a_view_of_any_type_between_fences(dtype):
     }"""
     x = np.arange(6).reshape(1, 2, 3).astype(dtype)
     np.testing.assert_array_equal(run_exported(text, [x])[0], x, strict=True)
+
+
+def test_the_arena_of_a_program_that_hands_back_a_view_of_any_size(tmp_path):
+    text = """func.func @main(%any: !hal.buffer_view, %x: tensor<3xf32>) -> (!hal.buffer_view, tensor<3xf32>) {
+      %negated = arith.negf %x : tensor<3xf32>
+      return %any, %negated : !hal.buffer_view, tensor<3xf32>
+    }"""
+    assert "#define NET_ARENA_SIZE_WITH(" in sh.export(text, tmp_path)[0].read_text()
+    given = np.arange(100_001, dtype=np.int16)
+    back, negated = run_exported(text, [given, np.float32([1, 2, 3])])
+    assert (back.tolist(), negated.tolist()) == (given.tolist(), [-1, -2, -3])
+
+
+@pytest.mark.parametrize(("case", "factor"), [(2, -1), (7, 2), (3, 1)])
+def test_a_switch(case, factor):
+    text = """func.func @main(%x: tensor<24x40xf32>, %case: index) -> tensor<24x40xf32> {
+      %result = scf.index_switch %case -> tensor<24x40xf32>
+      case 2 {
+        %negated = arith.negf %x : tensor<24x40xf32>
+        scf.yield %negated : tensor<24x40xf32>
+      }
+      case 7 {
+        %twice = arith.addf %x, %x : tensor<24x40xf32>
+        scf.yield %twice : tensor<24x40xf32>
+      }
+      default {
+        scf.yield %x : tensor<24x40xf32>
+      }
+      return %result : tensor<24x40xf32>
+    }"""
+    np.testing.assert_array_equal(run_exported(text, [X, np.int64(case)])[0], X * factor)

@@ -195,3 +195,32 @@ def test_tenants_that_are_alive_together_do_not_overlap(seed):
     for (first, last, size), offset in zip(tenants, slabs.lay_out(tenants), strict=True):
         owners[first : last + 1, offset : offset + size] += 1
     assert owners.max() == 1 and owners.sum(1).max() == slabs.lower_bound(tenants)
+
+
+@pytest.mark.parametrize(("element", "value"), [("f64", np.float64(-3)), ("i8", np.int8(-3))])
+def test_a_fill_converts_its_value(element, value):
+    text = f"""func.func @main(%value: {element}) -> {T} {{
+      %empty = tensor.empty() : {T}
+      %filled = linalg.fill ins(%value : {element}) outs(%empty : {T}) -> {T}
+      return %filled : {T}
+    }}"""
+    for result in (simulated(text, value)[0], sh.load(text).main(value)):
+        np.testing.assert_array_equal(result, np.full_like(X, -3))
+
+
+def test_a_slice_of_a_constant_fails_only_where_it_is_reached():
+    text = f"""func.func @main(%x: {T}, %is_taken: i1) -> {T} {{
+      %table = arith.constant dense<1.0> : {T}
+      %five = arith.constant 5 : index
+      %result = scf.if %is_taken -> {T} {{
+        %part = tensor.extract_slice %table[%five, 0] [4, 8] [1, 1] : {T} to {T}
+        %twice = arith.addf %part, %part : {T}
+        scf.yield %twice : {T}
+      }} else {{
+        scf.yield %x : {T}
+      }}
+      return %result : {T}
+    }}"""
+    np.testing.assert_array_equal(simulated(text, X, np.False_)[0], X)
+    with pytest.raises(sh.ExecutionError, match=r":5:\d+: error: .*out of bounds"):
+        simulated(text, X, np.True_)

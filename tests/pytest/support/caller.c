@@ -19,7 +19,10 @@ int main(void) {
   }
   net *program;
   net_options options = {.threads = THREADS};
-#ifdef NET_ARENA_SIZE
+#ifdef NET_ARENA_SIZE_WITH
+#define NET_ARENA_SIZE_FOR(threads) NET_ARENA_SIZE_WITH(threads, heads[0][BYTES])
+#endif
+#ifdef NET_ARENA_SIZE_FOR
   options.arena_size = NET_ARENA_SIZE_FOR(THREADS);
   options.arena = (char *)malloc(options.arena_size + 1) + 1;
 #endif

@@ -72,7 +72,7 @@ def _interface(compiler: Compiler, function: Operation, name: str | None) -> Int
 class Variant(NamedTuple):
     op: Operation
     is_startup: bool = False
-    is_fallback: bool = False
+    has_fallback: bool = False
 
 
 class Compiler:
@@ -118,13 +118,10 @@ class Compiler:
             self._uncovered[function] = first_uncovered(function)
         return self._uncovered[function] is None
 
-    def kernel(self, function: Operation) -> str | None:
+    def kernel(self, function: Operation, arguments: Sequence[Sequence[Value]] = ()) -> str | None:
         if not function.regions[0].blocks or self.covers(function):
             return None
         return self._compiled(Variant(function), partial(self._translate_kernel, function))
-
-    def fallback(self, function: Operation, arguments: Sequence[Sequence[Value]]) -> str | None:
-        return None
 
     def host(self, function: Operation, is_startup: bool = False) -> str | None:
         if not self.covers(function):

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress
 from typing import NamedTuple
 
-from xdsl_streamhal.codegen.abi import MAX_RANK, WORD_BYTES, BufferSlot, SlotKind, ViewSlot
+from xdsl_streamhal.codegen.abi import BUFFER_SLOTS, MAX_RANK, WORD_BYTES, BufferSlot, SlotKind, ViewSlot
 from xdsl_streamhal.codegen.cpu.addresses import Address
+from xdsl_streamhal.codegen.cpu.llvm.builder import Value
 from xdsl_streamhal.codegen.cpu.runtime.memory import HEADER_BYTES
 from xdsl_streamhal.codegen.cpu.runtime.threads import scratch_stride
 from xdsl_streamhal.codegen.export.allocation import block_bytes
 from xdsl_streamhal.codegen.export.dlpack import handle_bytes
 from xdsl_streamhal.codegen.export.launches import StoredBytes
 from xdsl_streamhal.codegen.export.program import EntryPoint, FrozenProgram, byte_count
+from xdsl_streamhal.data.allocation import ALIGNMENT
 
 
 class Budget(NamedTuple):
     fixed: int
     per_thread: int
+    lacks_passed_inputs: bool
+    """Whether it leaves out the bytes of outputs that are inputs of a size that nothing states."""
 
 
 class _DynamicSize(Exception):
@@ -55,7 +59,14 @@ def budget_of(program: FrozenProgram) -> Budget | None:
         return None
     # A block that a global holds keeps the free ones below it from being merged.
     fixed = sum(held) + max(on_top) if has_state else max(map(int.__add__, held, on_top))
-    return Budget(fixed + HEADER_BYTES, per_thread)
+    results = ((each, slots) for each in entries for slots in each.translation.glue.results)
+    return Budget(fixed + HEADER_BYTES, per_thread, any(_is_unsized_input(*each) for each in results))
+
+
+def _is_unsized_input(entry: EntryPoint, result: Sequence[Value]) -> bool:
+    if len(result) < BUFFER_SLOTS or (size := result[BufferSlot.SIZE]).known is not None:
+        return False
+    return any(len(each) == len(result) and each[BufferSlot.SIZE] is size for each in entry.translation.glue.arguments)
 
 
 def _held_bytes(entry: EntryPoint, cells: int | None) -> int:
@@ -72,6 +83,8 @@ def _output_sizes(entry: EntryPoint, has_state: bool) -> Iterator[int]:
     for slots, type in zip(glue.results, entry.compiled.outputs, strict=True):
         if type.kind is SlotKind.SCALAR:
             yield handle_bytes(0) + WORD_BYTES
+        elif _is_unsized_input(entry, slots):
+            yield handle_bytes(MAX_RANK) + ALIGNMENT
         elif type.kind in (SlotKind.BUFFER, SlotKind.VIEW):
             data, size = slots[BufferSlot.DATA], _known(slots[BufferSlot.SIZE].known)
             rank = slots[ViewSlot.RANK].known if type.kind is SlotKind.VIEW else 1

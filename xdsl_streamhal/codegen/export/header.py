@@ -71,9 +71,15 @@ def header_text(
 def _arena(prefix: str, budget: Budget | None) -> str:
     if budget is None:
         return "/* The program's sizes are dynamic, so what it needs of an arena depends on its inputs. */"
+    promise = "/* An arena of this size suffices for any call, once the outputs of earlier calls have been released."
+    size = f"(size_t){budget.fixed} + (size_t){budget.per_thread} * (threads)"
+    if budget.lacks_passed_inputs:
+        return (
+            f"{promise}\n * `bytes` is the total size of the outputs that are inputs handed back. */\n"
+            f"#define {prefix}_ARENA_SIZE_WITH(threads, bytes) ({size} + (bytes))"
+        )
     return (
-        "/* An arena of this size suffices for any call, once the outputs of earlier calls have been released. */\n"
-        f"#define {prefix}_ARENA_SIZE_FOR(threads) ((size_t){budget.fixed} + (size_t){budget.per_thread} * (threads))\n"
+        f"{promise} */\n#define {prefix}_ARENA_SIZE_FOR(threads) ({size})\n"
         f"#define {prefix}_ARENA_SIZE {budget.fixed + budget.per_thread}"
     )
 

@@ -78,7 +78,6 @@ class FrozenProgram(Compiler):
         self.translations: dict[str, Translation] = {}
         """By symbol."""
         self.entry_points: list[EntryPoint] = []
-        self.fallback_symbols: set[str] = set()
         self._read_kernels: dict[Operation, Kernel] = {}
         self._signatures = {each: self._signature(each) for each in functions_in(module)}
         if not self._signatures:
@@ -97,21 +96,23 @@ class FrozenProgram(Compiler):
             symbol = self.functions[name].symbol
             yield KnownLaunch(symbol, self.translations[symbol], arguments)
 
-    def fallback(self, function: Operation, arguments: Sequence[Sequence[Value]]) -> str | None:
+    def kernel(self, function: Operation, arguments: Sequence[Sequence[Value]] = ()) -> str | None:
+        """A launch that may be declined although it is valid gets a kernel with a fallback."""
+        if not (name := super().kernel(function)) or not arguments:
+            return name
         if function not in self._read_kernels:
-            self._read_kernels[function] = read_kernel(function, self.processor)
-        kernel, extent = self._read_kernels[function], KnownArguments(arguments).extent
-        may_overlap = any(extent(one).may_overlap(extent(other)) for one, other in results_kept_apart(kernel))
-        if not (may_overlap or may_lack_elements(kernel)):
-            return None
+            self._read_kernels[function] = read_kernel(function, self.processor, self.weights.places.get(function, ()))
+        fast, extent = self._read_kernels[function], KnownArguments(arguments).extent
+        sure = fast.fallback or fast
+        may_overlap = any(extent(one).may_overlap(extent(other)) for one, other in results_kept_apart(sure))
+        if not (may_overlap or may_lack_elements(sure)):
+            return name
 
         def translate() -> Translation:
-            slower = fallback_of(kernel)
-            return emit_kernel(slower, schedule_kernel(slower, self.processor), self.processor)
+            both = replace(fast, fallback=fallback_of(sure))
+            return emit_kernel(both, schedule_kernel(both, self.processor), self.processor, keeps=True)
 
-        if name := self._compiled(Variant(function, is_fallback=True), translate):
-            self.fallback_symbols.add(self.functions[name].symbol)
-        return name
+        return self._compiled(Variant(function, has_fallback=True), translate)
 
     def known_global(self, name: str) -> Array | int | None:
         return self.snapshot.known.get(name)

@@ -71,7 +71,7 @@ def image_of(program: FrozenProgram, pack: Pack) -> Image:
     """A weight that is read only in its packed form is stored only in that form."""
     launches = [each for entry in program.entry_points for each in program.launches_of(entry)]
     made: dict[KeptKey, Array] = {}
-    for launch in (each for each in launches if each.symbol not in program.fallback_symbols):
+    for launch in launches:
         if keys := [key for key, _ in launch.keys() if key not in made]:  # noqa: SIM118
             found = pack(launch)
             made |= {key: found[key.word] for key in keys if key.word in found}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -99,8 +100,9 @@ class _Packer:
             self._entry(launch.symbol, module), (ctypes.c_int64 * len(arguments))(*arguments), environment
         )
         found: dict[int, Array] = {}
-        for kept in (each for footprint in launch.kernel.footprints for each in footprint.kept):
-            if (block := environment[kept.word]) and (size := launch.number(kept.size)) is not None:
+        usual, *fallbacks = (footprint.kept for footprint in launch.kernel.footprints)
+        for kept in chain(usual, *fallbacks):
+            if kept in usual and (block := environment[kept.word]) and (size := launch.number(kept.size)) is not None:
                 found[kept.word] = np.frombuffer(ctypes.string_at(block + memory.HEADER_BYTES, size), np.uint8)
             runtime.drop_kept(ctypes.byref(environment, kept.word * ctypes.sizeof(ctypes.c_int64)))
         if status != ExitStatus.DONE and not found:

@@ -32,32 +32,19 @@ _WithoutEffect = (
 
 
 def launch(
-    translator: Translator, op: Operation, callee: Operation, arguments: Sequence[Slots], is_valid: Value | None = None
+    translator: Translator, op: Operation, kernel: str, arguments: Sequence[Slots], is_valid: Value | None = None
 ) -> None:
-    """The callee is a kernel that has code."""
-    function, context = translator.function, translator.context
-    fast, fallback = context.kernel(callee), context.fallback(callee, arguments)
-    assert fast is not None
-
-    def call(kernel: str) -> Value:
-        translator.result.glue.launches.append((kernel, arguments))
+    def call() -> Value:
         entry, environment = (translator.address_of(each, kernel) for each in (Referent.ENTRY, Referent.ENVIRONMENT))
         slots = [slot.plain if isinstance(slot, Address) else slot for value in arguments for slot in value]
-        status = function.call(entry, I32, translator.outgoing(slots), environment)
-        if context.counts_launches:
+        status = translator.function.call(entry, I32, translator.outgoing(slots), environment)
+        if translator.context.counts_launches:
             _count(translator.address_of(Referent.COUNTERS), status, arguments)
         return status
 
-    def call_in_turn() -> Value:
-        if fallback is None:
-            return call(fast)
-        status = function.variable(call(fast))
-        with function.when(status.get().equals(ExitStatus.DECLINED)):
-            status.set(call(fallback))
-        return status.get()
-
+    translator.result.glue.launches.append((kernel, arguments))
     problem = "failed: an access is out of bounds, a divisor is zero, bindings overlap, or memory is short"
-    translator.attempt(op, function.constant(1, I1) if is_valid is None else is_valid, problem, call_in_turn)
+    translator.attempt(op, translator.function.constant(1, I1) if is_valid is None else is_valid, problem, call)
 
 
 def _count(counters: Value, status: Value, arguments: Sequence[Slots]) -> None:
@@ -99,7 +86,7 @@ def _dispatch(translator: Translator, op: stream.CmdDispatchOp) -> list[Slots] |
         return launch_without_code(translator, op)
     for _, is_inside in ranges:
         is_valid &= is_inside
-    return launch(translator, op, function, arguments, is_valid)
+    return launch(translator, op, translator.context.kernel(function, arguments) or kernel, arguments, is_valid)
 
 
 @RULES.add

@@ -148,6 +148,19 @@ def _conditional(translator: Translator, op: scf.IfOp) -> list[Slots]:
 
 
 @RULES.add
+def _switch(translator: Translator, op: scf.IndexSwitchOp) -> list[Slots]:
+    function, number = translator.function, translator.scalar(op.arg)
+    results, end = _Merge(translator, op.result_types, holds=False), function.label()
+    for case, region in zip(op.cases.get_values(), op.case_regions, strict=True):
+        with function.when(number.equals(case)):
+            results.set(run_region(translator, region, [], op.result_types))
+            function.jump(end)
+    results.set(run_region(translator, op.default_region, [], op.result_types))
+    function.place(end)
+    return results.get()
+
+
+@RULES.add
 def _region(translator: Translator, op: scf.ExecuteRegionOp) -> list[Slots]:
     return run_region(translator, op.region, [], op.result_types)
 
@@ -195,8 +208,9 @@ def _call(translator: Translator, op: util.CallOp | func.CallOp) -> list[Slots]:
     callee = find_symbol(op, op.callee)
     if callee is None:
         raise Unsupported(f"the unknown symbol {op.callee}")
-    if context.kernel(callee):
-        launch(translator, op, callee, translator.all(op.operands))
+    if kernel := context.kernel(callee):
+        arguments = translator.all(op.operands)
+        launch(translator, op, context.kernel(callee, arguments) or kernel, arguments)
         return []
     if is_kernel(callee) and not context.covers(callee):
         return launch_without_code(translator, op)
