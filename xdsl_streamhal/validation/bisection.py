@@ -99,7 +99,7 @@ class Bisection:
                 self.culprit = stage
 
     def try_last(self, allowance: float) -> None:
-        """Runs the latest stage that can run. After one that is too slow it goes half way back."""
+        """Runs the latest stage that can run. After one that is too slow it goes half way back, with half the time."""
         self.start()
         left, limit = [] if self.culprit else self.pending, self.effort + allowance
         self._allow(allowance / 2)
@@ -108,7 +108,9 @@ class Bisection:
                 return self._narrow(stage)
             if status in _AGREEING:
                 break
-            left = left[: len(left) // 2] if status is Status.UNTRIED else left
+            if status is Status.UNTRIED:
+                left = left[: len(left) // 2]
+                self._allow(self.comparison.patience / 2)
         return None
 
     def try_others(self, allowance: float) -> None:
