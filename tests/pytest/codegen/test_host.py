@@ -185,11 +185,11 @@ def test_a_binding_that_is_too_short_for_its_kernel():
 
 def test_native_host_calls_back_for_a_kernel_that_is_not_covered():
     dispatch = Dispatch()
-    body = "%z = complex.create %a0, %a0 : complex<f32>\n%r = complex.abs %z : complex<f32>\nlinalg.yield %r : f32"
+    body = "%z = complex.create %a0, %a0 : complex<f32>\n%t = complex.tanh %z : complex<f32>\n%r = complex.re %t : complex<f32>\nlinalg.yield %r : f32"
     result = dispatch.map([dispatch.input(np.float32([1, -2, 3]))], "f32", body)
     program = load(dispatch.text(result))
     for _ in range(2):
-        np.testing.assert_allclose(program.main(*dispatch.arrays), np.sqrt(2) * np.float32([1, 2, 3]), 1e-6)
+        np.testing.assert_allclose(program.main(*dispatch.arrays), np.tanh(dispatch.arrays[0] * (1 + 1j)).real, 1e-6)
     assert program.target.host(program.signature("main").function) is not None
 
 

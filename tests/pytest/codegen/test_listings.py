@@ -61,7 +61,7 @@ def test_each_step(step, expected, pipeline):
 
 def test_a_kernel_without_code_is_listed_with_the_reason():
     dispatch = Dispatch()
-    body = "%z = complex.create %a0, %a0 : complex<f32>\n%r = complex.abs %z : complex<f32>\nlinalg.yield %r : f32"
+    body = "%z = complex.create %a0, %a0 : complex<f32>\n%t = complex.tanh %z : complex<f32>\n%r = complex.re %t : complex<f32>\nlinalg.yield %r : f32"
     program = sh.load(dispatch.text(dispatch.map([dispatch.input(np.ones(3, np.float32))], "f32", body)))
     assert re.fullmatch(r"// @executable::kernel is interpreted: .*complex.*", program.emit("kernel"))
     with pytest.raises(sh.CallError, match="the steps are kernel, schedule, llvm, asm"):

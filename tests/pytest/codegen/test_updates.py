@@ -5,6 +5,8 @@ import pytest
 from support.dispatches import DTYPES, Dispatch, load
 
 import xdsl_streamhal as sh
+from xdsl_streamhal.codegen.cpu.compiler import compile_kernel
+from xdsl_streamhal.codegen.cpu.llvm.processor import this_processor
 
 
 def operands(word, tensors):
@@ -152,6 +154,17 @@ def test_scatter_applies_updates_in_order(batch, whole, part, dimensions, is_mas
         expected[target] = updates[at] - expected[target]
     dispatch, results = scattering(updates, indices, original, dimensions, mask if is_masked else None, dynamic)
     check(dispatch, results, [expected], in_place_of=dispatch.inputs[-1] if in_place else None)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_scatter_needs_no_copy_of_the_original(dynamic):
+    dispatch, results = scattering(
+        with_ties((2, 9), "i32"), np.int32([1, 0]), with_ties((99, 9), "i32"), [0], None, dynamic
+    )
+    kernel = next(op for op in sh.transform(dispatch.text(*results), "").walk() if op.name == "func.func")
+    (footprint,) = compile_kernel(kernel, this_processor()).footprints
+    assert len(footprint.in_place) == 1
+    assert [each.type for each in footprint.temporaries] == ["i64"]
 
 
 @pytest.mark.parametrize("bad", [-1, 4])

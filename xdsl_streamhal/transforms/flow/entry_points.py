@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from xdsl.builder import Builder
@@ -58,9 +59,11 @@ def _encoding(type_: TensorType, attributes: Mapping[str, Attribute], user: Oper
     """The tensor as the caller sees it."""
     plain = TensorType(i64, type_.get_shape()) if isinstance(type_.element_type, IndexType) else type_
     encoding = attributes.get(TENSOR_ATTRIBUTE, plain)
-    if not isinstance(encoding, TensorType) or hal.element_type_code(encoding.element_type) is None:
-        raise PassError(error_at(user, f"'{user.name}' op cannot be called: no buffer view holds {encoding}"))
-    return encoding
+    if isinstance(encoding, TensorType):
+        with suppress(ValueError):
+            hal.element_type_code(encoding.element_type)
+            return encoding
+    raise PassError(error_at(user, f"'{user.name}' op cannot be called: no buffer view holds {encoding}"))
 
 
 def _dynamic(type_: TensorType) -> list[int]:

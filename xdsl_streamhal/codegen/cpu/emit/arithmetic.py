@@ -9,7 +9,9 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
+from xdsl_streamhal.codegen.cpu.emit.small_floats import CONVERSIONS
 from xdsl_streamhal.codegen.cpu.emit.vector_math import POLYNOMIALS, library_call, power
+from xdsl_streamhal.codegen.cpu.kernel.expressions import bits_of
 from xdsl_streamhal.codegen.cpu.llvm.builder import Value
 from xdsl_streamhal.codegen.cpu.llvm.types import F16, F32, F64, I1, I8, I16, I32, Type
 
@@ -60,8 +62,8 @@ DOT_INTRINSICS = {
 
 
 def llvm_type(type: str) -> Type:
-    """16-bit floats are held as their bits, and computed as `f32`."""
-    return {"f32": F32, "f64": F64, "f16": I16, "bf16": I16}.get(type) or Type(type)
+    """Narrow floats are held as their bits, and computed as `f32`."""
+    return {"f32": F32, "f64": F64}.get(type) or Type(f"i{bits_of(type)}")
 
 
 def operate(op: str, operands: list[Value], type: str, detail: Any = None) -> Value:
@@ -170,6 +172,19 @@ def _round_to_bf16(value: Value) -> Value:
     return (value.differs(value).select(bits | 0x400000, nearest_even) >> 16).resize(I16)
 
 
+def _complex(real: Value, imaginary: Value) -> Value:
+    real, imaginary = real.meet(imaginary)
+    function, lanes, whole = real.function, real.lanes, Type(f"i{2 * real.type.bits}", real.lanes)
+    picks = [lane + part * lanes for lane in range(lanes) for part in (0, 1)]
+    parts = real.shuffle(picks, imaginary) if lanes > 1 else function.gather_lanes([real, imaginary])
+    return function.instruction(whole, f"bitcast {parts} to {whole}")
+
+
+def _part(number: Value, place: int) -> Value:
+    parts = (F32 if number.type.bits == 64 else F64).times(2 * number.lanes)
+    return number.function.instruction(parts, f"bitcast {number} to {parts}").shuffle(range(place, parts.lanes, 2))
+
+
 _COMPOSED: dict[str, Callable[..., Value]] = {
     "select": Value.select,
     "negf": Value.__neg__,
@@ -193,9 +208,11 @@ _COMPOSED: dict[str, Callable[..., Value]] = {
     "to_f16": lambda a: a.cast("fptrunc", F16).cast("bitcast", I16),
     "from_bf16": lambda a: (a.resize(I32) << 16).cast("bitcast", F32),
     "to_bf16": _round_to_bf16,
+    **CONVERSIONS,
+    "complex": _complex,
+    "real": lambda a: _part(a, 0),
+    "imaginary": lambda a: _part(a, 1),
 }
-
-OPERATIONS = frozenset([*_BINARY, *_INTRINSICS, *_CASTS, *_LIBRARY, *_COMPOSED, "fptosi", "fptoui"])
 
 
 def to_word(value: Value) -> Value:

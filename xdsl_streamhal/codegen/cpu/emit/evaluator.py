@@ -13,7 +13,7 @@ from xdsl_streamhal.codegen.cpu.emit.arithmetic import from_word, llvm_type, ope
 from xdsl_streamhal.codegen.cpu.emit.interrupts import Watch
 from xdsl_streamhal.codegen.cpu.emit.stores import interleaved
 from xdsl_streamhal.codegen.cpu.emit.substitutes import substitute_for
-from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, index, stride, terms_of
+from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, bits_of, index, stride, terms_of
 from xdsl_streamhal.codegen.cpu.kernel.program import Array, Store
 from xdsl_streamhal.codegen.cpu.llvm.builder import Function, Value
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
@@ -100,6 +100,8 @@ class Evaluator:
         return self.value(array.address).cast("inttoptr", PTR)
 
     def address(self, array: Array, position: Expr, point: Point) -> Value:
+        if array.is_packed:
+            return self.pointer(array).offset(self.value(position, point.first_lane) // (8 // bits_of(array.type)))
         return self.pointer(array).offset(
             self.value(position, point.first_lane), vectors.in_memory(llvm_type(array.type))
         )
@@ -119,7 +121,7 @@ class Evaluator:
         if step is None:
             raise Unsupported("a store at an index that is not linear")
         value = value.broadcast(point.lanes_of(position))
-        if array.type == "i1":
+        if vectors.in_memory(value.type) != value.type:
             value = value.resize(vectors.in_memory(value.type))
         vectors.store_strided(self.address(array, position, point), self.value(step, point.first_lane), value)
 
@@ -181,6 +183,13 @@ class Evaluator:
     def _load(self, array: Array, position: Expr, point: Point) -> Value:
         type = llvm_type(array.type)
         stored, step = vectors.in_memory(type), self._step(position, point)
+        if array.is_packed:
+            lanes = point.lanes_of(position)
+            if step is not None and step.known == 1 and lanes * type.bits % 8 == 0 and lanes * type.bits > 8:
+                return vectors.load_packed(
+                    self.pointer(array), self.value(position, point.first_lane), type.times(lanes)
+                )
+            return vectors.gather_packed(self.pointer(array), self.value(position, point), type)
         if step is None:
             value = vectors.gather(self.pointer(array), self.value(position, point), stored)
         else:

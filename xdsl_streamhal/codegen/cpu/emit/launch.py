@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 
 from xdsl_streamhal.codegen.abi import ENTRY, ExitStatus
@@ -23,7 +24,7 @@ from xdsl_streamhal.codegen.cpu.emit.tasks import (
     Task,
 )
 from xdsl_streamhal.codegen.cpu.emit.updates import emit_update
-from xdsl_streamhal.codegen.cpu.kernel.expressions import bytes_of, substitute, symbol, walk
+from xdsl_streamhal.codegen.cpu.kernel.expressions import bits_of, substitute, symbol, walk
 from xdsl_streamhal.codegen.cpu.kernel.folds import Fold, folds_in
 from xdsl_streamhal.codegen.cpu.kernel.program import Array, Kernel, LoopStage, bindings_behind, loads_in
 from xdsl_streamhal.codegen.cpu.kernel.updates import Scatter
@@ -187,7 +188,7 @@ class _Launch:
         if any(store.array is output for earlier in self.steps[:-1] for store in earlier.stage.stores):
             return False
         positions = [store.position for store in stage.stores if store.array is output]
-        if self.can_fault or not positions or not stage.loops or bytes_of(array.type) != bytes_of(output.type):
+        if self.can_fault or not positions or not stage.loops or bits_of(array.type) != bits_of(output.type):
             return False
         return _reads_only_at(stage, array, positions)
 
@@ -213,6 +214,11 @@ class _Launch:
             job = emit_update(task, step)
         else:
             job = emit_contraction(task, step, keeps) if isinstance(step, Contraction) else emit_nest(task, step)
+        if job.packing is not None and any(each.is_packed for each in job.packing.sources):
+            # Kept unpacked, such weights would take up to sixteen times their memory.
+            job = replace(job, packing=None)
+            for word in (FRAME_PACKED, FRAME_PACK_ONLY):
+                self.frame.word(word).store(0)
         if job.packing is not None:
             self._find_packed(job, job.packing)
         is_done, kept = function.constant(0, I1), self.footprint.kept

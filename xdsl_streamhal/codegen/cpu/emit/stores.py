@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from xdsl_streamhal.codegen.cpu.emit.vectors import joined
-from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, stride
+from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, bits_of, bytes_of, stride
 from xdsl_streamhal.codegen.cpu.kernel.program import Store
 from xdsl_streamhal.codegen.cpu.llvm.builder import Value
 
@@ -23,7 +23,7 @@ def interleaved(
     for place, (array, position, _) in enumerate(stores):
         first = stores[place - place % count]
         follows = array is first.array and (position - first.position).known == place % count
-        if not follows or array.type == "i1" or stride(position, vector) is not step:
+        if not follows or bits_of(array.type) != 8 * bytes_of(array.type) or stride(position, vector) is not step:
             return []
     picks = [channel * lanes + lane for lane in range(lanes) for channel in range(count)]
     planes = [each.broadcast(lanes) for each in values]

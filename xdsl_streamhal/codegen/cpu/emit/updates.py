@@ -119,4 +119,5 @@ def _select(evaluator: Evaluator, stage: Selection, row: Point, lanes: int) -> N
                 function.when(is_disordered.get() | _fresh(evaluator, stage.may_enter, candidate)),
             ):
                 insert(candidate)
-                check_order()
+                with function.when(is_disordered.get() | _fresh(evaluator, stage.is_nan, candidate)):
+                    check_order()

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from xdsl_streamhal.codegen.cpu.emit.interrupts import Watch
 from xdsl_streamhal.codegen.cpu.llvm.builder import Value
 from xdsl_streamhal.codegen.cpu.llvm.processor import CACHE_LINE_BYTES
-from xdsl_streamhal.codegen.cpu.llvm.types import I1, I8, Type
+from xdsl_streamhal.codegen.cpu.llvm.types import I8, Type
 from xdsl_streamhal.codegen.cpu.schedule.costs import NEAR_STRIDE
 
 _SHORT_VECTOR = 4
@@ -64,6 +64,27 @@ def gather(base: Value, positions: Value, element: Type) -> Value:
     if positions.lanes == 1:
         return addresses.load(element)
     return function.gather_lanes([addresses.lane(lane).load(element) for lane in range(positions.lanes)])
+
+
+def load_packed(base: Value, first: Value, type: Type) -> Value:
+    """Adjacent elements that share bytes. Those at one place in their bytes are loaded together, and shifted down."""
+    per_byte = 8 // type.bits
+    count = type.lanes // per_byte
+    planes = [
+        _unpacked(base.offset((first + place) // per_byte).load(I8.times(count)), first + place, type)
+        for place in range(per_byte)
+    ]
+    return (
+        joined(planes).shuffle([lane % per_byte * count + lane // per_byte for lane in range(type.lanes)]).resize(type)
+    )
+
+
+def gather_packed(base: Value, positions: Value, element: Type) -> Value:
+    return _unpacked(gather(base, positions // (8 // element.bits), I8), positions, element).resize(element)
+
+
+def _unpacked(bytes: Value, positions: Value, element: Type) -> Value:
+    return bytes.binary("lshr", positions.resize(I8) * element.bits & 7)
 
 
 def store_strided(first: Value, step: Value, value: Value) -> None:
@@ -135,7 +156,9 @@ def _interleaving(lanes: int, piece: int, half: int) -> list[int]:
 
 
 def in_memory(type: Type) -> Type:
-    return I8.times(type.lanes) if type.element == I1.element else type
+    """An integer takes a number of bytes that is a power of two."""
+    bits = max(1 << (type.bits - 1).bit_length(), 8)
+    return type if bits == type.bits else Type(f"i{bits}", type.lanes)
 
 
 def joined(parts: Sequence[Value]) -> Value:

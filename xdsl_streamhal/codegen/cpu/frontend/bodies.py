@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects import arith, cf, linalg, scf, tensor
-from xdsl.dialects.builtin import TensorType
+from xdsl.dialects.builtin import ShapedType, TensorType
 from xdsl.ir import SSAValue
 
 from xdsl_streamhal.codegen.cpu import Unsupported
 from xdsl_streamhal.codegen.cpu.frontend.reader import BODY_RULES, Reader
-from xdsl_streamhal.codegen.cpu.frontend.scalars import element_type, number, scalar_type
+from xdsl_streamhal.codegen.cpu.frontend.scalars import element_type, number
 from xdsl_streamhal.codegen.cpu.kernel.expressions import TRUE, Expr, apply, index, select
 from xdsl_streamhal.codegen.cpu.kernel.tensors import StridedView, Tensor
 from xdsl_streamhal.data.constants import value_of_attribute
@@ -24,7 +24,7 @@ _MAX_LITERAL_BYTES = 1 << 20
 @BODY_RULES.add
 def _constant(reader: Reader, op: arith.ConstantOp) -> Expr | Tensor:
     type, value = element_type(op.result.type), value_of_attribute(op.value)
-    if scalar_type(op.result.type):
+    if not isinstance(op.result.type, ShapedType):
         return number(value, type)
     if not isinstance(op.result.type, TensorType):
         raise Unsupported(f"a constant of type {op.result.type}")

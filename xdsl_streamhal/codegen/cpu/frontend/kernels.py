@@ -10,7 +10,16 @@ from xdsl.ir import Operation
 from xdsl_streamhal.analysis.kernels import BINDING_TYPES, argument_types
 from xdsl_streamhal.codegen.abi import BufferSlot
 from xdsl_streamhal.codegen.cpu import Unsupported
-from xdsl_streamhal.codegen.cpu.frontend import bindings, bodies, linalg, linalg_ext, ordering, scatters, tensors
+from xdsl_streamhal.codegen.cpu.frontend import (
+    bindings,
+    bodies,
+    complex_numbers,
+    linalg,
+    linalg_ext,
+    ordering,
+    scatters,
+    tensors,
+)
 from xdsl_streamhal.codegen.cpu.frontend.reader import Reader
 from xdsl_streamhal.codegen.cpu.frontend.scalars import scalar_type
 from xdsl_streamhal.codegen.cpu.kernel.builder import KernelBuilder
@@ -20,7 +29,7 @@ from xdsl_streamhal.codegen.cpu.kernel.tensors import Bytes
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
 from xdsl_streamhal.dialects import util
 
-_RULE_MODULES = (bindings, bodies, linalg, linalg_ext, ordering, scatters, tensors)
+_RULE_MODULES = (bindings, bodies, complex_numbers, linalg, linalg_ext, ordering, scatters, tensors)
 """Importing them registers their rules."""
 
 

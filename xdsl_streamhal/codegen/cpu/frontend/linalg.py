@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 from xdsl.ir import Operation
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 
 from xdsl_streamhal.analysis.structured import Structured, structured_form
 from xdsl_streamhal.codegen.cpu import Unsupported
+from xdsl_streamhal.codegen.cpu.frontend.complex_numbers import Parts, reduced_in_parts
 from xdsl_streamhal.codegen.cpu.frontend.products import Factor, Product, Total, direct_convolution
 from xdsl_streamhal.codegen.cpu.frontend.quantized import quantized_product
 from xdsl_streamhal.codegen.cpu.frontend.reader import RULES, STRUCTURED, Reader
@@ -185,12 +186,18 @@ class _Nest:
             self.form.body, [*inputs, *self.accumulators], indices
         )
         fold = Fold(tuple(self.reduced), self.accumulators, tuple(initial), tuple(updates))
+        if len(updates) == 1 and updates[0].op == "complex":
+            return reduced_in_parts(fold, self._complex_accumulators)
         if wide := self._in_f32(fold):
             return narrowed(wide.results[0], initial[0].type)
         return fold.results[place]
 
+    @cached_property
+    def _complex_accumulators(self) -> Parts:
+        return Parts(*(symbol(each.type) for each in Parts.of(self.accumulators[0])))
+
     def _in_f32(self, fold: Fold) -> Fold | None:
-        """A reorderable reduction of 16-bit floats is rounded once, at the end: that is closer, and faster."""
+        """A reorderable reduction of narrow floats is rounded once, at the end: that is closer, and faster."""
         accumulator, update = fold.accumulators[0], fold.updates[0]
         if len(fold.updates) > 1 or accumulator.type not in NARROW_FLOATS or update.op != f"to_{update.type}":
             return None

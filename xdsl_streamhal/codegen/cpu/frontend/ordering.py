@@ -115,6 +115,7 @@ class _Ordering:
             carried_on=tuple(select(wins, old, new) for wins, new, old in changes),
             is_misplaced=apply("ori", self._wins(rival, before)[1] & apply("xori", is_worse, TRUE), _is_nan(rival[0])),
             may_enter=apply("ori", self._wins(candidate, last)[1], _is_nan(candidate[0])),
+            is_nan=_is_nan(candidate[0]),
         )
         self._builder.kernel.stages.append(stage)
         return best

@@ -11,6 +11,7 @@ from xdsl_streamhal.codegen.cpu.frontend.region_nests import Piece, RegionSource
 from xdsl_streamhal.codegen.cpu.frontend.scalars import element_type
 from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, bytes_of, compare, index
 from xdsl_streamhal.codegen.cpu.kernel.tensors import Tensor
+from xdsl_streamhal.data.elements import element_of
 from xdsl_streamhal.dialects import fusion
 from xdsl_streamhal.dialects.fusion.ops import BatchMember, Input
 from xdsl_streamhal.dialects.fusion.steps import Form, Read
@@ -34,6 +35,9 @@ def _operand(reader: Reader, tensor: Tensor) -> Operand:
 def _region(
     reader: Reader, op: fusion.ResizeOp | fusion.ElementwiseOp | fusion.TransformOp | fusion.BatchOp
 ) -> list[Tensor]:
+    for element in map(element_of, (*op.operand_types, *op.result_types)):
+        if element.kind == "complex" or element.bits not in (1, 8 * element.dtype.itemsize) or element.name[:2] == "f8":
+            raise Unsupported(f"a region on {element.name}")
     shape = Form.of(op.results[0].type).shape
     if min(shape, default=1) < 1:
         raise Unsupported("a resize whose result is empty, or has sizes that are not static")

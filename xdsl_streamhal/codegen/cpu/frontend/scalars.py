@@ -33,10 +33,15 @@ from xdsl_streamhal.codegen.cpu.kernel.expressions import (
     minimum,
     select,
 )
+from xdsl_streamhal.codegen.cpu.kernel.small_floats import SMALL_FLOATS
+from xdsl_streamhal.data.rounding import SCALE_TYPE
 from xdsl_streamhal.rules import RuleTable
 from xdsl_streamhal.upstream.affine import MaxOp
 
-NARROW_FLOATS = ("f16", "bf16")
+NARROW_FLOATS = ("f16", "bf16", SCALE_TYPE, *SMALL_FLOATS)
+_COMPLEX = {"complex<f32>": "i64", "complex<f64>": "i128"}
+_LACK_MINUS_ZERO = ("FNU", "FNUZ")
+_MAKE_SCALES = ("arith.truncf", "arith.bitcast", "arith.select")
 _DIVISIONS = ("divsi", "divui", "floordivsi", "ceildivsi", "ceildivui", "remsi", "remui")
 _SAME_NAME = {
     "arith": [
@@ -63,22 +68,25 @@ _COMPOSED = RuleTable[Callable[..., Expr]]()
 
 
 def scalar_type(type: Attribute) -> str | None:
-    """The kernel IR's name for a scalar type that it has."""
+    """The kernel IR's name for a scalar type that a slot can hold."""
     name = INDEX if type.name == "index" else str(type).lstrip("su") if type.name == "integer_type" else type.name
     is_integer = re.fullmatch(r"i\d+", name) and 1 <= bits_of(name) <= 64
-    return name if is_integer or name in (*NARROW_FLOATS, "f32", "f64") else None
+    return name if is_integer or name in ("f16", "bf16", "f32", "f64") else None
 
 
 def element_type(type: Attribute) -> str:
     element = type.get_element_type() if isinstance(type, ContainerType) and type.name != "complex" else type
-    if (name := scalar_type(element)) is None:
+    name = element.name if element.name in NARROW_FLOATS else scalar_type(element) or _COMPLEX.get(str(element))
+    if name is None:
         raise Unsupported(f"elements of type {element}")
     return name
 
 
 def number(value: Any, type: str) -> Expr:
     """A numpy scalar as a constant. A NaN goes by its bits, which Python's `float` would change."""
-    if value != value:
+    if value.dtype.kind == "c":
+        return constant(int.from_bytes(value.tobytes(), "little"), type)
+    if value != value or type == SCALE_TYPE:
         return apply("bitcast", constant(int(value.view(f"u{value.itemsize}")), f"i{bits_of(type)}"), type=type)
     if type in NARROW_FLOATS:
         return narrowed(constant(float(value), "f32"), type)
@@ -86,10 +94,11 @@ def number(value: Any, type: str) -> Expr:
 
 
 def widened(value: Expr) -> Expr:
-    """16-bit floats are computed as `f32`, and rounded after each op."""
+    """Narrow floats are computed as `f32`, and rounded after each op."""
     if value.type not in NARROW_FLOATS:
         return value
-    if value.op == f"to_{value.type}" and value.operands[0].op == "constant" and value.operands[0].detail == 0:
+    is_zero = value.op == f"to_{value.type}" and value.operands[0].op == "constant" and value.operands[0].detail == 0
+    if is_zero and not value.type.endswith(_LACK_MINUS_ZERO):
         return value.operands[0]
     return apply(f"from_{value.type}", value, type="f32")
 
@@ -103,7 +112,7 @@ def converted(value: Expr, type: str) -> Expr:
     if value.type == type:
         return value
     value, wide = widened(value), "f32" if type in NARROW_FLOATS else type
-    if value.type == "f64" and type in NARROW_FLOATS:
+    if value.type == "f64" and type in NARROW_FLOATS and type != SCALE_TYPE:
         value = double_to_odd(value)
     return narrowed(
         value if value.type == wide else apply("extf" if wide == "f64" else "truncf", value, type=wide), type
@@ -116,6 +125,8 @@ def scalar_op(op: Operation, operands: Sequence[Expr], reached: Expr = TRUE) -> 
     rounding: Any = op.properties.get("roundingmode")
     if rounding is not None and rounding.value.data != 0:
         raise Unsupported("rounding other than to the nearest")
+    if type == SCALE_TYPE and op.name not in _MAKE_SCALES:
+        raise Unsupported(f"arithmetic in {type}")
     if op.name in _COMPOSED:
         return _COMPOSED[op.name](op, type, *operands)
     if name in _DIVISIONS:
@@ -181,12 +192,15 @@ def _integer_to_float(op: Operation, type: str, value: Expr) -> Expr:
 
 @_COMPOSED.add_for(("arith.negf", "math.absf", "math.copysign"))
 def _on_sign(op: Operation, type: str, *operands: Expr) -> Expr:
-    """A NaN keeps its payload, which a 16-bit float would lose on its way through `f32`."""
+    """A NaN keeps its payload, which a narrow float would lose on its way through `f32`."""
     name = op.name.partition(".")[2]
     if type not in NARROW_FLOATS:
         return apply(name, *operands)
-    (bits, *source), sign = (apply("bitcast", each, type="i16") for each in operands), constant(0x8000, "i16")
-    bits = apply("xori", bits, sign) if name == "negf" else apply("andi", bits, constant(0x7FFF, "i16"))
+    if type.endswith(_LACK_MINUS_ZERO):
+        return _computed(name, type, *operands)
+    integer, top = f"i{bits_of(type)}", 1 << bits_of(type) - 1
+    (bits, *source), sign = (apply("bitcast", each, type=integer) for each in operands), constant(top, integer)
+    bits = apply("xori", bits, sign) if name == "negf" else apply("andi", bits, constant(top - 1, integer))
     if source:
         bits = apply("ori", bits, apply("andi", source[0], sign))
     return apply("bitcast", bits, type=type)
@@ -226,6 +240,14 @@ def _unsigned_resize(op: Operation, type: str, value: Expr) -> Expr:
 @_COMPOSED.add
 def _float_resize(op: arith.ExtFOp | arith.TruncFOp, type: str, value: Expr) -> Expr:
     return converted(value, type)
+
+
+@_COMPOSED.add_for(("arith.scaling_extf", "arith.scaling_truncf"))
+def _scaled(op: Operation, type: str, value: Expr, scale: Expr) -> Expr:
+    """Only the exponent of the scale counts, and the result is rounded once."""
+    wide = "f32" if type == "f32" and value.type != "f64" else "f64"
+    operands = (converted(each, wide) for each in (value, converted(scale, SCALE_TYPE)))
+    return converted(apply("mulf" if op.name == "arith.scaling_extf" else "divf", *operands), type)
 
 
 @_COMPOSED.add

@@ -21,11 +21,15 @@ from xdsl_streamhal.codegen.cpu.kernel.expressions import (
     apply,
     bits_of,
     bytes_of,
+    ceiling,
     checked,
     compare,
     constant,
     index,
+    is_float,
     loops_over,
+    maximum,
+    minimum,
     product,
     select,
     terms_of,
@@ -45,6 +49,7 @@ from xdsl_streamhal.codegen.cpu.kernel.tensors import (
 from xdsl_streamhal.codegen.cpu.kernel.updates import Scatter
 
 _MAX_COEFFICIENT = 2**10
+_PACKED_WIDTHS = (2, 4)
 
 
 class KernelBuilder:
@@ -141,6 +146,8 @@ class KernelBuilder:
         return StridedView.dense(memory, type, shape)
 
     def load(self, window: StridedView) -> Tensor:
+        if bits_of(window.type) in _PACKED_WIDTHS:
+            return self._load_packed(window)
         array = self._array(window)
         array.follows = tuple(self._outputs)
         return _loaded(array, window.type, window.shape, window.strides)
@@ -148,6 +155,9 @@ class KernelBuilder:
     def store(self, window: StridedView, tensor: Tensor) -> None:
         self.require_equal(window.shape, tensor.shape)
         self.require(compare("eq", window.memory.flags & index(READ_ONLY), 0))
+        if bits_of(window.type) in _PACKED_WIDTHS:
+            self._store_packed(window, tensor)
+            return
         array = self._array(window)
         if self._can_take_place_of(tensor, window):
             assert tensor.memory is not None
@@ -168,6 +178,39 @@ class KernelBuilder:
         stage = LoopStage(tuple(loops), (Store(array, window.position(indices), _to_memory(tensor.at(indices))),))
         self.kernel.stages.append(stage)
         self._last_store = (stage, window.shape, indices)
+
+    def _load_packed(self, window: StridedView) -> Tensor:
+        covering, skipped = _covering_bytes(window)
+        array = replace(
+            self._array(covering),
+            type=f"i{bits_of(window.type)}",
+            length=covering.shape[0] * (8 // bits_of(window.type)),
+            follows=tuple(self._outputs),
+            is_packed=True,
+        )
+        return Tensor(
+            window.shape, window.type, lambda at: _from_memory(array.load(window.position(at) + skipped), window.type)
+        )
+
+    def _store_packed(self, window: StridedView, tensor: Tensor) -> None:
+        """Whole bytes are stored. At either end, they keep the bits that lie outside the window."""
+        (covering, skipped), count, bits = _covering_bytes(window), product(window.shape), bits_of(window.type)
+        self.require(compare("eq", window.span, count))
+        elements, _ = self.materialize(Tensor(tensor.shape, tensor.type, tensor.at))
+        is_whole = skipped.known == 0 and (count % (8 // bits)).known == 0
+        before = None if is_whole else self.load(covering)
+
+        def byte(at: Indices) -> Expr:
+            total = constant(0, "i8")
+            for place in range(8 // bits):
+                position = at[0] * (8 // bits) + place - skipped
+                element = elements.load(position if before is None else minimum(maximum(position, 0), count - 1))
+                field = apply("shli", element, constant(place * bits, "i8"))
+                field = field if before is None else select(within(position, count), field, before.at(at))
+                total = apply("ori", total, field & constant((1 << bits) - 1 << place * bits, "i8"))
+            return total
+
+        self.store(covering, Tensor(covering.shape, "i8", byte))
 
     def _can_take_place_of(self, tensor: Tensor, window: StridedView) -> bool:
         """Whether the tensor is a temporary that may as well be computed in the window, before any other store."""
@@ -264,15 +307,28 @@ def _share_work(values: Sequence[Expr], value: Expr) -> bool:
     return any(expr in work for expr in walk(value))
 
 
+def _covering_bytes(window: StridedView) -> tuple[StridedView, Expr]:
+    """The bytes in which packed elements lie, and how many other elements come first in them."""
+    per_byte = 8 // bits_of(window.type)
+    skipped = window.offset % per_byte
+    count = select(compare("eq", window.span, 0), index(0), ceiling(skipped + window.span, per_byte))
+    return StridedView(window.memory, "i8", (count,), (index(1),), window.offset // per_byte), skipped
+
+
 def _memory_type(type: str) -> str:
-    if type != "i1" and bits_of(type) not in (8, 16, 32, 64):
-        raise Unsupported(f"{type} in memory")
-    return "i8" if type == "i1" else type
+    return type if bits_of(type) == 8 * bytes_of(type) else f"i{8 * bytes_of(type)}"
 
 
 def _from_memory(value: Expr, type: str) -> Expr:
-    return apply("trunci", value, type=type) if type == "i1" else value
+    if bits_of(value.type) > bits_of(type):
+        value = apply("trunci", value, type=f"i{bits_of(type)}")
+    return value if value.type == type else apply("bitcast", value, type=type)
 
 
 def _to_memory(value: Expr) -> Expr:
-    return apply("extui", value, type="i8") if value.type == "i1" else value
+    """Spare bits repeat the sign of an integer, and are zero for `i1` and floats."""
+    if (stored := _memory_type(value.type)) == value.type:
+        return value
+    if is_float(value.type):
+        return apply("extui", apply("bitcast", value, type=f"i{bits_of(value.type)}"), type=stored)
+    return apply("extui" if value.type == "i1" else "extsi", value, type=stored)

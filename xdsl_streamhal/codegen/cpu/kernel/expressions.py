@@ -1,6 +1,7 @@
 """Scalar expressions. Equal expressions are one object, so a kernel is a DAG and `is` compares.
 
-Types and most operations bear MLIR's names (`f32`, `addf`); `index` is `i64`. The other nodes are:
+Types and most operations bear MLIR's names (`f32`, `addf`); `index` is `i64`, and a complex number is the integer
+with its bits. The other nodes are:
 
     constant    a number
     argument    a slot of the kernel's arguments
@@ -34,11 +35,12 @@ _ANY: Bounds = (-(2**63), 2**63 - 1)
 
 
 def bits_of(type: str) -> int:
-    return int(type.lstrip("bfi"))
+    return int(type.lstrip("bfi").partition("E")[0])
 
 
 def bytes_of(type: str) -> int:
-    return -(-bits_of(type) // 8)
+    """In memory, unless it is packed."""
+    return 1 << ((bits_of(type) - 1) // 8).bit_length()
 
 
 def is_float(type: str) -> bool:

@@ -10,7 +10,9 @@ from xdsl_streamhal.codegen.cpu.kernel.expressions import (
     INDEX,
     Expr,
     Loop,
+    bits_of,
     bytes_of,
+    ceiling,
     index,
     node,
     product,
@@ -34,10 +36,12 @@ class Array:
 
     is_weight: bool = False
     """Whether its binding is expected to be a constant. Only the flags of a launch make that sure."""
+    is_packed: bool = False
+    """Whether several elements share a byte. Such an array is only read."""
 
     @property
     def byte_length(self) -> Expr:
-        return self.length * bytes_of(self.type)
+        return ceiling(self.length, 8 // bits_of(self.type)) if self.is_packed else self.length * bytes_of(self.type)
 
     @property
     def start(self) -> Expr:

@@ -46,10 +46,12 @@ class Selection(LoopStage):
     """Whether the place breaks the order of the best."""
     may_enter: Expr
     """If the best are in order, a candidate for which this is false changes nothing."""
+    is_nan: Expr
+    """Only such a candidate can break the order."""
 
     @property
     def values(self) -> list[Expr]:
-        return [*super().values, *self.candidate, *self.carried_on, self.is_misplaced, self.may_enter]
+        return [*super().values, *self.candidate, *self.carried_on, self.is_misplaced, self.may_enter, self.is_nan]
 
 
 Update = Scatter | Sort | Selection

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from xdsl_streamhal.codegen.cpu.kernel.expressions import (
     Expr,
     Loop,
+    bits_of,
     index,
     is_float,
     maximum,
@@ -111,7 +112,7 @@ def _transposing(stage: LoopStage) -> Nest | None:
     *outer, columns = stage.loops
     if costs.guess(columns.extent) < _MIN_TRANSPOSED:
         return None
-    far = [load for load in loads_in(*stage.values) if _is_far(load, columns)]
+    far = [load for load in loads_in(*stage.values) if _is_far(load, columns) and bits_of(load.type) in (8, 16, 32, 64)]
     for rows in reversed(outer):
         loads = [load for load in far if is_unit(load, rows)][:_MAX_TRANSPOSED_LOADS]
         if loads and costs.guess(rows.extent) >= _MIN_TRANSPOSED:
