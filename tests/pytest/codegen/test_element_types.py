@@ -198,6 +198,7 @@ def test_complex_arithmetic(dtype, part, tolerance):
     left, right = function.argument(a, element), function.argument(b, element)
     binary = {"add": a + b, "sub": a - b, "mul": a * b, "div": a / b, "eq": a == b, "neq": a != b}
     unary = {"neg": -a, "conj": a.conj(), "abs": abs(a), "angle": np.angle(a), "exp": np.exp(a), "im": a.imag}
+    unary |= {"log": np.log(a), "sqrt": np.sqrt(a)}
     results = [
         function.apply(f"complex.{name}", {"c": element, "f": part, "b": "i1"}[want.dtype.kind], *inputs)
         for group, inputs in ((binary, [left, right]), (unary, [left]))
@@ -222,3 +223,22 @@ def test_complex_matmul_with_a_transposed_operand(dtype, element):
     product, transposed = function.run(function.op((9, 19), element, text), right)
     np.testing.assert_array_equal(product, a @ b.T + (1 - 2j))
     np.testing.assert_array_equal(transposed, b.T)
+
+
+@pytest.mark.parametrize("has_coefficients", [False, True])
+def test_stages_of_butterflies_make_a_fourier_transform(has_coefficients):
+    function, (real, imaginary) = Function(), np.random.default_rng(0).normal(size=(2, 3, 16)).astype(np.float32)
+    order = [int(f"{each:04b}"[::-1], 2) for each in range(16)]
+    parts = [function.argument(each[:, order], "f32") for each in (real, imaginary)]
+    for stage in range(1, 5):
+        twiddles = np.exp(-2j * np.pi * np.arange(2**stage // 2) / 2**stage).astype(np.complex64)
+        given = [function.argument(each.copy(), "f32") for each in (twiddles.real, twiddles.imag) if has_coefficients]
+        names, types = ", ".join([f"%s{stage}", *map(str, given)]), ", ".join(["index", *(each.type for each in given)])
+        results, pair = [function.tensor((3, 16), "f32") for _ in parts], f"{parts[0].type}, {parts[1].type}"
+        function.lines += [
+            f"%s{stage} = arith.constant {stage} : index",
+            f"{results[0]}, {results[1]} = iree_linalg_ext.fft ins({names} : {types}) outs({parts[0]}, {parts[1]} : {pair}) : {pair}",
+        ]
+        parts = results
+    got = function.run(*parts)
+    np.testing.assert_allclose(got[0] + 1j * got[1], np.fft.fft(real + 1j * imaginary), atol=1e-5)

@@ -73,12 +73,30 @@ def _divide(left: Parts, right: Parts) -> Parts:
     return _choose(is_flat & _is("oeq", c, 0), Parts(_over(a, 0.0), _over(b, 0.0)), quotient)
 
 
-def _magnitude(value: Parts) -> Expr:
+def _of_magnitude(value: Parts, formula: Callable[[Expr, Expr], Expr]) -> Expr:
+    """The formula gets the larger part and the square of the other one's ratio to it, which cannot overflow."""
     a, b = (apply("absf", each) for each in value)
     large, small = apply("maximumf", a, b), apply("minimumf", a, b)
     ratio = select(_is("oeq", large, 0), large, _over(small, large))
-    finite = _times(large, apply("sqrt", _plus(_times(ratio, ratio), 1.0)))
-    return select(apply("ori", _is("oeq", a, math.inf), _is("oeq", b, math.inf)), constant(math.inf, a.type), finite)
+    is_infinite = apply("ori", _is("oeq", a, math.inf), _is("oeq", b, math.inf))
+    return select(is_infinite, constant(math.inf, a.type), formula(large, _times(ratio, ratio)))
+
+
+def _magnitude(value: Parts, scale: float = 1.0) -> Expr:
+    return _of_magnitude(value, lambda large, square: _times(_times(large, scale), apply("sqrt", _plus(square, 1.0))))
+
+
+def _logarithm(value: Parts) -> Parts:
+    real = _of_magnitude(value, lambda large, square: _plus(apply("log", large), _times(apply("log1p", square), 0.5)))
+    return Parts(real, apply("atan2", value.imaginary, value.real))
+
+
+def _root(value: Parts) -> Parts:
+    a, b = value
+    large = apply("sqrt", _plus(_times(apply("absf", a), 0.5), _magnitude(value, 0.5)))
+    small = select(_is("oeq", large, 0), b, _over(_times(b, 0.5), large))
+    root = _choose(_is("oge", a, 0), Parts(large, small), Parts(apply("absf", small), apply("copysign", large, b)))
+    return _choose(_is("oeq", apply("absf", b), math.inf), Parts(apply("absf", b), b), root)
 
 
 def _exponential(value: Parts) -> Parts:
@@ -107,6 +125,8 @@ _FORMULAS: dict[str, Callable[..., Expr | Parts]] = {
     "complex.abs": _magnitude,
     "complex.angle": lambda value: apply("atan2", value.imaginary, value.real),
     "complex.exp": _exponential,
+    "complex.log": _logarithm,
+    "complex.sqrt": _root,
     "complex.eq": _equal,
     "complex.neq": lambda left, right: apply("xori", _equal(left, right), TRUE),
 }

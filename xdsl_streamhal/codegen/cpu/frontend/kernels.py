@@ -14,6 +14,7 @@ from xdsl_streamhal.codegen.cpu.frontend import (
     bindings,
     bodies,
     complex_numbers,
+    fourier,
     linalg,
     linalg_ext,
     ordering,
@@ -29,7 +30,7 @@ from xdsl_streamhal.codegen.cpu.kernel.tensors import Bytes
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
 from xdsl_streamhal.dialects import util
 
-_RULE_MODULES = (bindings, bodies, complex_numbers, linalg, linalg_ext, ordering, scatters, tensors)
+_RULE_MODULES = (bindings, bodies, complex_numbers, fourier, linalg, linalg_ext, ordering, scatters, tensors)
 """Importing them registers their rules."""
 
 
