@@ -27,7 +27,7 @@ from xdsl_streamhal.diagnostics import CallError, Diagnostic, IRError, PassError
 from xdsl_streamhal.forks import fork_waits
 from xdsl_streamhal.frontends.formats import MissingExtraError
 from xdsl_streamhal.frontends.reading import imported_module, read_program
-from xdsl_streamhal.sources import Source, clean_text
+from xdsl_streamhal.sources import Source, clean_text, without_compiler_messages
 from xdsl_streamhal.universe import UNIVERSE
 
 ModuleSource: TypeAlias = str | os.PathLike[str] | Source | ModuleOp
@@ -71,6 +71,8 @@ def to_source(source: str | os.PathLike[str] | Source) -> Source:
 
 def read_module(source: Source, context: Context, implicit_module: bool = True, may_import: bool = True) -> ModuleOp:
     """The module in the text, not yet verified. The dialects of other front ends are imported as linalg on tensors."""
+    if (text := without_compiler_messages(source.text)) != source.text:
+        source = replace(source, text=text)
     try:
         if module := imported_module(source, context, may_import and not context.allow_unregistered):
             return module

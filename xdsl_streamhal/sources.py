@@ -28,6 +28,10 @@ _BLOCK_CHARACTERS = 1 << 20
 _GZIP_MAGIC = b"\x1f\x8b"
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[mK]")
 _HEAD_BYTES = 16
+_DUMP_HEADER = "// -----// IR Dump "
+_COMPILER_MESSAGES = re.compile(
+    rf'^(?![ /])(?:[^"\n]*:\d+: )?(?:error|warning|remark): .*(?:\n(?!{_DUMP_HEADER}).*)*', re.MULTILINE
+)
 
 
 @dataclass(frozen=True)
@@ -116,6 +120,13 @@ def clean_text(text: str) -> str:
     if "\r" in text:
         text = re.sub(r"\r+\n?", "\n", text)
     return text.removeprefix("\ufeff").removesuffix("\x1a")
+
+
+def without_compiler_messages(text: str) -> str:
+    """A compiler's standard error has its messages between its dumps. Their lines are left empty."""
+    if _DUMP_HEADER not in text:
+        return text
+    return _COMPILER_MESSAGES.sub(lambda found: "\n" * found[0].count("\n"), text)
 
 
 def _read_unpacked(file: IO[bytes], name: str) -> bytearray:

@@ -28,6 +28,18 @@ def test_bindings_and_constants_are_the_arguments(pipeline, target, grid, monkey
     assert program.statistics().get("barriers", 0) == 0
 
 
+def test_a_dump_between_the_compilers_messages():
+    text, (halves, out, count), expected = add_halves()
+    saved = (
+        "my model.mlir:2:6: warning: this is slow\n  %0 = stablehlo.add %a, %b\n"
+        f"// -----// IR Dump Before Distribute: distribute //----- //\n{text}\n\n"
+        "<stdin>:4:8: error: 'func.func' op failed to distribute\nfunc.func @main() {\n^\n"
+    )
+    np.testing.assert_array_equal(sh.load(saved).main(halves, out, count)[1], expected)
+    with pytest.raises(sh.ExecutionError, match=r":13:\d+: error: "):
+        sh.load(saved).main(halves, out, 4)
+
+
 def test_a_constant_that_contradicts_its_array_is_an_error():
     text, (halves, out, _), _ = add_halves()
     with pytest.raises(

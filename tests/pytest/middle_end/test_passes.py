@@ -224,3 +224,18 @@ def test_a_slice_of_a_constant_fails_only_where_it_is_reached():
     np.testing.assert_array_equal(simulated(text, X, np.False_)[0], X)
     with pytest.raises(sh.ExecutionError, match=r":5:\d+: error: .*out of bounds"):
         simulated(text, X, np.True_)
+
+
+def test_the_host_computes_no_element_that_the_loops_leave_alone():
+    text = """func.func @main(%value: f32, %matrix: tensor<2x2xf32>) -> f32 {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %diagonal = linalg.generic {indexing_maps = [affine_map<(i) -> (i, i)>], iterator_types = ["parallel"]}
+        outs(%matrix : tensor<2x2xf32>) {
+      ^bb0(%old: f32):
+        linalg.yield %value : f32
+      } -> tensor<2x2xf32>
+      %corner = tensor.extract %diagonal[%c1, %c0] : tensor<2x2xf32>
+      return %corner : f32
+    }"""
+    assert simulated(text, np.float32(9), np.float32([[1, 2], [3, 4]]))[0] == 3

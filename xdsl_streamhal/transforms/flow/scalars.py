@@ -75,8 +75,9 @@ class _Elements:
         raise _OnlyInMemory
 
     def _computed(self, form: Structured, result: int, position: Position) -> SSAValue:
-        loops = form.indexing_maps[len(form.inputs) + result].inverse_permutation()
-        if loops is None:
+        written = form.indexing_maps[len(form.inputs) + result]
+        loops = written.inverse_permutation()
+        if loops is None or len(written.results) != written.num_dims:
             raise _OnlyInMemory
         point, operands = tuple(loops.eval(position, [])), (*form.inputs, *form.outputs)
         values: dict[SSAValue, SSAValue] = {
