@@ -138,3 +138,13 @@ def test_weights_without_room_for_a_packed_copy_are_packed_at_each_launch():
         for result in network.run(product, "avx2")[0]:
             np.testing.assert_array_equal(result, x @ w.T)
     assert None in [call.args[2] for call in compiling.call_args_list]
+
+
+def test_a_depthwise_filter_follows_the_layout_of_the_image():
+    rng, network = np.random.default_rng(0), Network()
+    image, filter = (rng.integers(-9, 9, shape).astype(np.float32) for shape in [(9, 11, 24), (24, 3, 3)])
+    padded = network.padded(network.input(image), [1, 1, 0], "0.0")
+    output = network.contraction("y + p, x + q, c; c, p, q; y, x, c", padded, network.weight(filter), image.shape)
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(image, [(1, 1), (1, 1), (0, 0)]), (3, 3), (0, 1))
+    for result in network.run(output, "avx2")[0]:
+        np.testing.assert_array_equal(result, (windows * filter).sum((3, 4)))

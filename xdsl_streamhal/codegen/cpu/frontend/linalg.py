@@ -12,7 +12,13 @@ from xdsl.ir.affine import AffineDimExpr, AffineMap
 from xdsl_streamhal.analysis.structured import Structured, structured_form
 from xdsl_streamhal.codegen.cpu import Unsupported
 from xdsl_streamhal.codegen.cpu.frontend.complex_numbers import Parts, reduced_in_parts
-from xdsl_streamhal.codegen.cpu.frontend.products import Factor, Product, Total, direct_convolution
+from xdsl_streamhal.codegen.cpu.frontend.products import (
+    Factor,
+    Product,
+    Total,
+    depthwise_convolution,
+    direct_convolution,
+)
 from xdsl_streamhal.codegen.cpu.frontend.quantized import quantized_product
 from xdsl_streamhal.codegen.cpu.frontend.reader import RULES, STRUCTURED, Reader
 from xdsl_streamhal.codegen.cpu.frontend.scalars import INDICES, NARROW_FLOATS, narrowed, widened
@@ -109,7 +115,9 @@ class _Nest:
         total = quantized_product(reader.builder, product, reader.processor)
         if total is None and is_float(product.left.tensor.type):
             total = winograd_convolution(reader.builder, product, reader.processor)
-            return total or direct_convolution(reader.builder, product)
+            return (
+                total or direct_convolution(reader.builder, product) or depthwise_convolution(reader.builder, product)
+            )
         return total
 
     def _as_product(self) -> Product | None:

@@ -108,5 +108,16 @@ def direct_convolution(builder: KernelBuilder, product: Product) -> Total | None
     return lambda point: summed(loops, apply("mulf", left.at(point), right.at(point)))
 
 
+def depthwise_convolution(builder: KernelBuilder, product: Product) -> Total | None:
+    """If the image has its channels last, the vectors lie along them, and the filter must follow."""
+    left, right = product.left, product.right
+    if not left.is_windowed or product.count(right) != 1 or left.indices[-1] not in right.indices:
+        return None
+    if all(loop.variable is not left.indices[-1] for loop in product.parallel):
+        return None
+    with_channels_last(builder, right.tensor, right.indices.index(left.indices[-1]))
+    return lambda point: summed(product.reduced, apply("mulf", left.at(point), right.at(point)))
+
+
 def free_indices(tensor: Tensor) -> list[Expr]:
     return loops_over(tensor.shape)[1]
