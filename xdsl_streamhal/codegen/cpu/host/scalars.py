@@ -66,9 +66,7 @@ def _size_of(translator: Translator, op: util.SizeOfOp) -> list[Slots]:
 
 @RULES.add
 def _element_code(translator: Translator, op: hal.ElementTypeOp) -> list[Slots]:
-    if (code := hal.element_type_code(op.type)) is None:
-        return translator.leave_to_interpreter(op)
-    return [translator.literal([code], op.results[0].type)]
+    return [translator.literal([hal.element_type_code(op.type)], op.results[0].type)]
 
 
 @RULES.add
