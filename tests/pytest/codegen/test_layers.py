@@ -4,7 +4,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from support.dispatches import VECTORS
+from support.dispatches import VECTORS, Dispatch, load, natively
 from support.layers import Network, convolved
 
 import xdsl_streamhal as sh
@@ -148,3 +148,62 @@ def test_a_depthwise_filter_follows_the_layout_of_the_image():
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(image, [(1, 1), (1, 1), (0, 0)]), (3, 3), (0, 1))
     for result in network.run(output, "avx2")[0]:
         np.testing.assert_array_equal(result, (windows * filter).sum((3, 4)))
+
+
+MULTIPLY_ADD = "%p = arith.mulf %a0, %a1 : f32\n%r = arith.addf %p, %o0 : f32\nlinalg.yield %r : f32"
+ADD = "%r = arith.addf %a0, %o0 : f32\nlinalg.yield %r : f32"
+
+
+def test_what_an_input_picks_from_a_kept_table_is_not_kept():
+    rng, kernel = np.random.default_rng(0), Dispatch()
+    w, x = (rng.integers(-9, 9, shape).astype(np.float32) for shape in [(40, 30), (20, 24)])
+    picks = rng.integers(0, 40, (2, 24), np.int32)
+    weight, which, left = map(kernel.input, (w, picks[0], x))
+    table = kernel.generic("ik", ["i, k", "i"], [weight], [kernel.fill([40], "f32", "0.0")], ADD, "k")
+    body = f"""%i = arith.index_cast %a0 : i32 to index
+      %r = tensor.extract {table}[%i] : {table.type}
+      %s = math.sin %r : f32
+      %t = math.tanh %s : f32
+      %u = math.exp %t : f32
+      linalg.yield %u : f32"""
+    factors = [left, kernel.map([which], "f32", body)]
+    result = kernel.generic("ik", ["i, k", "k", "i"], factors, [kernel.fill([20], "f32", "0.0")], MULTIPLY_ADD, "k")
+    ops = "\n".join(kernel.lines)
+    program = load(f"""func.func @main({which}: {which.type}, {left}: {left.type}) -> {result.type} {{
+      {weight} = arith.constant dense<"0x{w.tobytes().hex()}"> : {weight.type}
+      %all = flow.dispatch.region -> ({result.type}) {{
+        {ops}
+        flow.return {result} : {result.type}
+      }}
+      return %all : {result.type}
+    }}""")
+    for each in (*picks, *picks):
+        expected = x @ np.exp(np.tanh(np.sin(w.sum(1)[each])))
+        np.testing.assert_allclose(natively(program.main, each, x), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("order", ["g, h", "h, g"])
+def test_a_softmax_that_reads_its_scores_in_either_order_with_dynamic_sizes(order):
+    rng, kernel, shape = np.random.default_rng(0), Dispatch(dynamic=True), (3, 3, 14, 11)
+    q, k, v = (rng.standard_normal((3, 3, *sizes), np.float32) for sizes in [(14, 9), (11, 9), (11, 5)])
+    whole, row, read = "g, h, i, j", "g, h, i", f"{order}, i, j"
+
+    def product(maps, factors, shape):
+        return kernel.generic("ghijk", [*maps, whole], factors, [kernel.fill(shape, "f32", "0.0")], MULTIPLY_ADD, "k")
+
+    def over_rows(maps, inputs, start, body):
+        return kernel.generic("ghij", [*maps, row], inputs, [kernel.fill(shape[:3], "f32", start)], body, "j")
+
+    scores = product(["g, h, i, k", "g, h, j, k"], [kernel.input(q), kernel.input(k)], shape)
+    highest = over_rows([read], [scores], "0xFF800000", ADD.replace("addf", "maximumf"))
+    power = "%d = arith.subf %a0, %a1 : f32\n%e = math.exp %d : f32\n"
+    total = over_rows([read, row], [scores, highest], "0.0", power + ADD.replace("%a0", "%e"))
+    share = power + "%r = arith.divf %e, %a2 : f32\nlinalg.yield %r : f32"
+    inputs = [scores, highest, total]
+    shares = kernel.generic("ghij", [read, row, row, whole], inputs, [kernel.empty(shape, "f32")], share)
+    result = product(["g, h, i, k", "g, h, k, j"], [shares, kernel.input(v)], (3, 3, 14, 5))
+    program, powers = load(kernel.text(result)), np.exp(np.einsum(f"{order[::3]}ik,{order[::3]}jk->ghij", q, k))
+    expected = powers / powers.sum(-1, keepdims=True) @ v
+    actual = natively(program.main, q, k, v) if order == "g, h" else program.main(q, k, v)
+    np.testing.assert_allclose(actual, expected, atol=1e-4)
+    assert "// attention" in str(program.emit("schedule"))

@@ -241,7 +241,9 @@ class _Launch:
         if target.address is not None or target.length.known is None or writers != len(stage.stores) or writers > 1:
             return []
         loads = {each: self.kept[each.detail] for each in loads_in(*stage.values) if each.detail in self.kept}
-        values = [substitute(each, {load: symbol(load.type) for load in loads}) for each in stage.values]
+        # Which of the kept elements are read matters as much as what they are.
+        roots = [*stage.values, *(load.operands[0] for load in loads)]
+        values = [substitute(each, {load: symbol(load.type) for load in loads}) for each in roots]
         sources.update(dict.fromkeys(source for each in loads.values() for source in each))
         if (direct := bindings_behind(*values)) is None or not all(each.is_weight for each in direct):
             return []

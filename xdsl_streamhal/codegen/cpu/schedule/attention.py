@@ -100,22 +100,21 @@ def _only_product(stage: LoopStage) -> tuple[Fold, Expr, Expr] | None:
     return fold, combiners[0].term.operands[0], combiners[0].term.operands[1]
 
 
-def _is_dense(position: Expr, loops: Sequence[Loop]) -> bool:
-    """Whether the position counts the points of the loops in order."""
-    steps, wanted = ([stride(each, loop.variable) for loop in loops] for each in (position, row_major(loops)))
-    start = substitute(position, {loop.variable: index(0) for loop in loops})
-    return all(_equal(*pair) for pair in zip(steps, wanted, strict=True)) and start.known == 0
+def _density(position: Expr, loops: Sequence[Loop]) -> list[tuple[Expr, Expr]]:
+    """What must be equal for the position to count the points of the loops in order."""
+    start, dense = substitute(position, {loop.variable: index(0) for loop in loops}), row_major(loops)
+    steps = ((stride(position, loop.variable) or index(-1), stride(dense, loop.variable) or index(0)) for loop in loops)
+    return [(start, index(0)), *steps]
 
 
-def _equal(one: Expr | None, other: Expr | None) -> bool:
+def _may_be_equal(pairs: Sequence[tuple[Expr, Expr]]) -> bool:
     """Dynamic sizes are taken to be equal. The plan's conditions make sure."""
-    return one is not None and other is not None and one.known == other.known
+    return all(one.known == other.known and not one.free for one, other in pairs)
 
 
 def _temporary_of(stage: LoopStage) -> Array | None:
-    array, position, _ = stage.stores[0]
-    is_whole = len(stage.stores) == 1 and len(stage.loops) > 1 and _is_dense(position, stage.loops)
-    return array if is_whole and array.address is None else None
+    array = stage.stores[0].array
+    return array if len(stage.stores) == 1 and len(stage.loops) > 1 and array.address is None else None
 
 
 def _in_place(operand: Expr, loops: Sequence[Loop], depth: Loop, before: list[LoopStage]) -> Expr:
@@ -138,7 +137,7 @@ def as_attention(
         return None
     softmax = _softmax_input(second.values[0], second.loops[-1])
     weighing, (weight, value) = weighed[0], sorted(weighed[1:], key=lambda each: each.detail is not weights)
-    if softmax is None or softmax[0].detail is not scores or not _is_dense(softmax[0].operands[0], second.loops):
+    if softmax is None or softmax[0].detail is not scores:
         return None
     roots = [*third.values, *(each for stage in others for each in stage.values)]
     if [each for each in walk(*roots) if each.op in ("load", "address") and each.detail in (scores, weights)] != [
@@ -148,7 +147,7 @@ def as_attention(
     keys, rows = weighing.loops[0], [loop for loop in third.loops if loop.variable in weight.free]
     rows.sort(key=lambda loop: -guess(stride(weight.operands[0], loop.variable) or index(0)))
     outputs = [loop for loop in third.loops if loop not in rows]
-    if not rows or len(outputs) != 1 or not _is_dense(weight.operands[0], [*rows, keys]):
+    if not rows or len(outputs) != 1:
         return None
     (*batch, queries), (*own_batch, own_queries, own_keys) = rows, first.loops
     sizes = [
@@ -157,18 +156,9 @@ def as_attention(
         (second.loops[-1].extent, keys.extent),
     ]
     sizes += [(first.points, product(loop.extent for loop in (*rows, keys))), (second.points, first.points)]
-    sizes += [
-        (
-            stride(weight.operands[0], loop.variable) or index(0),
-            stride(row_major([*rows, keys]), loop.variable) or index(0),
-        )
-        for loop in rows
-    ]
-    if (
-        queries.variable in value.free
-        or guess(queries.extent) < _MIN_QUERIES
-        or not all(_equal(*each) for each in sizes)
-    ):
+    sizes += [pair for stage in (first, second) for pair in _density(stage.stores[0].position, stage.loops)]
+    sizes += _density(softmax[0].operands[0], second.loops) + _density(weight.operands[0], [*rows, keys])
+    if queries.variable in value.free or guess(queries.extent) < _MIN_QUERIES or not _may_be_equal(sizes):
         return None
     places = unflatten(row_major(batch), [loop.extent for loop in own_batch])
     moved = dict(zip((loop.variable for loop in first.loops), (*places, queries.variable, keys.variable), strict=True))
