@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from xdsl_streamhal.cli.arrays import read_values
 from xdsl_streamhal.frontends.reading import read_program
 from xdsl_streamhal.pipelines import Pipeline, passes_of
 from xdsl_streamhal.program import Program, load
@@ -88,31 +87,6 @@ def add_input_flags(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_call_flags(parser: argparse.ArgumentParser) -> None:
-    add_input_flags(parser)
-    parser.add_argument("--rtol", type=float, help="relative tolerance (default: by the element type)")
-    parser.add_argument("--atol", type=float, help="absolute tolerance (default: what rounding can explain)")
-
-
-def add_iree_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--iree", metavar='"FLAGS"', help="compile the program with iree-compile and these flags")
-    parser.add_argument(
-        "--timeout", type=seconds, metavar="SECONDS", help="after which IREE hangs (default: by the program's size)"
-    )
-
-
-def with_iree_joined(words: Sequence[str]) -> list[str]:
-    """Without `=`, argparse would take the flags after `--iree` for ours."""
-    remaining = iter(words)
-    return [f"--iree={next(remaining, '')}" if word == "--iree" else word for word in remaining]
-
-
-def seconds(text: str) -> float:
-    if not 0 < (number := float(text)) < 1e9:
-        raise ValueError(text)
-    return number
-
-
 def seed(text: str) -> int:
     if (number := int(text)) < 0:
         raise ValueError(text)
@@ -124,10 +98,6 @@ def byte_count(text: str) -> int:
     if (number := int(text.removesuffix(unit))) <= 0:
         raise ValueError(text)
     return number * _BYTE_UNITS.get(unit, 1)
-
-
-def add_seed_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--seed", "--random-inputs", type=seed, default=0, help="for the inputs that are not given")
 
 
 def with_default_seed(words: Sequence[str]) -> list[str]:
@@ -143,13 +113,6 @@ def archives(args: argparse.Namespace) -> list[tuple[str, str]]:
 def target_options(args: argparse.Namespace) -> dict[str, Any]:
     launch = {name: getattr(args, name) for name in ("grid", "workgroup_size", "subgroup_size")}
     return {"parameters": archives(args), "pe_memory": args.pe_memory, **launch}
-
-
-def comparison_options(args: argparse.Namespace) -> dict[str, Any]:
-    """The keywords that `validate` and `explore` share."""
-    inputs = read_values("--input", args.input)
-    plain = {name: getattr(args, name) for name in ("function", "seed", "rtol", "atol")}
-    return {"inputs": inputs, **plain, **target_options(args)}
 
 
 def load_program(args: argparse.Namespace, **options: Any) -> Program:

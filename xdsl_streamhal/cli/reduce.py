@@ -5,33 +5,27 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 
-from xdsl_streamhal.cli import INTERRUPTED, flags
+from xdsl_streamhal.cli import INTERRUPTED, comparing, flags
 from xdsl_streamhal.frontends.reading import read_program
 from xdsl_streamhal.reduction import reduce
 
 
 def main(words: Sequence[str]) -> int:
     description = "Shrink a program while it fails in the same way. One of -p, --iree and --test says what fails."
-    parser = flags.new_parser("reduce", description, many_targets=True)
+    parser = comparing.new_parser("reduce", description)
     parser.add_argument("file", metavar="FILE", help="the IR or an ONNX model, or - for standard input")
     parser.add_argument("-o", "--output-dir", required=True, metavar="DIR", help="always holds the best so far")
     parser.add_argument(
         "--test", metavar="COMMAND", help="gets the program's path as its last word, and fails by its exit status"
     )
-    flags.add_iree_flags(parser)
-    flags.add_call_flags(parser)
-    flags.add_seed_flag(parser)
-    args = parser.parse_args(flags.with_iree_joined(flags.with_default_seed(words)))
+    args = comparing.parse(parser, words)
     reduction = reduce(
         read_program(args.file),
         flags.pipeline(args),
-        iree=args.iree,
         test=args.test,
         folder=args.output_dir,
-        timeout=args.timeout,
-        target=args.target,
         progress=lambda news: print(f"streamhal: {news}", file=sys.stderr),
-        **flags.comparison_options(args),
+        **comparing.options(args),
     )
     if reduction.is_interrupted:
         print(f"streamhal: interrupted; {args.output_dir} holds the best so far", file=sys.stderr)

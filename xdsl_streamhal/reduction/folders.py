@@ -32,14 +32,14 @@ def _ours(folder: Path) -> list[Path]:
     return sorted(each for each in folder.iterdir() if _OURS.fullmatch(each.name)) if folder.exists() else []
 
 
-def check_free(folder: Path, source: str | None) -> None:
-    """Only the files of an earlier reduction may be replaced, and not while they are the input."""
+def check_free(folder: Path, inputs: Sequence[str | os.PathLike[str]]) -> None:
+    """Only the files of an earlier reduction may be replaced, and not while they are inputs."""
     if folder.exists() and not folder.is_dir():
         raise CallError(Diagnostic("this is not a folder", Place(str(folder))))
     script = folder / _SCRIPT
     is_reduction = script.is_file() and script.read_bytes().startswith(_PREAMBLE.encode())
     for path in _ours(folder):
-        if not is_reduction or (source and path.resolve() == Path(source).resolve()):
+        if not is_reduction or any(path.resolve() == Path(each).resolve() for each in inputs):
             raise CallError(Diagnostic("this file would be overwritten; name another folder", Place(str(path))))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,6 +16,7 @@ from xdsl_streamhal.data.draws import Draw
 from xdsl_streamhal.data.host_arrays import for_caller
 from xdsl_streamhal.diagnostics import CallError, ExecutionError, StreamHalError
 from xdsl_streamhal.interpreter.calling import checked_inputs
+from xdsl_streamhal.interpreter.parameters import archives_of
 from xdsl_streamhal.interpreter.random_inputs import with_random_inputs
 from xdsl_streamhal.interpreter.signatures import Kind
 from xdsl_streamhal.pipelines import ModuleSource, Pipeline, parse, passes_of, to_source
@@ -193,7 +194,8 @@ def reduce(
         raise CallError(f"{given.name} is a log; give the program that was compiled, and IREE's flags")
     path = None if folder is None else Path(folder)
     if path:
-        folders.check_free(path, None if isinstance(given, ModuleOp) else given.name)
+        archives = [each for _, each in archives_of(options.get("parameters", ())) if not isinstance(each, Mapping)]
+        folders.check_free(path, archives if isinstance(given, ModuleOp) else [*archives, given.name])
     keywords = {"iree": iree, "timeout": timeout, "seed": seed, "rtol": rtol, "atol": atol, "target": target}
     judge = Validation(pipeline, keywords) if test is None else CommandTest.of(test, timeout)
     first = Specimen(parse(given), function and function.removeprefix("@"), inputs, options, is_pinned=False)

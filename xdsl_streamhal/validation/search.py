@@ -163,12 +163,3 @@ def validate(
     is_of_program = culprit.stage and culprit.strand == Strand()
     commands = _reproduction(comparison, culprit.stage, culprit, input_flags) if culprit.stage and is_of_program else ()
     return Report(report.stages, tuple(commands))
-
-
-def iree_failure(source: ModuleSource, flags: str | Sequence[str], **options: Any) -> StageResult | None:
-    """How IREE fails on a program, found quickly: it is compiled and run, and no dump is looked at.
-
-    The status is `differs`, `crash`, `hang`, `failed` for a compiler that refuses, or `fault` for a runtime that does.
-    A result that has a `stage` is a failure of the program itself. The options are those of `validate`.
-    """
-    return validate(source, iree=flags, dumps=False, **options).culprit

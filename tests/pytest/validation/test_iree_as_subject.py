@@ -11,7 +11,6 @@ from support.streams import line_of
 
 import xdsl_streamhal as sh
 from xdsl_streamhal.cli import main
-from xdsl_streamhal.validation import iree_failure
 
 PRODUCT = """func.func @main(%a: tensor<4x8xf32>, %b: tensor<8x4xf32>) -> tensor<4x4xf32> {
   %zero = arith.constant dense<0.0> : tensor<4x4xf32>
@@ -125,6 +124,15 @@ def test_a_compiler_that_does_not_end_well(stand_in, end, verdict):
 def test_a_runtime_that_crashes(stand_in):
     stand_in("iree-compile", "open(WORDS[-1], 'w').close()")
     stand_in("iree-run-module", "os.abort()")
-    assert iree_failure(PRODUCT, "", inputs=[A, B]).status == "crash"
+    assert sh.validate(PRODUCT, iree="", dumps=False, inputs=[A, B]).culprit.status == "crash"
     with pytest.raises(sh.CallError, match="no closing quotation"):
-        iree_failure(PRODUCT, "--flag='")
+        sh.validate(PRODUCT, iree="--flag='")
+
+
+@pytest.mark.parametrize("flags", ["--output-format=vm-c", "--mlir-print-ir-tree-dir dumps --output-format vm-asm"])
+def test_a_module_that_is_no_bytecode_is_not_blamed(stand_in, flags):
+    stand_in("iree-compile", "assert 'dumps' not in WORDS\nopen(WORDS[-1], 'w').close()")
+    stand_in("iree-run-module", "sys.exit(1)")
+    report = sh.validate(PRODUCT, iree=flags, dumps=False, inputs=[A, B])
+    assert report.culprit is None
+    assert "no bytecode" in report.unchecked[0]

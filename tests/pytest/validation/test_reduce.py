@@ -236,3 +236,6 @@ def test_only_an_earlier_reduction_is_overwritten(tmp_path):
         sh.reduce(chain("subf"), Swap(), folder=tmp_path)
     with pytest.raises(sh.CallError, match="would be overwritten"):
         sh.reduce(tmp_path / "main.mlir", Swap(), folder=tmp_path)
+    (weights := tmp_path / "weights.irpa").touch()
+    with pytest.raises(sh.CallError, match="would be overwritten"):
+        sh.reduce(chain("subf"), Swap(), folder=tmp_path, parameters=[("model", weights)])

@@ -6,6 +6,7 @@ import re
 import shlex
 import signal
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from xdsl_streamhal.diagnostics import CallError, Diagnostic, Place
@@ -24,6 +25,7 @@ _TRACING = (
     "--mlir-elide-elementsattrs-if-larger=0",
 )
 _OURS_TO_SET = re.compile(r"--?mlir-(?:print-ir-|elide-|print-skip-regions|disable-threading)")
+_NO_BYTECODE = re.compile(r"-output-format[= ](?!vm-bytecode|flatbuffer-binary)")
 _TRIVIAL = """func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
   %y = arith.addf %x, %x : tensor<2xf32>
   return %y : tensor<2xf32>
@@ -39,7 +41,9 @@ def flag_words(flags: str | Sequence[str]) -> list[str]:
         raise CallError(f"cannot split IREE's flags into words: {str(error).lower()}") from None
     if any("\0" in each for each in words):
         raise CallError("IREE's flags hold a null character")
-    return [each for each in words if not _OURS_TO_SET.match(each)]
+    # A word without a dash is the value of the flag before it.
+    owners = (each if each.startswith("-") else before for before, each in pairwise(["", *words]))
+    return [each for each, flag in zip(words, owners, strict=True) if not _OURS_TO_SET.match(flag)]
 
 
 class IreeCompiler:
@@ -48,6 +52,7 @@ class IreeCompiler:
         self.seconds = seconds or _LEAST_SECONDS + _SECONDS_PER_LINE * text.count("\n")
         self.program = self.saved("program", text)
         self.stops_early = any(each.lstrip("-").startswith("compile-to") for each in flags)
+        self.gives_bytecode = not self.stops_early and not _NO_BYTECODE.search(" ".join(flags))
         self.logging = [*["--compile-to=executable-targets"] * (not self.stops_early), *_LOGGING]
         """The flags for a log. What comes after the kernels is long, and none of it runs here."""
 

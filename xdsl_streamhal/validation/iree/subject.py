@@ -155,8 +155,8 @@ class _Subject:
         if (ending := self.compiler.run(self.compiler.program, runtime.module)).status != 0:
             return self._compiler_failure(ending)
         try:
-            if self.compiler.stops_early or reference is None:
-                raise UnsupportedError("the flags stop before it" if reference else "no stage runs here")
+            if not self.compiler.gives_bytecode or reference is None:
+                raise UnsupportedError("the flags ask for no bytecode" if reference else "no stage runs here")
             errors = self._wrong_outputs(runtime, reference.module)
         except UnsupportedError as error:
             self.wrong_call = None
