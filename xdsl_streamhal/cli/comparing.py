@@ -48,8 +48,8 @@ def new_parser(command: str, description: str) -> argparse.ArgumentParser:
         "--timeout", type=seconds, metavar="SECONDS", help="after which IREE hangs (default: by the program's size)"
     )
     flags.add_input_flags(parser)
-    parser.add_argument("--rtol", type=float, help="relative tolerance (default: by the element type)")
-    parser.add_argument("--atol", type=float, help="absolute tolerance (default: what rounding can explain)")
+    parser.add_argument("--rtol", type=flags.tolerance, help="relative tolerance (default: by the element type)")
+    parser.add_argument("--atol", type=flags.tolerance, help="absolute tolerance (default: what rounding can explain)")
     parser.add_argument(
         "--seed", "--random-inputs", type=flags.seed, default=0, help="for the inputs that are not given"
     )

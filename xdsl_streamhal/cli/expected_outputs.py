@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from xdsl_streamhal.cli.flags import tolerance
 from xdsl_streamhal.data.comparison import Tolerance, difference
 from xdsl_streamhal.data.elements import Array, element_of_dtype
 from xdsl_streamhal.diagnostics import Diagnostic, error_at
@@ -37,12 +38,6 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--equality_mode", choices=("approximate", "exact"), default="approximate", help="exact compares the bits"
     )
-
-
-def tolerance(text: str) -> float:
-    if not (number := float(text)) >= 0:
-        raise ValueError(text)
-    return number
 
 
 def _tolerance_of(args: argparse.Namespace, array: Array) -> Tolerance:

@@ -87,6 +87,12 @@ def add_input_flags(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def tolerance(text: str) -> float:
+    if not (number := float(text)) >= 0:
+        raise ValueError(text)
+    return number
+
+
 def seed(text: str) -> int:
     if (number := int(text)) < 0:
         raise ValueError(text)

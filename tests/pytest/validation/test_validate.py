@@ -171,3 +171,10 @@ def test_a_log_with_elided_constants_says_so():
     command = ["iree-compile", "-", *NATIVE, "--compile-to=stream", "--mlir-elide-elementsattrs-if-larger=2", *flags]
     report = sh.validate(subprocess.run(command, input=source, capture_output=True, text=True, check=True).stderr)
     assert not report and "elided constants" in report.verdict
+
+
+@pytest.mark.parametrize("flag", ["--rtol=nan", "--atol=-1"])
+def test_a_tolerance_that_nothing_could_meet_is_refused(flag, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["validate", "a.mlir", flag])
+    assert "invalid tolerance" in capsys.readouterr().err
