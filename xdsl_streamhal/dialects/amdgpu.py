@@ -20,6 +20,7 @@ from xdsl.traits import Pure
 from xdsl_streamhal.dialects.common.effects import HasOutsideEffect
 from xdsl_streamhal.dialects.common.operation import SEGMENTS, IreeOp, op_definition
 from xdsl_streamhal.dialects.common.phrases import read, write
+from xdsl_streamhal.dialects.rocdl import MfmaPermutationAttr
 from xdsl_streamhal.upstream.keyword_attributes import KeywordAttr
 from xdsl_streamhal.upstream.syntax import element_type_of, shape_of
 
@@ -139,6 +140,10 @@ class MfmaOp(IreeOp):
     m = prop_def(IntegerAttr)
     n = prop_def(IntegerAttr)
     k = prop_def(IntegerAttr)
+    abid = opt_prop_def(IntegerAttr(0, i32))
+    cbsz = opt_prop_def(IntegerAttr(0, i32))
+    blocks = opt_prop_def(IntegerAttr(1, i32))
+    blgp = opt_prop_def(MfmaPermutationAttr)
     destD = result_def()
 
     traits = traits_def(Pure())

@@ -2,9 +2,18 @@
 
 from xdsl.dialects.builtin import i32
 from xdsl.ir import Dialect, SSAValue
-from xdsl.irdl import operand_def, result_def
+from xdsl.irdl import irdl_attr_definition, operand_def, result_def
 
 from xdsl_streamhal.dialects.common.operation import IreeOp, op_definition
+from xdsl_streamhal.upstream.keyword_attributes import KeywordAttr
+
+
+@irdl_attr_definition
+class MfmaPermutationAttr(KeywordAttr):
+    """How a matrix instruction moves its right operand between lanes. We have only the form that does not."""
+
+    name = "rocdl.mfma_perm_b"
+    KEYWORDS = ("none",)
 
 
 @op_definition
@@ -26,4 +35,4 @@ class ReadLaneOp(IreeOp):
         self.require_types("a result", self.result_types, [self.source.type])
 
 
-Rocdl = Dialect("rocdl", [ReadLaneOp])
+Rocdl = Dialect("rocdl", [ReadLaneOp], [MfmaPermutationAttr])

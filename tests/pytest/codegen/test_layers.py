@@ -99,8 +99,8 @@ def test_attention_with_masks_and_grouped_heads(seed):
     assert "// attention" in schedule
 
 
-@pytest.mark.parametrize(("size", "vectors"), [(9, "avx2"), (22, "avx512"), (30, "neon")])
-def test_winograd_and_its_fallback_for_an_infinity(size, vectors):
+@pytest.mark.parametrize(("size", "vectors", "outlier"), [(9, "avx2", np.inf), (22, "avx512", 1e9), (30, "neon", -1e6)])
+def test_winograd_and_its_fallback_for_an_outlier(size, vectors, outlier):
     rng, network = np.random.default_rng(size), Network()
     image, filter = (rng.standard_normal(shape, np.float32) for shape in [(2, 64, size, size + 1), (72, 64, 3, 3)])
     output = network.convolution(network.input(image), network.weight(filter))
@@ -108,8 +108,8 @@ def test_winograd_and_its_fallback_for_an_infinity(size, vectors):
     assert "table0" in schedule
     for result in results:
         np.testing.assert_allclose(result, convolved(image.astype(float), filter), atol=1e-3)
-    image[1, 5, 4, 4] = np.inf
-    np.testing.assert_allclose(network.run(output, vectors)[0][1], convolved(image.astype(float), filter), atol=1e-3)
+    image[1, 5, 4, 4] = outlier
+    np.testing.assert_allclose(network.run(output, vectors)[0][1], convolved(image.astype(float), filter), 1e-4, 1e-3)
 
 
 def test_layers_pass_their_channels_last():

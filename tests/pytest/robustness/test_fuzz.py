@@ -15,7 +15,7 @@ from xdsl_streamhal.cli.arrays import read_values
 from xdsl_streamhal.sources import Source
 
 ROOT = Path(__file__).parents[3]
-PIPELINE = re.compile(r"RUN:.* -p ['\"]?([^\s'\"]+)")
+PIPELINE = re.compile(r"RUN:.* -p ['\"]?((?:\{.*?\}|[^\s'\"])+)")
 
 
 def samples():

@@ -18,6 +18,7 @@ from xdsl_streamhal.codegen.cpu.frontend.products import (
     Product,
     Total,
     free_indices,
+    over_loops,
     summed,
     with_channels_last,
 )
@@ -31,9 +32,11 @@ from xdsl_streamhal.codegen.cpu.kernel.expressions import (
     index,
     loops_over,
     minimum,
+    select,
     stride,
     terms_of,
 )
+from xdsl_streamhal.codegen.cpu.kernel.folds import Combiner, combine
 from xdsl_streamhal.codegen.cpu.kernel.program import is_fixed, loads_in
 from xdsl_streamhal.codegen.cpu.kernel.tensors import Tensor
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
@@ -41,6 +44,7 @@ from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
 _TAPS = 3
 _MIN_CHANNELS = 32
 _MOST_WEIGHT_BYTES = 5 << 20
+_MOST_BITS_ABOVE_MEAN = 12
 _STREAMED_BYTES_PER_CYCLE = 8
 _TRANSFORM_CYCLES_PER_VECTOR = 12
 
@@ -119,8 +123,25 @@ def _best_scheme(sizes: Sequence[int], images: int, inputs: int, outputs: int, l
     return best[1]
 
 
+def _is_even_in_size(builder: KernelBuilder, image: Tensor, channels: int) -> Expr:
+    """Whether the largest element is near the geometric mean of those that are not zero.
+
+    A result's rounding error follows the largest element of its tile, even one outside its window.
+    """
+    loops, at = loops_over(image.shape)
+    loops = sorted(loops, key=lambda loop: loop.variable is at[channels])
+    bits = apply("bitcast", apply("absf", image.at(at)), type="i32")
+    exponent = apply("sitofp", apply("shrui", bits, constant(23, "i32")), type="f32")
+    zero, one = constant(0, "f32"), constant(1, "f32")
+    counted = select(apply("cmpf", exponent, zero, type="i1", detail="ogt"), one, zero)
+    combiners = [Combiner("maxnumf", exponent), Combiner("addf", exponent), Combiner("addf", counted)]
+    highest, total, count = combine(loops, combiners, [zero] * 3).results
+    lowered = apply("mulf", apply("subf", highest, constant(_MOST_BITS_ABOVE_MEAN, "f32")), count)
+    return over_loops([], apply("cmpf", lowered, total, type="i1", detail="ole"), builder)
+
+
 def winograd_convolution(builder: KernelBuilder, product: Product, processor: Processor) -> Total | None:
-    """Only for constant filters, which are transformed once. An infinity would spoil its whole tile, so it fails."""
+    """Only for constant filters, which are transformed once. It fails on an outlier, which would spoil its tile."""
     left, right, windows, channels = product.left, product.right, _windows(product), product.channels
     own, filters = product.own_loops(left), product.own_loops(right)
     if len(windows) != 2 or len(product.reduced) != 3 or channels is None or left.tensor.type != "f32":
@@ -142,6 +163,7 @@ def winograd_convolution(builder: KernelBuilder, product: Product, processor: Pr
         stride(load.operands[0], at[channels[0]]) not in (index(0), index(1)) for load in loads_in(left.tensor.at(at))
     ):
         with_channels_last(builder, left.tensor, channels[0])
+    is_even = _is_even_in_size(builder, left.tensor, channels[0])
     step, side = len(scheme.result), len(scheme.image)
     tiles = [*(loop.extent for loop in images), *(index(-(-size // step)) for size in sizes)]
     places = [index(each) for each in range(side * side)]
@@ -185,8 +207,7 @@ def winograd_convolution(builder: KernelBuilder, product: Product, processor: Pr
 
     def total(point: Point) -> Expr:
         value = result.at([point[loop.variable] for loop in (*images, *(each.loop for each in windows), *filters)])
-        return checked(
-            value, apply("cmpf", apply("absf", value), constant(math.inf, "f32"), type="i1", detail="olt"), 0
-        )
+        is_finite = apply("cmpf", apply("absf", value), constant(math.inf, "f32"), type="i1", detail="olt")
+        return checked(value, apply("andi", is_finite, is_even), 0)
 
     return total
