@@ -10,8 +10,8 @@ from xdsl_streamhal.analysis.resources.calls import host_ops, passed_values
 from xdsl_streamhal.dialects import stream
 from xdsl_streamhal.upstream.constants import constant_integer
 
-_ALLOWED_BYTES = 56 << 20
-_ALLOWED_SHARE = 16
+_ALLOWED_BYTES = 48 << 20
+_ALLOWED_SHARE = 32
 """Beyond that, one byte for so many of the weights."""
 
 
