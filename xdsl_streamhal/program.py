@@ -20,6 +20,7 @@ from xdsl_streamhal.interpreter.signatures import FunctionSignature
 from xdsl_streamhal.pipelines import ModuleSource, Pipeline, as_commands, did_you_mean, transform
 from xdsl_streamhal.targets import target_named
 from xdsl_streamhal.targets.base import Options, Target
+from xdsl_streamhal.upstream.reading import paused_garbage_collection
 
 if TYPE_CHECKING:
     from xdsl_streamhal.codegen.artifact import Artifact
@@ -140,7 +141,8 @@ def load(source: ModuleSource, pipeline: Pipeline = "", target: str | type[Targe
 
     The keyword options are the fields of `Options`, such as `parameters` and `externals`.
     """
-    return program_of(transform(source, pipeline), target, **options)
+    with paused_garbage_collection():
+        return program_of(transform(source, pipeline), target, **options)
 
 
 def program_of(module: ModuleOp, target: str | type[Target], **options: Any) -> Program:

@@ -37,6 +37,7 @@ from xdsl_streamhal.data.elements import Array
 from xdsl_streamhal.diagnostics import Diagnostic, Fault, StreamHalError, UnsupportedError, error_at, note_at
 from xdsl_streamhal.forks import fork_waits
 from xdsl_streamhal.interpreter.signatures import function_type, functions_in, signature_of
+from xdsl_streamhal.upstream.reading import paused_garbage_collection
 
 REFUSALS = (Unsupported, Fault, StreamHalError, RecursionError)
 """What the compiler raises for a function that it does not cover."""
@@ -194,7 +195,7 @@ class Compiler:
             return self._names[variant]
         name, title = None, "the initializers" if variant.op is self.module else f"@{symbol_name(variant.op)}"
         try:
-            with fork_waits:
+            with fork_waits, paused_garbage_collection():
                 name = self._add(variant, translate())
         except REFUSALS as reason:
             logger.info("%s is interpreted: %s", title, reason)

@@ -348,6 +348,8 @@ def stride(position: Expr, variable: Expr) -> Expr | None:
     if position.op == "sum":
         total = index(0)
         for term, coefficient in terms_of(position)[0]:
+            if variable not in term.free:
+                continue
             if (step := stride(term, variable)) is None:
                 return None
             total += step * coefficient

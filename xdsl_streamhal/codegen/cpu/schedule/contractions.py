@@ -144,7 +144,9 @@ def _is_dense(factor: Expr, loop: Loop) -> bool:
 def best_contraction(stage: LoopStage, fold: Fold, processor: Processor) -> Contraction | None:
     if (pair := factors(fold, stage.loops)) is None:
         return None
-    return min(_candidates(stage, fold, pair, processor), key=lambda each: _cycles(each, processor))
+    plans = [*_candidates(stage, fold, pair, processor)]
+    moves = {key: _moves(plan) for key, plan in {(each.left, each.column): each for each in plans}.items()}
+    return min(plans, key=lambda each: _cycles(each, moves[each.left, each.column], processor))
 
 
 def block_bytes(processor: Processor) -> int:
@@ -169,7 +171,16 @@ def _candidates(stage: LoopStage, fold: Fold, pair: tuple[Expr, Expr], processor
                     yield Contraction(stage, fold, left, right, batch, rows, column, lanes, tile_rows, vectors)
 
 
-def _cycles(plan: Contraction, processor: Processor) -> float:
+def _moves(plan: Contraction) -> tuple[float, float, float]:
+    """The cycles to move an element of the left operand, one of the right, and a vector of results, for any tile."""
+    is_transposed = plan.transposed_depth or plan.stages_right
+    per_right = 0.6 if is_transposed else cost_per_point([plan.right], plan.column, plan.lanes)
+    per_left = (0.3 if plan.left_is_contiguous else 1.5) if plan.packs_left else 0
+    per_result = sum(access_cost(store.position, plan.column.variable, plan.lanes) for store in plan.stage.stores)
+    return per_left, 0.1 if is_fixed(plan.right) else per_right, per_result
+
+
+def _cycles(plan: Contraction, moves: tuple[float, float, float], processor: Processor) -> float:
     batch, rows, depth = (
         math.prod(guess(loop.extent) for loop in loops) for loops in (plan.batch, plan.rows, plan.fold.loops)
     )
@@ -186,12 +197,8 @@ def _cycles(plan: Contraction, processor: Processor) -> float:
 
     multiplying = -(-rows // plan.tile_rows) * ((panels - 1) * panel(plan.tile_vectors) + panel(plan.last_vectors))
 
-    is_transposed = plan.transposed_depth or plan.stages_right
-    per_right = 0.6 if is_transposed else cost_per_point([plan.right], plan.column, plan.lanes)
-    per_right = 0.1 if is_fixed(plan.right) else per_right
+    per_left, per_right, per_result = moves
     blocks = -(-panels // max(block_bytes(processor) // max(panel_bytes, 1), 1))
-    per_left = (0.3 if plan.left_is_contiguous else 1.5) if plan.packs_left else 0
-    per_result = sum(access_cost(store.position, plan.column.variable, plan.lanes) for store in plan.stage.stores)
     moving = (
         depth * columns * per_right + blocks * rows * depth * per_left + rows * columns * 1.5 * per_result / plan.lanes
     )
