@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from xdsl.dialects.builtin import SymbolRefAttr
@@ -15,9 +15,11 @@ from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.dialects import hal
 from xdsl_streamhal.dialects.common.executables import CallsExport, Export
 from xdsl_streamhal.dialects.common.traits import values_in
-from xdsl_streamhal.dialects.iree_codegen import DispatchConfigOp, WorkgroupCountHintOp
 from xdsl_streamhal.interpreter.buffers import Buffer, Device
 from xdsl_streamhal.interpreter.machine import Machine, Workgroup
+
+if TYPE_CHECKING:  # That dialect is slow to import, and most programs have none of it.
+    from xdsl_streamhal.dialects.iree_codegen import WorkgroupCountHintOp
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,11 @@ class DispatchedKernel:
             tuple(type.name in kernels.BINDING_TYPES for type in kernels.argument_types(function)),
             kernels.reads_grid(function),
             kernels.reads_workgroup_id(function),
-            tuple(op for op in function.walk() if isinstance(op, WorkgroupCountHintOp)),
+            tuple(
+                cast("WorkgroupCountHintOp", op)
+                for op in function.walk()
+                if op.name == "iree_codegen.workgroup_count_hint"
+            ),
         )
 
 
@@ -58,9 +64,17 @@ def exported_kernel(machine: Machine, export: Operation, workload: Sequence[Any]
         function = export.function() if isinstance(export, Export) else None
         if not isinstance(export, Export) or function is None or not function.regions[0].blocks:
             return None
-        config = DispatchConfigOp.of(function)
-        machine.constants[export] = DispatchedKernel.of(function, config.body if config else export.workgroup_count)
+        machine.constants[export] = DispatchedKernel.of(function, _configured_count(function) or export.workgroup_count)
     return machine.constants[export]
+
+
+def _configured_count(function: Operation) -> Region | None:
+    if function.parent is None or all(op.name != "iree_codegen.dispatch_config" for op in function.parent.ops):
+        return None
+    from xdsl_streamhal.dialects.iree_codegen import DispatchConfigOp
+
+    config = DispatchConfigOp.of(function)
+    return config.body if config else None
 
 
 def launch(machine: Machine, dispatch: CallsExport, uniforms: Sequence[Any], bindings: Sequence[Buffer]) -> None:

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -324,3 +325,11 @@ def test_ctrl_c_stops_native_code(text, argument):
             assert process.communicate(timeout=30)[0] == "stopped\n"
         finally:
             process.kill()
+
+
+def test_a_short_run_imports_no_dialect_for_gpus():
+    script = "import sys, xdsl_streamhal as sh; sh.load(sys.argv[1]).main([[1, 2, 3]]); print(*sys.modules)"
+    example = Path(__file__).parents[3] / "examples/dense_layer.mlir"
+    modules = subprocess.check_output([sys.executable, "-c", script, example], text=True).split()
+    assert "xdsl_streamhal.dialects.stream" in modules
+    assert {"xdsl.dialects.vector", "xdsl_streamhal.dialects.iree_gpu"}.isdisjoint(modules)
