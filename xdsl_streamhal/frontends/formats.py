@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 _DIALECTS = ("torch", "torch_c", "tm_tensor", "tosa", "stablehlo", "vhlo", "chlo", "ml_program")
 _NAMES = "|".join(_DIALECTS)
+# It starts with the dot, which makes the search through large constants fast.
+_MENTION = re.compile(r"\.(?:" + "|".join(rf"(?<={each}\.)" for each in _DIALECTS) + ")")
 # Comments and strings are matched to be passed over. An attribute's or a resource's name is told by what follows it.
 _FOREIGN = re.compile(
     rf"""//.*
@@ -29,7 +31,7 @@ _FOREIGN = re.compile(
 
 def foreign_dialect(text: str) -> str | None:
     """The first dialect in the text that takes an importer."""
-    if not any(f"{each}." in text for each in _DIALECTS):
+    if not _MENTION.search(text):
         return None
     return next((found[found.lastindex] for found in _FOREIGN.finditer(text) if found.lastindex), None)
 
