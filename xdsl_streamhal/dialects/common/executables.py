@@ -9,9 +9,16 @@ from xdsl.irdl import IRDLOperation, opt_prop_def, prop_def, region_def, result_
 from xdsl.irdl.declarative_assembly_format import AttributeVariable, ParsingState, RegionVariable
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsolatedFromAbove, Pure, ReturnLike, SymbolOpInterface, SymbolTable
+from xdsl.traits import (
+    IsolatedFromAbove,
+    Pure,
+    ReturnLike,
+    SingleBlockImplicitTerminator,
+    SymbolOpInterface,
+    SymbolTable,
+)
 
-from xdsl_streamhal.dialects.common.arguments import string_attr
+from xdsl_streamhal.dialects.common.arguments import string_attr, terminated
 from xdsl_streamhal.dialects.common.constraints import INDEX, INDEX_ATTR, SYMBOL_NAME, VISIBILITY, array_of
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, Body, Directive, Visibility
 from xdsl_streamhal.dialects.common.operation import IreeOp, index_attr
@@ -182,6 +189,25 @@ class FunctionExport(Export):
     @property
     def function_name(self) -> str:
         return self.function_ref.root_reference.data
+
+
+class FunctionExecutable(Executable):
+    """An executable with one module, whose functions it exports. A trait names the op that ends it."""
+
+    def __init__(
+        self,
+        name: str,
+        exports: Sequence[FunctionExport],
+        module: ModuleOp | None,
+        *,
+        visibility: str | None = "private",
+    ) -> None:
+        ops, end = exports if module is None else [*exports, module], self.get_trait(SingleBlockImplicitTerminator)
+        assert end is not None
+        super().__init__(
+            properties={"sym_name": StringAttr(name), "sym_visibility": string_attr(visibility)},
+            regions=[terminated(ops, end.op_type)],
+        )
 
 
 class CallsExport(IreeOp):

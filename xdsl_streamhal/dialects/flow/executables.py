@@ -1,11 +1,7 @@
 """Executables, their exports, and the ops inside kernels."""
 
-from collections.abc import Sequence
-
 from xdsl.dialects.builtin import (
     IndexType,
-    ModuleOp,
-    StringAttr,
 )
 from xdsl.ir import SSAValue
 from xdsl.irdl import BaseAttr, lazy_traits_def, operand_def, result_def, traits_def, var_operand_def
@@ -17,7 +13,6 @@ from xdsl.traits import (
     SingleBlockImplicitTerminator,
 )
 
-from xdsl_streamhal.dialects.common.arguments import string_attr, terminated
 from xdsl_streamhal.dialects.common.constraints import (
     INDEX,
     same,
@@ -27,7 +22,7 @@ from xdsl_streamhal.dialects.common.executables import (
     EXECUTABLE,
     FUNCTION_EXPORT,
     WORKGROUP_INFO,
-    Executable,
+    FunctionExecutable,
     FunctionExport,
     WorkgroupCount,
     WorkgroupID,
@@ -46,27 +41,13 @@ from xdsl_streamhal.dialects.iree_tensor_ext import DispatchTensorType
 
 
 @op_definition
-class ExecutableOp(Executable):
+class ExecutableOp(FunctionExecutable):
     """A module of kernels, and the exports by which they are dispatched."""
 
     name = "flow.executable"
 
     traits = lazy_traits_def(lambda: (SingleBlockImplicitTerminator(ExecutableEndOp),))
     assembly_format = EXECUTABLE
-
-    def __init__(
-        self,
-        name: str,
-        exports: Sequence["ExecutableExportOp"],
-        module: ModuleOp | None,
-        *,
-        visibility: str | None = "private",
-    ) -> None:
-        ops = exports if module is None else [*exports, module]
-        super().__init__(
-            properties={"sym_name": StringAttr(name), "sym_visibility": string_attr(visibility)},
-            regions=[terminated(ops, ExecutableEndOp)],
-        )
 
     @property
     def exports(self) -> list["ExecutableExportOp"]:

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 
 from xdsl.dialects.builtin import (
     IndexType,
-    ModuleOp,
     ShapedType,
-    StringAttr,
 )
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
@@ -24,7 +22,6 @@ from xdsl.traits import (
     SingleBlockImplicitTerminator,
 )
 
-from xdsl_streamhal.dialects.common.arguments import string_attr, terminated
 from xdsl_streamhal.dialects.common.constraints import INDEX
 from xdsl_streamhal.dialects.common.directives import shaped
 from xdsl_streamhal.dialects.common.executables import (
@@ -32,7 +29,7 @@ from xdsl_streamhal.dialects.common.executables import (
     FUNCTION_EXPORT,
     WORKGROUP_INFO,
     CallsExport,
-    Executable,
+    FunctionExecutable,
     FunctionExport,
     WorkgroupCount,
     WorkgroupID,
@@ -46,27 +43,13 @@ from xdsl_streamhal.dialects.stream.types import BindingType
 
 
 @op_definition
-class ExecutableOp(Executable, StreamOp):
+class ExecutableOp(FunctionExecutable, StreamOp):
     """A module of kernels, and the exports by which they are dispatched."""
 
     name = "stream.executable"
 
     traits = lazy_traits_def(lambda: (SingleBlockImplicitTerminator(ExecutableEndOp),))
     assembly_format = EXECUTABLE
-
-    def __init__(
-        self,
-        name: str,
-        exports: Sequence["ExecutableExportOp"],
-        module: ModuleOp | None,
-        *,
-        visibility: str | None = "private",
-    ) -> None:
-        ops = exports if module is None else [*exports, module]
-        super().__init__(
-            properties={"sym_name": StringAttr(name), "sym_visibility": string_attr(visibility)},
-            regions=[terminated(ops, ExecutableEndOp)],
-        )
 
     @property
     def exports(self) -> list["ExecutableExportOp"]:
