@@ -64,3 +64,54 @@ def test_results_that_overlap(second, expected):
     kernel = streams.executable("both", ["readonly:4xf32", "readwrite:4xf32"], body)
     (result,) = run_exported(streams.program(work + streams.wait("%done"), kernel), [np.float32([1, 2, 3, 4])])
     assert result.tolist() == expected
+
+
+UPDATES = {
+    "sort": (
+        """%r = iree_linalg_ext.sort dimension(0) outs(%padded : tensor<?xi32>) {
+        ^bb0(%a: i32, %b: i32):
+          %less = arith.cmpi slt, %a, %b : i32
+          iree_linalg_ext.yield %less : i1
+        } -> tensor<?xi32>""",
+        [-2, -1, 0],
+    ),
+    "scatter": (
+        """%at = arith.constant dense<[2, 0, 2]> : tensor<3xi32>
+        %r = iree_linalg_ext.scatter dimension_map = [0] unique_indices(false)
+          ins(%padded, %at : tensor<?xi32>, tensor<3xi32>) outs(%padded : tensor<?xi32>) {
+        ^bb0(%a: i32, %b: i32):
+          %difference = arith.subi %a, %b : i32
+          iree_linalg_ext.yield %difference : i32
+        } -> tensor<?xi32>""",
+        [-1, -1, -4],
+    ),
+    "top-k": (
+        """%new = arith.constant dense<[-5, 7]> : tensor<2xi32>
+        %r, %places = iree_linalg_ext.topk dimension(0) ins(%new : tensor<2xi32>)
+          outs(%padded, %padded : tensor<?xi32>, tensor<?xi32>) {
+        ^bb0(%a: i32, %b: i32):
+          %more = arith.cmpi sgt, %a, %b : i32
+          iree_linalg_ext.yield %more : i1
+        } -> tensor<?xi32>, tensor<?xi32>""",
+        [7, 0, -1],
+    ),
+}
+
+
+@pytest.mark.parametrize(("update", "expected"), UPDATES.values(), ids=UPDATES)
+def test_an_update_in_order_of_padding_alone(update, expected):
+    text = f"""func.func @main(%x: tensor<?xi32>, %size: index) -> tensor<?xi32> {{
+      %all = flow.dispatch.region -> (tensor<?xi32>{{%size}}) {{
+        %c0 = arith.constant 0 : index
+        %padded = tensor.pad %x low[1] high[2] {{
+        ^bb0(%i: index):
+          %down = arith.subi %c0, %i : index
+          %value = arith.index_cast %down : index to i32
+          tensor.yield %value : i32
+        }} : tensor<?xi32> to tensor<?xi32>
+        {update}
+        flow.return %r : tensor<?xi32>
+      }}
+      return %all : tensor<?xi32>
+    }}"""
+    assert run_exported(text, [np.int32([]), np.int64(3)])[0].tolist() == expected

@@ -24,6 +24,7 @@ from xdsl_streamhal.codegen.cpu.kernel.expressions import (
     walk,
 )
 from xdsl_streamhal.codegen.cpu.kernel.program import Array, Kernel, LoopStage, Store, loads_in
+from xdsl_streamhal.codegen.cpu.kernel.updates import Update
 
 
 def may_lack_elements(kernel: Kernel) -> bool:
@@ -68,20 +69,24 @@ def _one_result_each(kernel: Kernel) -> Iterator[LoopStage]:
     """A result that a later stage reads is computed in a temporary, where no other result overwrites it."""
     moved = {array: Array(array.type, array.length) for array in _read_back(kernel)}
 
-    def redirected(store: Store) -> Store:
-        loads = {
-            each: moved[each.detail].load(*each.operands) for each in loads_in(store.value) if each.detail in moved
-        }
-        return Store(moved.get(store.array, store.array), store.position, _rewritten(store.value, loads))
+    def redirected(value: Expr) -> Expr:
+        loads = {each: moved[each.detail].load(*each.operands) for each in loads_in(value) if each.detail in moved}
+        return _rewritten(value, loads)
 
     for stage in kernel.stages:
-        stores = [*map(redirected, stage.stores)]
-        yield from (LoopStage(stage.loops, (each,)) for each in stores if each.array.address is not None)
-        if temporary := tuple(each for each in stores if each.array.address is None):
-            yield LoopStage(stage.loops, temporary)
+        yield from _apart(stage.rewritten(redirected, lambda array: moved.get(array, array)))
         for array in (each for each in _results(stage) if each in moved):
             loops, (at,) = loops_over([array.length])
             yield LoopStage(tuple(loops), (Store(array, at, moved[array].load(at)),))
+
+
+def _apart(stage: LoopStage) -> Iterator[LoopStage]:
+    if isinstance(stage, Update):
+        yield stage  # Its stores belong together. If they are several, they are read back, and so are temporaries.
+        return
+    yield from (LoopStage(stage.loops, (each,)) for each in stage.stores if each.array.address is not None)
+    if temporary := tuple(each for each in stage.stores if each.array.address is None):
+        yield LoopStage(stage.loops, temporary)
 
 
 def _rewritten(value: Expr, replacements: dict[Expr, Expr]) -> Expr:
@@ -114,13 +119,12 @@ def _tolerating_empty_tensors(kernel: Kernel) -> Kernel:
             may_go_on = apply("ori", may_go_on, compare("sle", load.detail.length, 0))
         return checked(select(holds, value, constant(expr.detail, value.type)), may_go_on, expr.detail)
 
-    def tolerant(store: Store) -> Store:
-        changes = {each: harmless(each) for each in walk(store.value) if each.op in ("load", "keep", "checked")}
-        array = padded(store.array) if store.array.address is None else store.array
-        return Store(array, store.position, _rewritten(store.value, changes))
+    def tolerant(value: Expr) -> Expr:
+        changes = {each: harmless(each) for each in walk(value) if each.op in ("load", "keep", "checked")}
+        return _rewritten(value, changes)
 
     return Kernel(
         [each for each in kernel.requirements if each not in kernel.moot_if_empty],
-        stages=[LoopStage(stage.loops, tuple(map(tolerant, stage.stores))) for stage in kernel.stages],
+        stages=[stage.rewritten(tolerant, lambda to: to if to.address else padded(to)) for stage in kernel.stages],
         slot_names=kernel.slot_names,
     )

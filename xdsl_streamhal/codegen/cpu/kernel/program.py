@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 from xdsl_streamhal.codegen.cpu.kernel.expressions import (
     INDEX,
@@ -80,6 +80,11 @@ class LoopStage:
         """The array, if the stage only puts its elements at the same positions of another."""
         (_, position, value), *others = self.stores
         return value.detail if value.op == "load" and value.operands[0] is position and not others else None
+
+    def rewritten(self, change: Callable[[Expr], Expr], move: Callable[[Array], Array]) -> Self:
+        """The same kind of stage, with other expressions and storing to other arrays."""
+        stores = (Store(move(array), change(position), change(value)) for array, position, value in self.stores)
+        return replace(self, stores=tuple(stores))
 
     def substituted(self, replacements: Mapping[Expr, Expr], loops: Iterable[Loop] | None = None) -> LoopStage:
         stores = (

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
 
 from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, Loop
-from xdsl_streamhal.codegen.cpu.kernel.program import LoopStage
+from xdsl_streamhal.codegen.cpu.kernel.program import Array, LoopStage
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,9 @@ class Scatter(LoopStage):
     @property
     def values(self) -> list[Expr]:
         return [*super().values, self.is_wanted]
+
+    def rewritten(self, change: Callable[[Expr], Expr], move: Callable[[Array], Array]) -> Self:
+        return replace(super().rewritten(change, move), is_wanted=change(self.is_wanted))
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,16 @@ class Selection(LoopStage):
     @property
     def values(self) -> list[Expr]:
         return [*super().values, *self.candidate, *self.carried_on, self.is_misplaced, self.may_enter, self.is_nan]
+
+    def rewritten(self, change: Callable[[Expr], Expr], move: Callable[[Array], Array]) -> Self:
+        return replace(
+            super().rewritten(change, move),
+            candidate=tuple(map(change, self.candidate)),
+            carried_on=tuple(map(change, self.carried_on)),
+            is_misplaced=change(self.is_misplaced),
+            may_enter=change(self.may_enter),
+            is_nan=change(self.is_nan),
+        )
 
 
 Update = Scatter | Sort | Selection
