@@ -105,12 +105,12 @@ def test_top_k_prefers_the_lower_index(head, shape, axis, count, dynamic):
 
 
 @pytest.mark.parametrize("predicate", ["ogt", "oge", "ugt"])
-@pytest.mark.parametrize("has_nan", [True, False])
-def test_top_k_follows_its_definition_for_nan_zeros_and_any_start(predicate, has_nan):
+@pytest.mark.parametrize(("has_nan", "count"), [(True, 37), (False, 21)])
+def test_top_k_follows_its_definition_for_nan_zeros_and_any_start(predicate, has_nan, count):
     beats = {"ogt": lambda a, b: a > b, "oge": lambda a, b: a >= b, "ugt": lambda a, b: not a <= b}[predicate]
-    values, start = awkward((6, 70)), [awkward((6, 5), 1), with_ties((6, 5), "i32")]
+    values, start = awkward((6, 70)), [awkward((6, count), 1), with_ties((6, count), "i32")]
     if not has_nan:
-        values, start[0] = np.where(values <= 0, values, -1), np.full((6, 5), -np.inf, np.float32)
+        values, start[0] = np.where(values <= 0, values, -1), np.full((6, count), -np.inf, np.float32)
         start[1].sort()
     best, indices = (each.copy() for each in start)
     for (row, index), value in np.ndenumerate(values):

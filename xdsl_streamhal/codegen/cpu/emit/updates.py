@@ -8,10 +8,11 @@ from contextlib import contextmanager
 from xdsl_streamhal.codegen.cpu.emit.evaluator import NOWHERE, Evaluator, Point
 from xdsl_streamhal.codegen.cpu.emit.nests import Span, emit_loops
 from xdsl_streamhal.codegen.cpu.emit.tasks import Job, Task, digits
+from xdsl_streamhal.codegen.cpu.emit.vectors import vector_steps
 from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, Loop, index, product
 from xdsl_streamhal.codegen.cpu.kernel.updates import Scatter, Selection, Sort
-from xdsl_streamhal.codegen.cpu.llvm.builder import Operand, Value
-from xdsl_streamhal.codegen.cpu.llvm.types import I1
+from xdsl_streamhal.codegen.cpu.llvm.builder import Operand, Value, Variable
+from xdsl_streamhal.codegen.cpu.llvm.types import I1, Type
 from xdsl_streamhal.codegen.cpu.schedule.updates import InOrder
 
 _NANOSECONDS_TO_SORT, _NANOSECONDS_TO_SELECT = 16, 1
@@ -101,11 +102,9 @@ def _select(evaluator: Evaluator, stage: Selection, row: Point, lanes: int) -> N
 
     def insert(candidate: Point) -> None:
         carried = [function.variable(evaluator.value(each, candidate)) for each in stage.candidate]
-        with _long_loop(evaluator, 0, places) as place:
-            point = row.bind([stage.place.variable, *stage.carried], [place, *(each.get() for each in carried)])
-            for variable, value in zip(carried, stage.carried_on, strict=True):
-                variable.set(evaluator.value(value, point))
-            evaluator.store(stage.stores, point)
+        for first, width in vector_steps(places.like(0), places, lanes, lanes, evaluator.watch):
+            with evaluator.scope():
+                _carry_past(evaluator, stage, row.along(stage.place.variable, first, width), carried)
 
     with function.when(places > 0), evaluator.scope():
         check_order()
@@ -121,3 +120,28 @@ def _select(evaluator: Evaluator, stage: Selection, row: Point, lanes: int) -> N
                 insert(candidate)
                 with function.when(is_disordered.get() | _fresh(evaluator, stage.is_nan, candidate)):
                     check_order()
+
+
+def _carry_past(evaluator: Evaluator, stage: Selection, places: Point, carried: Sequence[Variable]) -> None:
+    """What arrives at a lane is what leaves the one before it. That is guessed, and corrected until it holds.
+
+    Each round settles at least one more lane. Usually the candidate passes them all, or moves them all up by one.
+    """
+    function, lanes = evaluator.function, places.lanes
+    entering = [each.get().broadcast(lanes) for each in carried]
+    guesses = [function.variable(each) for each in entering]
+    with function.repeat() as settled:
+        arriving, is_wrong = [each.get() for each in guesses], function.constant(0, I1)
+        point = places.bind(stage.carried, arriving)
+        leaving = [evaluator.value(each, point).broadcast(lanes) for each in stage.carried_on]
+        for guess, first, old, left in zip(guesses, entering, arriving, leaving, strict=True) if lanes > 1 else ():
+            guess.set(new := left.shuffle([lanes, *range(lanes - 1)], first))
+            is_wrong |= _bits(new).differs(_bits(old))
+        function.jump_if(~is_wrong.any(), settled)
+    evaluator.store(stage.stores, point)
+    for variable, value in zip(carried, leaving, strict=True):
+        variable.set(value.lane(lanes - 1))
+
+
+def _bits(value: Value) -> Value:
+    return value.cast("bitcast", Type(f"i{value.type.bits}"))
