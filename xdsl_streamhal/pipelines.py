@@ -145,7 +145,9 @@ def apply_pass(module_pass: ModulePass, context: Context, module: ModuleOp, veri
         raise
     except Exception as error:
         cause = f"{type(error).__name__}: {str(error).strip()}".removesuffix(": ")
-        raise PassError(error_at(module, f"pass '{module_pass.name}' failed: {cause}", *_traceback(error))) from error
+        matched = upstream.failing_op(error)
+        culprit = matched if matched and module.is_ancestor(matched) else module
+        raise PassError(error_at(culprit, f"pass '{module_pass.name}' failed: {cause}", *_traceback(error))) from error
     if verify:
         try:
             upstream.verify(module)

@@ -22,7 +22,9 @@ def samples():
     """Each chunk of the lit tests and examples, with the passes that its file applies."""
     for path in sorted([*ROOT.glob("tests/filecheck/**/*.mlir"), *ROOT.glob("examples/**/*.mlir")]):
         text = path.read_text("utf-8")
-        pipeline = match[1] if (match := PIPELINE.search(text)) else "canonicalize"
+        pipeline = (
+            match[1] if (match := PIPELINE.search(text)) and "tests/filecheck" in path.as_posix() else "canonicalize"
+        )
         for chunk in text.split("// -----\n"):
             yield re.sub(r"(?m)^\s*//.*\n", "", chunk), pipeline
 

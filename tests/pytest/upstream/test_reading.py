@@ -7,6 +7,7 @@ from support.mlir_text import context, in_fresh_process, printed, read
 from xdsl.dialects import arith, test
 from xdsl.ir import Block
 from xdsl.parser import Parser
+from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriteWalker, RewritePattern
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Input
@@ -14,6 +15,7 @@ from xdsl.utils.mlir_lexer import MLIRLexer, MLIRTokenKind
 
 from xdsl_streamhal import upstream
 from xdsl_streamhal.diagnostics import IRError, PassError, error_at, place_of
+from xdsl_streamhal.pipelines import transform
 from xdsl_streamhal.upstream.core.symbols import find_symbol
 from xdsl_streamhal.upstream.dominance import dominator_tree
 from xdsl_streamhal.upstream.parser.lexer import IreeLexer
@@ -68,6 +70,17 @@ def test_errors_in_patterns_end_with_their_diagnostic():
         rewrite(lambda op, rewriter: 1 / 0)
     assert upstream.failing_op(foreign.value).name == "arith.addi"
     assert foreign.value.__notes__[0].startswith("test.mlir:2:8: error:")
+
+
+def test_a_pass_fails_at_the_op_that_its_pattern_matched():
+    class Dividing(ModulePass):
+        name = "dividing"
+
+        def apply(self, ctx, op):
+            PatternRewriteWalker(OnAdd(lambda op, rewriter: 1 / 0)).rewrite_module(op)
+
+    with pytest.raises(PassError, match=r"test\.mlir:2:8: error: pass 'dividing' failed: ZeroDivisionError"):
+        transform(read(PROGRAM), Dividing())
 
 
 @settings(derandomize=True, deadline=None, max_examples=300)
