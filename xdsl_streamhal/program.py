@@ -115,11 +115,7 @@ class Program:
 
     def emit(self, step: str) -> str:
         """The module as the CPU compiler has it after one step: `kernel`, `schedule`, `llvm` or `asm`."""
-        with fork_waits, self.target.machine.running():
-            from xdsl_streamhal.codegen.cpu.listing import listing
-            from xdsl_streamhal.codegen.cpu.llvm.processor import this_processor
-
-            return listing(self.target.module, this_processor(), step)
+        return self.target.listing(step)
 
     def run_checks(self) -> CheckReport:
         """Runs every public function without arguments. One that fails to run counts as a failed check."""

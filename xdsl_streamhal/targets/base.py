@@ -15,7 +15,7 @@ from xdsl_streamhal.analysis.slabs import recorded_slabs
 from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.data.model_weights import attached_weights
 from xdsl_streamhal.diagnostics import CallError, error_at
-from xdsl_streamhal.forks import mend_in_children
+from xdsl_streamhal.forks import fork_waits, mend_in_children
 from xdsl_streamhal.interpreter import calling, state
 from xdsl_streamhal.interpreter.callers_memory import write_back
 from xdsl_streamhal.interpreter.machine import Machine
@@ -46,6 +46,11 @@ class Options:
     workgroup_size: Sequence[int] | None = None
     subgroup_size: int | None = None
     """This and `workgroup_size` are for kernels whose `translation_info` does not say."""
+
+
+def as_returned(outputs: Sequence[Any]) -> Any:
+    """None, the only output, or a tuple of several."""
+    return tuple(outputs) if len(outputs) > 1 else outputs[0] if outputs else None
 
 
 class Target:
@@ -136,7 +141,7 @@ class Target:
             return calling.invoke(self.machine, signature, inputs)
 
     def function(self, name: str) -> Callable[..., Any]:
-        """The function as Python calls it: arrays in; None, an array or a tuple of them out."""
+        """The function as Python calls it."""
         signature = self.signature(name)
 
         def call(*inputs: Any) -> Any:
@@ -144,9 +149,16 @@ class Target:
             self.prepare(signature)
             outputs = self.run(signature, checked)
             write_back(signature, inputs, checked)
-            return tuple(outputs) if len(outputs) > 1 else outputs[0] if outputs else None
+            return as_returned(outputs)
 
         return call
+
+    def listing(self, step: str) -> str:
+        with fork_waits, self.machine.running():
+            from xdsl_streamhal.codegen.cpu.listing import listing
+            from xdsl_streamhal.codegen.cpu.llvm.processor import this_processor
+
+            return listing(self.module, this_processor(), step)
 
     def timeline(self) -> Any:
         """The commands of the latest call, with their queues, times and dependencies."""

@@ -99,6 +99,8 @@ def test_faults_name_their_lines_and_leave_the_program_usable(saved):
         program.divide(4)
     with pytest.raises(sh.CallError, match="takes 1 input"):
         program.divide()
+    with pytest.raises(sh.CallError, match="holds only machine code"):
+        program.emit("kernel")
     assert program.divide(0)[0] == 50
 
 

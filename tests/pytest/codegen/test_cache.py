@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from xdsl_streamhal.codegen.cpu.llvm import cache
+from xdsl_streamhal.codegen import cache
 
 CODE = bytes(range(256)) * 4000
 
@@ -20,7 +20,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def writer(body):
-    start = "import os, resource, signal\nfrom xdsl_streamhal.codegen.cpu.llvm import cache\n"
+    start = "import os, resource, signal\nfrom xdsl_streamhal.codegen import cache\n"
     return subprocess.Popen([sys.executable, "-c", f"{start}code = bytes(range(256)) * 4000\n{body}"])
 
 

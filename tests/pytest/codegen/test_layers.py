@@ -62,6 +62,20 @@ def test_padding_of_a_quantized_convolution_is_the_zero_point(words):
         np.testing.assert_array_equal(result, convolved(image.astype(int) - 201, filter.astype(int), 2))
 
 
+def test_an_infinite_scale_stays_in_each_term():
+    rng, network, scales = np.random.default_rng(0), Network(), np.full(16, 0.5, np.float32)
+    x, w = rng.integers(1, 9, (4, 32), np.int8), rng.integers(1, 9, (32, 16), np.int8)
+    w[0, 3] = -1
+    left = network.each("%r = arith.sitofp %a0 : i8 to f32", network.input(x), element="f32")
+    body = "%f = arith.sitofp %a0 : i8 to f32;%r = arith.mulf %f, %a1 : f32"
+    right = network.each(body, network.weight(w), network.input(scales), element="f32")
+    main = load(network.text(network.contraction("i, k; k, j; i, j", left, right, (4, 16)))).main
+    expected = x.astype(float) @ w / 2
+    np.testing.assert_array_equal(natively(main, x, scales), expected)
+    scales[3:5], expected[:, 3], expected[:, 4] = np.inf, np.nan, np.inf
+    np.testing.assert_array_equal(main(x, scales), expected)
+
+
 @pytest.mark.parametrize("bound", [256, 2**31])
 def test_wide_factors_are_narrowed_only_if_they_are_small(bound):
     rng, network = np.random.default_rng(0), Network()

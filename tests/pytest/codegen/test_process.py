@@ -2,7 +2,6 @@
 
 import os
 import platform
-import signal
 import subprocess
 import sys
 import textwrap
@@ -34,8 +33,8 @@ def squaring(size):
     )
 
 
-def script(body, text=None):
-    start = f"import os, sys, time\nimport numpy as np\nimport xdsl_streamhal as sh\nmain = sh.load({text or squaring(96)!r}).main\n"
+def script(body):
+    start = f"import os, sys, time\nimport numpy as np\nimport xdsl_streamhal as sh\nmain = sh.load({squaring(96)!r}).main\n"
     return [sys.executable, "-c", start + "x = np.ones((96, 96), np.float32)\n" + textwrap.dedent(body)]
 
 
@@ -51,9 +50,12 @@ def output_of(body, **environment):
     ).stdout.split()
 
 
-def test_llvm_is_not_loaded_before_the_second_call():
-    body = "for _ in range(2): print(main(x)[0, 0], 'llvmlite' in sys.modules)"
-    assert output_of(body, STREAMHAL_NATIVE="auto") == ["96.0", "False", "96.0", "True"]
+def test_llvm_is_not_loaded_before_the_second_call_and_one_thread_means_no_workers():
+    body = """
+        for _ in range(2): print(main(x)[0, 0], "llvmlite" in sys.modules)
+        print(len(os.listdir("/proc/self/task")))
+    """
+    assert output_of(body, STREAMHAL_NATIVE="auto", STREAMHAL_THREADS="1") == ["96.0", "False", "96.0", "True", "1"]
 
 
 def argmax(dispatch, size):
@@ -257,10 +259,6 @@ def test_a_child_that_is_forked_while_another_thread_loads_the_compiler():
     assert output_of(body, STREAMHAL_NATIVE="auto") == ["0"]
 
 
-def test_one_thread_means_no_workers():
-    assert output_of("main(x); print(len(os.listdir('/proc/self/task')))", STREAMHAL_THREADS="1") == ["1"]
-
-
 ENDLESS_HOST = """util.func public @main(%go: i1) {
   cf.br ^again
 ^again:
@@ -285,46 +283,28 @@ def endless_reduction(combiner, rows, dynamic=False):
     return dispatch.text(dispatch.generic("hij", ["i", "j", "h"], [x, x], [zeros], body, "ij"))
 
 
-ONES = "np.ones(2_000_000, np.float32)"
-
-
-@pytest.mark.parametrize(
-    ("text", "argument"),
-    [
-        (ENDLESS_HOST, "True"),
-        (endless_kernel(), ONES),
-        (endless_reduction("subf", 1, dynamic=True), ONES),
-        (endless_reduction("subf", 1024), ONES),
-        (endless_reduction("maximumf", 32), ONES),
-    ],
-    ids=["host", "kernel", "in order", "on workers", "in any order"],
-)
-def test_ctrl_c_stops_native_code(text, argument):
+def test_ctrl_c_stops_native_code():
+    reductions = endless_reduction("subf", 1, True), endless_reduction("subf", 1024), endless_reduction("maximumf", 32)
     body = f"""
-        import signal
+        import signal, threading
         from xdsl_streamhal.targets.cpu.runtime import the_runtime
         signal.signal(signal.SIGINT, signal.default_int_handler)
         invoke = the_runtime().invoke
-        def announced(*arguments):
-            print("running", flush=True)
-            return invoke(*arguments)
-        the_runtime().invoke = announced
-        try:
-            main({argument})
-        except KeyboardInterrupt:
-            print("stopped")
+        def interrupted(*arguments):
+            threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
+            try:
+                invoke(*arguments)
+            except KeyboardInterrupt:
+                print("stopped")
+                raise
+        the_runtime().invoke = interrupted
+        for number, text in enumerate({[ENDLESS_HOST, endless_kernel(), *reductions]!r}):
+            try:
+                sh.load(text).main(np.ones(2_000_000, np.float32) if number else True)
+            except KeyboardInterrupt:
+                print("raised")
     """
-    with subprocess.Popen(
-        script(body, text), env=os.environ | {"STREAMHAL_NATIVE": "always"}, stdout=subprocess.PIPE, text=True
-    ) as process:
-        try:
-            assert process.stdout.readline() == "running\n"
-            with pytest.raises(subprocess.TimeoutExpired):
-                process.wait(0.3)
-            process.send_signal(signal.SIGINT)
-            assert process.communicate(timeout=30)[0] == "stopped\n"
-        finally:
-            process.kill()
+    assert output_of(body) == ["stopped", "raised"] * 5
 
 
 def test_a_short_run_imports_no_dialect_for_gpus():

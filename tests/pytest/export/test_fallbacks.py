@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from support import streams
-from support.exports import HOST, run_exported
+from support.exports import HOST, built, run_exported
 
 import xdsl_streamhal as sh
 
@@ -20,16 +20,13 @@ PADDED_QUOTIENTS = """func.func @main(%a: tensor<?x?xi32>, %b: tensor<?x?xi32>) 
 }"""
 
 
-@pytest.mark.parametrize("shape", [(0, 5000), (3, 0), (2, 3)])
-def test_a_pad_of_a_tensor_that_proves_to_be_empty(shape):
-    a, b = np.full(shape, 12, np.int32), np.full(shape, 4, np.int32)
-    expected = np.pad(a // b, [(1, 1), (2, 30)], constant_values=7)
-    np.testing.assert_array_equal(run_exported(PADDED_QUOTIENTS, [a, b])[0], expected)
-
-
-def test_a_fault_is_still_reported():
+def test_a_pad_of_a_tensor_that_proves_to_be_empty_and_a_fault_in_one_that_does_not(tmp_path):
+    main = built(PADDED_QUOTIENTS, tmp_path)
+    for shape in [(0, 5000), (3, 0), (2, 3)]:
+        a, b = np.full(shape, 12, np.int32), np.full(shape, 4, np.int32)
+        np.testing.assert_array_equal(main(a, b)[0], np.pad(a // b, [(1, 1), (2, 30)], constant_values=7))
     with pytest.raises(sh.ExecutionError, match=":3:16: note: "):
-        run_exported(PADDED_QUOTIENTS, [np.int32([[1]]), np.int32([[0]])])
+        main(np.int32([[1]]), np.int32([[0]]))
 
 
 def test_a_convolution_of_padding_alone():

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support.exports import HOST, MACHINES, on_every_machine, run_exported
+from support.exports import HOST, MACHINES, built, on_every_machine, run_exported
 
 import xdsl_streamhal as sh
 from xdsl_streamhal.codegen.export.weights import Image
@@ -50,9 +50,9 @@ def test_packed_weights(machine):
 
 @pytest.mark.parametrize(("rows", "twice"), [("24", False), ("?", False), ("24", True)])
 def test_a_weight_is_stored_as_it_came_only_if_something_reads_it_so(tmp_path, rows, twice):
-    y, *rest = run_exported(layers(rows, twice), [X], parameters=WEIGHTS, cpu="host")
+    y, *rest = built(layers(rows, twice), tmp_path, parameters=WEIGHTS, cpu="host")(X)
     assert [each.tolist() for each in (y, *rest)] == [(X @ A @ B).tolist(), A.tolist()][: 1 + twice]
-    _, code = sh.export(layers(rows, twice), tmp_path, parameters=WEIGHTS)
+    code = tmp_path / "net.o"
     assert (A.tobytes() in code.read_bytes(), B.tobytes() in code.read_bytes()) == (twice, False)
 
 
@@ -67,8 +67,8 @@ def test_weights_for_arms_dot_products_are_packed_on_any_machine(tmp_path):
     }"""
     x, w = (np.random.default_rng(0).integers(-128, 128, shape, np.int8) for shape in [(24, 64), (64, 48)])
     options = {"cpu": "neoverse-n1", "parameters": {"model": {"w": w}}}
-    np.testing.assert_array_equal(run_exported(text, [x], MACHINES["aarch64"], **options)[0], x.astype(int) @ w)
-    _, code = sh.export(text, tmp_path, triple="aarch64-linux-gnu", **options)
+    np.testing.assert_array_equal(built(text, tmp_path, MACHINES["aarch64"], **options)(x)[0], x.astype(int) @ w)
+    code = tmp_path / "net.o"
     assert "sdot" in subprocess.check_output(["aarch64-linux-gnu-objdump", "-d", code], text=True)
     assert w.tobytes() not in code.read_bytes()
 
@@ -148,18 +148,20 @@ BINARY = {"maximumf": np.maximum, "minimumf": np.minimum, "maxnumf": np.fmax, "m
 
 
 @on_every_machine
-@pytest.mark.parametrize(("element", "dtype"), [("f32", np.float32), ("f64", np.float64)])
-def test_maths_needs_nothing_that_the_c_library_lacks(machine, element, dtype):
-    x, y = dtype([0.5, 1.5, 2.5, np.nan, 7, 3]), dtype([2, -1, np.nan, 1, 3, 3])
-    type, lines = (
-        f"tensor<6x{element}>",
-        [*(f"math.{name} %x" for name in UNARY), *(f"arith.{name} %x, %y" for name in BINARY)],
-    )
-    types, names = ", ".join([type] * len(lines)), [f"%r{n}" for n in range(len(lines))]
-    body = "\n".join(f"{name} = {line} : {type}" for name, line in zip(names, lines, strict=True))
-    text = f"func.func @main(%x: {type}, %y: {type}) -> ({types}) {{\n{body}\nreturn {', '.join(names)} : {types}\n}}"
-    expected = [*(each(x) for each in UNARY.values()), *(each(x, y) for each in BINARY.values())]
-    np.testing.assert_allclose(run_exported(text, [x, y], machine), expected, rtol=1e-6)
+def test_maths_needs_nothing_that_the_c_library_lacks(machine):
+    x, y = np.float64([0.5, 1.5, 2.5, np.nan, 7, 3]), np.float64([2, -1, np.nan, 1, 3, 3])
+    ops = [*(f"math.{name} %x{{0}}" for name in UNARY), *(f"arith.{name} %x{{0}}, %y{{0}}" for name in BINARY)]
+    type, lines, parameters = f"tensor<{6 * len(ops)}xf{{0}}>", [], []
+    for bits in (32, 64):
+        names, part = [f"%r{bits}_{n}" for n in range(len(ops))], f"tensor<6xf{bits}>"
+        parameters += [f"%x{bits}: {part}", f"%y{bits}: {part}"]
+        lines += [f"{name} = {op.format(bits)} : {part}" for name, op in zip(names, ops, strict=True)]
+        joined = f"{', '.join(names)} : ({', '.join([part] * len(ops))})"
+        lines.append(f"%all{bits} = tensor.concat dim(0) {joined} -> {type.format(bits)}")
+    types, body = f"{type.format(32)}, {type.format(64)}", "\n".join(lines)
+    text = f"func.func @main({', '.join(parameters)}) -> ({types}) {{\n{body}\nreturn %all32, %all64 : {types}\n}}"
+    expected = np.concatenate([*(each(x) for each in UNARY.values()), *(each(x, y) for each in BINARY.values())])
+    np.testing.assert_allclose(run_exported(text, [np.float32(x), np.float32(y), x, y], machine), [expected] * 2, 1e-6)
 
 
 @MACHINES["cortex-m4"].needed
@@ -183,11 +185,11 @@ def test_a_loop_of_any_length_fits_the_stated_arena(tmp_path, pipeline):
       return %a, %b : tensor<500xi32>, tensor<500xi32>
     }"""
     x = np.arange(500, dtype=np.int32)
-    assert re.search(r"define NET_ARENA_SIZE \d+", sh.export(text, tmp_path, pipeline)[0].read_text())
-    np.testing.assert_array_equal(run_exported(text, [x, np.int64(20)], pipeline=pipeline), [x * 10946, x * 17711])
+    np.testing.assert_array_equal(built(text, tmp_path, pipeline=pipeline)(x, np.int64(20)), [x * 10946, x * 17711])
+    assert re.search(r"define NET_ARENA_SIZE \d+", (tmp_path / "net.h").read_text())
 
 
-def test_a_lookup_in_an_empty_table_fails_only_if_there_is_an_index():
+def test_a_lookup_in_an_empty_table_fails_only_if_there_is_an_index(tmp_path):
     text = """func.func @main(%table: tensor<?xi32>, %at: tensor<?xi64>) -> tensor<?xi32> {
       %c0 = arith.constant 0 : index
       %count = tensor.dim %at, %c0 : tensor<?xi64>
@@ -199,9 +201,10 @@ def test_a_lookup_in_an_empty_table_fails_only_if_there_is_an_index():
       }
       return %found : tensor<?xi32>
     }"""
-    assert run_exported(text, [np.int32([]), np.int64([])])[0].shape == (0,)
+    main = built(text, tmp_path)
+    assert main(np.int32([]), np.int64([]))[0].shape == (0,)
     with pytest.raises(sh.ExecutionError, match=":7:20: note: this index may be out of bounds"):
-        run_exported(text, [np.int32([]), np.int64([0])])
+        main(np.int32([]), np.int64([0]))
 
 
 def test_an_argument_that_is_updated_and_not_returned_is_a_further_output():
@@ -226,16 +229,17 @@ def test_an_argument_that_only_the_declaration_describes_is_checked():
         run_exported(text, [np.zeros(3, np.float32)])
 
 
-@pytest.mark.parametrize("dtype", [np.bool_, np.uint16, np.complex64])
-def test_a_view_of_any_type_between_fences(dtype):
+def test_a_view_of_any_type_between_fences(tmp_path):
     text = """util.func public @main(%x: !hal.buffer_view, %wait: !hal.fence, %signal: !hal.fence) -> !hal.buffer_view {
       %forever = arith.constant -1 : i32
       %status = hal.fence.await until([%wait]) timeout_millis(%forever) flags("None") : i32
       hal.fence.signal<%signal : !hal.fence>
       util.return %x : !hal.buffer_view
     }"""
-    x = np.arange(6).reshape(1, 2, 3).astype(dtype)
-    np.testing.assert_array_equal(run_exported(text, [x])[0], x, strict=True)
+    main = built(text, tmp_path)
+    for dtype in (np.bool_, np.uint16, np.complex64):
+        x = np.arange(6).reshape(1, 2, 3).astype(dtype)
+        np.testing.assert_array_equal(main(x)[0], x, strict=True)
 
 
 def test_the_arena_of_a_program_that_hands_back_a_view_of_any_size(tmp_path):
@@ -243,14 +247,13 @@ def test_the_arena_of_a_program_that_hands_back_a_view_of_any_size(tmp_path):
       %negated = arith.negf %x : tensor<3xf32>
       return %any, %negated : !hal.buffer_view, tensor<3xf32>
     }"""
-    assert "#define NET_ARENA_SIZE_WITH(" in sh.export(text, tmp_path)[0].read_text()
     given = np.arange(100_001, dtype=np.int16)
-    back, negated = run_exported(text, [given, np.float32([1, 2, 3])])
+    back, negated = built(text, tmp_path)(given, np.float32([1, 2, 3]))
+    assert "#define NET_ARENA_SIZE_WITH(" in (tmp_path / "net.h").read_text()
     assert (back.tolist(), negated.tolist()) == (given.tolist(), [-1, -2, -3])
 
 
-@pytest.mark.parametrize(("case", "factor"), [(2, -1), (7, 2), (3, 1)])
-def test_a_switch(case, factor):
+def test_a_switch(tmp_path):
     text = """func.func @main(%x: tensor<24x40xf32>, %case: index) -> tensor<24x40xf32> {
       %result = scf.index_switch %case -> tensor<24x40xf32>
       case 2 {
@@ -266,4 +269,6 @@ def test_a_switch(case, factor):
       }
       return %result : tensor<24x40xf32>
     }"""
-    np.testing.assert_array_equal(run_exported(text, [X, np.int64(case)])[0], X * factor)
+    main = built(text, tmp_path)
+    for case, factor in [(2, -1), (7, 2), (3, 1)]:
+        np.testing.assert_array_equal(main(X, np.int64(case))[0], X * factor)

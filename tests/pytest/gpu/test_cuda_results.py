@@ -352,9 +352,9 @@ def test_on_gpu(cases):
 
 
 @needs_nvrtc
-@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
-def test_nvrtc_has_no_warning(cases, architecture):
-    cubin, warnings = compiled(translation_unit(kernels_of(cases)), architecture)
+def test_nvrtc_has_no_warning(cases):
+    """For the oldest architecture. The tests of PTX below compile for a newer one."""
+    cubin, warnings = compiled(translation_unit(kernels_of(cases)), "sm_80")
     assert warnings == "" and all(each.name.encode() in cubin for each in kernels_of(cases))
 
 

@@ -30,7 +30,7 @@ namespace host {
 
 constexpr unsigned max_threads = 1024, warp_size = 32, stack_bytes = 1 << 18;
 
-struct Thread { ucontext_t context; bool is_done; unsigned long long offered; float a[8], b[4]; };
+struct Thread { ucontext_t context; bool is_done; unsigned long long offered; };
 struct Barrier { unsigned waiting, generation; };
 
 static Thread threads[max_threads];
@@ -83,20 +83,16 @@ inline unsigned vote(unsigned mask, bool is_set) {
 //   c_i at row groupID (+ 8 for i >= 2) and column threadID_in_group * 2 + (i & 1)
 // Each register of A and B holds two elements, the first in its low half.
 inline void mma(float* c, const unsigned (&registers)[6], float (*decode)(unsigned short)) {
-  Thread* const warp = threads + current / warp_size * warp_size;
-  for (unsigned i = 0; i < 12; ++i) {
-    (i < 8 ? threads[current].a[i] : threads[current].b[i - 8]) = decode(registers[i / 2] >> i % 2 * 16);
-  }
+  static struct { double a[16][16], b[16][8]; } of_warp[max_threads / warp_size];
+  auto& [a, b] = of_warp[current / warp_size];
+  const unsigned group = current % warp_size >> 2, in_group = current % 4;
+  const auto element = [&](unsigned i) { return decode(registers[i / 2] >> i % 2 * 16); };
+  for (unsigned i = 0; i < 8; ++i) a[group + (i & 2) * 4][in_group * 2 + (i & 1) + (i & 4) * 2] = element(i);
+  for (unsigned i = 0; i < 4; ++i) b[in_group * 2 + (i & 1) + (i & 2) * 4][group] = element(8 + i);
   wait_for_lanes(~0u);
-  double a[16][16], b[16][8];
-  for (unsigned lane = 0; lane < warp_size; ++lane) {
-    const unsigned group = lane >> 2, in_group = lane % 4;
-    for (unsigned i = 0; i < 8; ++i) a[group + (i & 2) * 4][in_group * 2 + (i & 1) + (i & 4) * 2] = warp[lane].a[i];
-    for (unsigned i = 0; i < 4; ++i) b[in_group * 2 + (i & 1) + (i & 2) * 4][group] = warp[lane].b[i];
-  }
-  for (unsigned i = 0, lane = current % warp_size; i < 4; ++i) {
+  for (unsigned i = 0; i < 4; ++i) {
     double sum = c[i];
-    for (unsigned k = 0; k < 16; ++k) sum += a[(lane >> 2) + (i & 2) * 4][k] * b[k][lane % 4 * 2 + (i & 1)];
+    for (unsigned k = 0; k < 16; ++k) sum += a[group + (i & 2) * 4][k] * b[k][in_group * 2 + (i & 1)];
     c[i] = sum;
   }
   wait_for_lanes(~0u);

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import tempfile
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import ml_dtypes
@@ -67,18 +68,27 @@ _DTYPES = {
 
 def run_exported(source, inputs, machine=HOST, pipeline="", **options):
     """The outputs of `main`, called from C."""
-    codes = {dtype: code for code, dtype in _DTYPES.items()}
     with tempfile.TemporaryDirectory() as folder:
-        sh.export(source, folder, pipeline, triple=machine.triple, **options)
-        machine.build(folder, Path(__file__).with_name("caller.c"), "net.o")
-        with Path(folder, "in").open("wb") as file:
-            for each in map(np.asarray, inputs):
-                head = [codes[each.dtype], each.ndim, *each.shape, *[0] * (8 - each.ndim), each.nbytes]
-                file.write(np.int64(head).tobytes() + each.tobytes())
-        if (done := machine.run(folder)).returncode:
-            assert done.returncode == 1 and "error: " in done.stdout, done
-            raise sh.ExecutionError(done.stdout)
-        data, outputs = Path(folder, "out").read_bytes(), []
+        return built(source, Path(folder), machine, pipeline, **options)(*inputs)
+
+
+def built(source, folder, machine=HOST, pipeline="", **options):
+    """Exports into the folder, and gives a function that calls `main` from C."""
+    sh.export(source, folder, pipeline, triple=machine.triple, **options)
+    machine.build(folder, Path(__file__).with_name("caller.c"), "net.o")
+    return partial(_call, machine, folder)
+
+
+def _call(machine, folder, *inputs):
+    codes = {dtype: code for code, dtype in _DTYPES.items()}
+    with (folder / "in").open("wb") as file:
+        for each in map(np.asarray, inputs):
+            head = [codes[each.dtype], each.ndim, *each.shape, *[0] * (8 - each.ndim), each.nbytes]
+            file.write(np.int64(head).tobytes() + each.tobytes())
+    if (done := machine.run(folder)).returncode:
+        assert done.returncode == 1 and "error: " in done.stdout, done
+        raise sh.ExecutionError(done.stdout)
+    data, outputs = (folder / "out").read_bytes(), []
     while data:
         (code, rank, *shape, size), data = np.frombuffer(data[:88], np.int64).tolist(), data[88:]
         outputs.append(np.frombuffer(data[:size], _DTYPES[code]).reshape(shape[:rank]))

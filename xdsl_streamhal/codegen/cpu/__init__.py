@@ -6,7 +6,7 @@ schedule/   for each stage its loop order, vectors, blocks and register tiles
 emit/       the kernel IR to LLVM IR: vector loops, contractions, maths
 host/       host functions to LLVM IR
 runtime/    the thread pool and the buffer pool, themselves generated, and the hooks that they call
-llvm/       writing LLVM IR, compiling it, caching the objects
+llvm/       writing LLVM IR, and compiling it
 """
 
 import logging

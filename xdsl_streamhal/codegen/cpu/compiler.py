@@ -23,8 +23,8 @@ from xdsl_streamhal.codegen.artifact import Artifact, CompiledFunction, GlobalUs
 from xdsl_streamhal.codegen.cpu import Unsupported, logger
 from xdsl_streamhal.codegen.cpu.emit.launch import emit_kernel
 from xdsl_streamhal.codegen.cpu.frontend.kernels import read_kernel
-from xdsl_streamhal.codegen.cpu.host.effects import global_uses
 from xdsl_streamhal.codegen.cpu.host.functions import first_uncovered, translate_function, translate_startup
+from xdsl_streamhal.codegen.cpu.host.global_uses import global_uses
 from xdsl_streamhal.codegen.cpu.host.kinds import slot_types
 from xdsl_streamhal.codegen.cpu.host.sites import site_table
 from xdsl_streamhal.codegen.cpu.llvm import engine
@@ -180,7 +180,7 @@ class Compiler:
         if any(op.name in self.overridden for op in function.walk()):
             raise Unsupported("it has an op whose meaning the user gave")
         translation = self._kernel_for(function, self.weights.places.get(function, ()))
-        # An export stores packed weights in place of the others, but a process holds both.
+        # Only the translation says what it keeps. An export stores that in place of the weights; a process holds both.
         kept = sum(each.size.known or 0 for each in translation.footprints[0].kept) if self.has_interpreter else 0
         return translation if self.weights.reserve(function, kept) else self._kernel_for(function, None)
 

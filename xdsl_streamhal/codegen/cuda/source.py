@@ -11,21 +11,15 @@ from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
+from xdsl_streamhal.codegen.keywords import KEYWORDS
+
 WORD = re.compile(r"\b[A-Za-z_]\w*")
 _INNERMOST_BRACKETS = re.compile(r"\([^][(){}]*\)|\[[^][(){}]*]|{[^][(){}]*}|<\w+>")
 _NAME_OR_LITERAL = re.compile(r"-?(?:[\w.]*|[\d.]+e[-+]\d+f?)")
 _MAX_NAME_LENGTH = 48
 _LINE_WIDTH = 116
 
-_KEYWORDS_AND_MACROS = """
-    alignas alignof and and_eq asm assert auto bitand bitor bool break case catch char char8_t char16_t char32_t class
-    co_await co_return co_yield compl concept const const_cast consteval constexpr constinit continue decltype default
-    delete do double dynamic_cast else enum errno explicit export extern false float for friend goto i386 if inline int
-    linux long math_errhandling mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected
-    public register reinterpret_cast requires restrict return short signed sizeof static static_assert static_cast
-    stderr stdin stdout struct switch template this thread_local throw true try typedef typeid typename typeof union
-    uint2 uint4 unix unsigned using virtual void volatile wchar_t while xor xor_eq
-"""
+_TAKEN = (*KEYWORDS, "assert", "errno", "i386", "math_errhandling", "stderr", "stdin", "stdout", "uint2", "uint4")
 
 
 class Refusal(Exception):
@@ -61,7 +55,7 @@ class Names:
 
     def __init__(self, *reserved: str) -> None:
         helpers = (name for names, _ in _helpers() for name in names)
-        self._next_suffix = dict.fromkeys([*WORD.findall(_KEYWORDS_AND_MACROS), *helpers, *reserved], 0)
+        self._next_suffix = dict.fromkeys([*_TAKEN, *helpers, *reserved], 0)
 
     def claim(self, wanted: str | None, suffix: str = "") -> str:
         stem = "_".join(re.findall("[a-z0-9]+", (wanted or "").lower()[:_MAX_NAME_LENGTH]))

@@ -12,23 +12,18 @@ from xdsl_streamhal.codegen.export.budget import Budget
 from xdsl_streamhal.codegen.export.calls import Output, outputs_of
 from xdsl_streamhal.codegen.export.machines import Platform
 from xdsl_streamhal.codegen.export.program import EntryPoint
+from xdsl_streamhal.codegen.keywords import KEYWORDS
 from xdsl_streamhal.diagnostics import CallError, UnsupportedError, error_at
 
 OWN_FUNCTIONS = ("create", "destroy", "error", "release")
-_TAKEN = """alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t class
-    co_await co_return co_yield compl concept const const_cast consteval constexpr constinit continue decltype default
-    delete do double dynamic_cast else enum explicit export extern false float for friend goto if inline int long
-    mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected public register
-    reinterpret_cast requires restrict return short signed sizeof static static_assert static_cast struct switch
-    template this thread_local throw true try typedef typeid typename typeof typeof_unqual union unsigned using virtual
-    void volatile wchar_t while xor xor_eq NULL dlpack linux main offsetof options std stddef stdint unix"""
+_TAKEN = (*KEYWORDS, "NULL", "dlpack", "main", "offsetof", "options", "std", "stddef", "stdint")
 _RESERVED = re.compile(r"_[A-Z_].*|k?DL[A-Z].*|(size|ptrdiff|u?int\w*)_t|(pthread|sched|streamhal)(_.*)?")
 
 
 def check_name(name: str) -> None:
     if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
         raise CallError(f"the name {name!r} is not a C identifier")
-    if name in _TAKEN.split() or _RESERVED.fullmatch(name):
+    if name in _TAKEN or _RESERVED.fullmatch(name):
         raise CallError(f"the name {name!r} is reserved in C, in C++ or in the header")
 
 

@@ -24,7 +24,7 @@ _NUMPY_SYMBOLS = {
     "PyArray_EquivTypes": 182,
     "PyArray_SetBaseObject": 282,
 }
-C_CONTIGUOUS, ALIGNED, WRITEABLE = 0x1, 0x100, 0x400
+C_CONTIGUOUS, WRITEABLE = 0x1, 0x400
 
 
 def imported_symbols(code: Code) -> dict[str, int]:

@@ -15,7 +15,7 @@ from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.codegen.artifact import Artifact, Interface
 from xdsl_streamhal.codegen.cpu import Unsupported
 from xdsl_streamhal.codegen.cpu.llvm.processor import this_processor
-from xdsl_streamhal.diagnostics import ExecutionError, Fault, UnsupportedError
+from xdsl_streamhal.diagnostics import CallError, ExecutionError, Fault, UnsupportedError
 from xdsl_streamhal.interpreter.signatures import FunctionSignature
 from xdsl_streamhal.targets.base import Options
 from xdsl_streamhal.targets.cpu import CpuTarget
@@ -48,6 +48,9 @@ class ArtifactTarget(CpuTarget):
 
     def keeps_state(self) -> bool:
         return any(use.is_replaced or use.is_written for use in self.artifact.globals.values())
+
+    def listing(self, step: str) -> str:
+        raise CallError("an artifact holds only machine code; `load` the IR to see the compiler's steps")
 
     def initialize(self) -> None:
         if self.artifact.initializer is not None:

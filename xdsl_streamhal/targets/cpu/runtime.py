@@ -36,7 +36,6 @@ class Runtime:
         os.register_at_fork(after_in_child=reset)
 
         self.invoke = self._function("invoke", c_int32, c_void_p, c_void_p, c_void_p)
-        self.allocate = partial(self._function("allocate", c_void_p, c_void_p, c_int64), self.state)
         self.hold = partial(self._function("hold", c_void_p, c_void_p, py_object), self.state)
         self.release = self._function("release", None, c_void_p)
         self.trim = partial(self._function("trim", None, c_void_p), self.state)

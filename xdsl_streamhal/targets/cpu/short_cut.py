@@ -37,6 +37,7 @@ from xdsl_streamhal.interpreter import calling
 from xdsl_streamhal.interpreter.buffers import Fence
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.signatures import FunctionSignature, Kind, Port
+from xdsl_streamhal.targets.base import as_returned
 from xdsl_streamhal.targets.cpu import bridge, marshal
 from xdsl_streamhal.targets.cpu.loading import NativeFunction
 from xdsl_streamhal.targets.cpu.runtime import Runtime
@@ -71,8 +72,7 @@ def short_cut_to(
         with machine.blaming(signature.function):
             machine.finish_call([Fence()] * lacks_signal)
             results = native.results_from(marshal.words_at(address, native.result_slots)[:])
-            outputs = calling.owned_outputs(signature, results)
-        return tuple(outputs) if len(outputs) > 1 else outputs[0]
+            return as_returned(calling.owned_outputs(signature, results))
 
     copied = [
         not port.is_storage and (port.is_written or is_kept(signature.function, place))
@@ -116,7 +116,7 @@ class ShortCut:
         The function gets a copy of each input that `copied` marks.
         """
         self._objects: list[Any] = [finish, NotImplemented, None]
-        self._native = native
+        self._native = native  # The words below point into it.
         self._words = [native.entry, native.environment_address, runtime.state, *map(id, self._objects)]
         elements = [*map(element_named, _RESULT_ELEMENTS), *(port.element for port in signature.inputs)]
         self._result_elements = [element for element in dict.fromkeys(elements) if element is not None]

@@ -15,7 +15,7 @@ from xdsl_streamhal.codegen.cuda.forall_ops import MAX_GRID
 from xdsl_streamhal.codegen.cuda.kernels import check_is_distributed
 from xdsl_streamhal.diagnostics import CallError
 from xdsl_streamhal.interpreter.signatures import FunctionSignature
-from xdsl_streamhal.targets.base import Options, Target
+from xdsl_streamhal.targets.base import Options, Target, as_returned
 from xdsl_streamhal.targets.cuda.gpu import Gpu, reporting
 from xdsl_streamhal.targets.cuda.launches import CudaLaunch, device_of
 from xdsl_streamhal.targets.kernels import launch_shape
@@ -68,12 +68,7 @@ class CudaTarget(Target):
     def function(self, name: str) -> Callable[..., Any]:
         """The launch checks the inputs itself, since numpy cannot look at those on the GPU."""
         signature = self.signature(name)
-
-        def call(*inputs: Any) -> Any:
-            outputs = self.run(signature, inputs)
-            return tuple(outputs) if len(outputs) > 1 else outputs[0] if outputs else None
-
-        return call
+        return lambda *inputs: as_returned(self.run(signature, inputs))
 
     def keeps_state(self) -> bool:
         """The driver does not survive a fork."""

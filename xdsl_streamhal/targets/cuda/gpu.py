@@ -12,7 +12,7 @@ from typing import Any
 
 from xdsl.ir import Operation
 
-from xdsl_streamhal.codegen.cpu.llvm import cache
+from xdsl_streamhal.codegen import cache
 from xdsl_streamhal.codegen.cuda import CudaKernel, translation_unit
 from xdsl_streamhal.data.elements import Array
 from xdsl_streamhal.diagnostics import ExecutionError, StreamHalError, error_at
@@ -105,9 +105,7 @@ class Gpu:
     def loaded(self, kernel: CudaKernel) -> Any:
         if kernel not in self._loaded:
             source, architecture = translation_unit([kernel]), f"sm_{self.device.arch}"
-            key = (
-                "cuda-" + hashlib.sha256(repr((source, architecture, _STANDARD, _nvrtc_version())).encode()).hexdigest()
-            )
+            key = hashlib.sha256(repr((source, architecture, _STANDARD, _nvrtc_version())).encode()).hexdigest()
             if (cubin := cache.read(key)) is None:
                 cache.write(key, cubin := compiled(source, architecture)[0])
                 self._counters["compilations"] += 1

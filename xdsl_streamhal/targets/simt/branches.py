@@ -31,7 +31,7 @@ class _Branching:
         self.machine, self.values, self.blocks = machine, values, list(region.blocks)
         self.lasting = {block: _used_elsewhere(block) for block in self.blocks}
         self.numbers = {block: number for number, block in enumerate(self.blocks)}
-        self.everyone = np.broadcast_to(True if machine.active is None else machine.active, machine.threads.count)
+        self.everyone = machine.is_running
         self.places = np.where(self.everyone, 0, len(self.blocks))
         """The number of the block that each thread has come to."""
 

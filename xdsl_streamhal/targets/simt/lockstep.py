@@ -35,6 +35,11 @@ class LockstepMachine(Machine):
         if shape != self.threads.shape:
             self.threads = Threads(shape)
 
+    @property
+    def is_running(self) -> Array:
+        """For each thread, whether it takes part in the current op."""
+        return np.broadcast_to(True if self.active is None else self.active, self.threads.count)
+
     def shared_value(self, value: Any, what: str) -> Any:
         """The one value that all running threads have."""
         if not isinstance(value, np.ndarray) or not value.ndim:

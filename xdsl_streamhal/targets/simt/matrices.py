@@ -27,7 +27,7 @@ def register_places(fragment: Fragment, lanes: int) -> tuple[Array, Array]:
 
 def check_all_lanes_take_part(machine: SimtMachine, op: Operation, lanes: int) -> Array:
     """Gives whether each subgroup runs the op."""
-    running = np.broadcast_to(True if machine.active is None else machine.active, machine.threads.count)
+    running = machine.is_running
     by_subgroup = running.reshape(-1, lanes)
     if (is_split := np.repeat(by_subgroup.any(axis=1) & ~by_subgroup.all(axis=1), lanes)).any():
         present = in_ranges(running & is_split) + of_workgroup(machine.workgroup.id, machine.grid)

@@ -110,13 +110,10 @@ class CheckedMemory(PlainMemory):
 
     def free(self, op: Operation, window: Window) -> None:
         allocation = self.allocations.get(window.buffer.owner) or self._track_global(window)
-        self._check_alive(op, allocation, self._running(), "deallocated twice", "frees")
+        running = self.machine.is_running
+        self._check_alive(op, allocation, running, "deallocated twice", "frees")
         allocation.deallocation = op
-        allocation.has_freed = self._running() | (False if allocation.has_freed is None else allocation.has_freed)
-
-    def _running(self) -> Array:
-        active = self.machine.active
-        return np.broadcast_to(True if active is None else active, self.machine.threads.count)
+        allocation.has_freed = running if allocation.has_freed is None else running | allocation.has_freed
 
     def _check_alive(
         self, op: Operation, allocation: CheckedAllocation, threads: Array, report: str, verb: str

@@ -80,7 +80,7 @@ class ThreadOps(InterpreterFunctions):
         lane = wanted[op.mode.data]
         is_valid = (lane >= 0) & (lane < np.minimum(width, threads.shape.subgroup_size))
         source = np.where(is_valid, threads.ids - lanes + lane, threads.ids)
-        is_running = np.ones(threads.count, np.bool_) if machine.active is None else machine.active
+        is_running = machine.is_running
         is_absent = is_running & ((source >= threads.count) | ~is_running[source % threads.count])
         if is_absent.any():
             first = is_absent.argmax()
@@ -92,7 +92,7 @@ class ThreadOps(InterpreterFunctions):
         threads, element = machine.threads, element_of(op.result.type)
         if element.bits < threads.shape.lanes:
             raise Fault(f"{op.result.type} has no bit for each of the {threads.shape.lanes} lanes")
-        votes = machine.per_thread(op.predicate) & (True if machine.active is None else machine.active)
+        votes = machine.per_thread(op.predicate) & machine.is_running
         ballots = np.zeros(threads.shape.subgroups, np.int64)
         np.bitwise_or.at(ballots, threads.subgroups, votes.astype(np.int64) << threads.lanes)
         return (element.wrap(ballots[threads.subgroups]),)

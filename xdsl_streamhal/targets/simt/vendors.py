@@ -82,7 +82,7 @@ class VendorOps(InterpreterFunctions):
         threads, (old, values) = machine.threads, map(machine.per_thread, op.operands)
         lane = _source_lanes(op, threads.lanes)
         source = threads.ids - threads.lanes + lane
-        is_running = np.ones(threads.count, np.bool_) if machine.active is None else machine.active
+        is_running = machine.is_running
         has_source = (lane >= 0) & (source < threads.count) & is_running[source % threads.count]
         rows, banks = op.row_mask.value.data >> threads.lanes // _ROW, op.bank_mask.value.data >> threads.lanes // 4 % 4
         is_written = (rows & banks & 1).astype(np.bool_) & (has_source | bool(op.bound_ctrl.value.data))

@@ -91,6 +91,8 @@ class _ContractionTask:
         byte_length = blocking.batch * blocking.blocks * blocking.block.byte_length
         if not sources or byte_length.known is None or self.plan.column.extent.known is None:
             return None
+        if any(each.is_packed for each in sources):
+            return None  # Weights of 2 or 4 bits would take up to sixteen times their memory.
         # A convolution's windows overlap, so packing its image multiplies it.
         is_compact = byte_length.known <= 8 * bytes_of(self.plan.type) * sum(each.length.known or 0 for each in sources)
         return Packing(sources, byte_length, blocking.batch * blocking.blocks) if is_compact else None

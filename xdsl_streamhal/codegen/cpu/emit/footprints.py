@@ -20,5 +20,4 @@ def reads_of(step: Step, packed_word: int | None) -> Iterator[tuple[Array, int |
     if packed_word is not None and isinstance(step, Contraction):
         yield from ((array, packed_word) for array in arrays_in(step.right))
         stage, roots = stage.substituted({step.fold.results[0]: symbol(step.type)}), [step.left, *step.fold.initial]
-    roots += [*stage.values, *(store.position for store in stage.stores), stage.points]
-    yield from ((array, None) for array in arrays_in(*roots))
+    yield from ((array, None) for array in arrays_in(*roots, *stage.expressions))

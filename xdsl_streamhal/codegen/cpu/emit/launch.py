@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import reduce
 
 from xdsl_streamhal.codegen.abi import ENTRY, ExitStatus
@@ -12,6 +11,7 @@ from xdsl_streamhal.codegen.cpu.emit.attention import emit_attention
 from xdsl_streamhal.codegen.cpu.emit.contractions import emit_contraction
 from xdsl_streamhal.codegen.cpu.emit.evaluator import Evaluator
 from xdsl_streamhal.codegen.cpu.emit.footprints import arrays_in, reads_of
+from xdsl_streamhal.codegen.cpu.emit.in_place import works_in_place
 from xdsl_streamhal.codegen.cpu.emit.keeping import Keeper
 from xdsl_streamhal.codegen.cpu.emit.nests import emit_nest
 from xdsl_streamhal.codegen.cpu.emit.tasks import (
@@ -24,17 +24,14 @@ from xdsl_streamhal.codegen.cpu.emit.tasks import (
     Task,
 )
 from xdsl_streamhal.codegen.cpu.emit.updates import emit_update
-from xdsl_streamhal.codegen.cpu.kernel.expressions import bits_of, substitute, symbol, walk
-from xdsl_streamhal.codegen.cpu.kernel.folds import Fold, folds_in
+from xdsl_streamhal.codegen.cpu.kernel.expressions import substitute, symbol, walk
 from xdsl_streamhal.codegen.cpu.kernel.program import Array, Kernel, LoopStage, bindings_behind, loads_in
-from xdsl_streamhal.codegen.cpu.kernel.updates import Scatter
 from xdsl_streamhal.codegen.cpu.llvm.builder import Function, Value, Variable
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
 from xdsl_streamhal.codegen.cpu.llvm.types import I1, I32, I64, PTR
 from xdsl_streamhal.codegen.cpu.runtime import memory, threads
 from xdsl_streamhal.codegen.cpu.schedule.attention import BlockedAttention
 from xdsl_streamhal.codegen.cpu.schedule.contractions import Contraction
-from xdsl_streamhal.codegen.cpu.schedule.nests import Nest
 from xdsl_streamhal.codegen.cpu.schedule.stages import Step, schedule_kernel
 from xdsl_streamhal.codegen.cpu.schedule.updates import InOrder
 from xdsl_streamhal.codegen.cpu.translation import KernelFootprint, Translation
@@ -75,14 +72,7 @@ class _Launch:
 
         stages = [step.stage for step in self.steps]
         written = list(dict.fromkeys(store.array for stage in stages for store in stage.stores))
-        roots = [
-            expr
-            for stage in stages
-            for expr in (*stage.values, *(store.position for store in stage.stores), stage.points)
-        ]
-        read = dict.fromkeys(
-            each.detail for each in walk(*roots, *kernel.requirements) if each.op in ("load", "address")
-        )
+        read = arrays_in(*(expr for stage in stages for expr in stage.expressions), *kernel.requirements)
         self.inputs: list[Array] = [array for array in read if array.address is not None and array not in written]
         self.read_back = [array for array in written if array.address is not None and array in read]
         self.outputs = [array for array in written if array.address is not None]
@@ -94,7 +84,6 @@ class _Launch:
         self.footprint.reads += [(array, None) for array in arrays_in(*kernel.requirements)]
         result.footprints.append(self.footprint)
         self.keeper = Keeper(self.evaluator, self.environment, result.environment, self.footprint.kept)
-        self.can_fault = any(expr.op == "checked" for expr in walk(*roots))
 
         self.frame = self.function.stack(I64, FRAME_ARRAYS + len(self.arrays))
         self.status = self.function.variable(self.function.constant(ExitStatus.DECLINED, I32))
@@ -168,7 +157,7 @@ class _Launch:
         clobbered = start.differs(start)
         for output in self.outputs:
             overlaps = _overlap(bound[array], bound[output])
-            if self._works_in_place(array, output):
+            if works_in_place(self.steps, array, output):
                 overlaps &= start.differs(bound[output][0])
                 self.footprint.in_place.add((array, output))
             clobbered |= overlaps
@@ -176,33 +165,6 @@ class _Launch:
             copy = self._allocate(array)
             function.copy_bytes(copy, start, length)
             self._frame_word(array).store(copy)
-
-    def _works_in_place(self, array: Array, output: Array) -> bool:
-        """Whether each element is read only by the point that then overwrites it, and the kernel cannot fail."""
-        step = self.steps[-1]
-        if isinstance(step, InOrder):
-            return self._scatters_in_place(array, output)
-        if isinstance(step, BlockedAttention) or (isinstance(step, Nest) and step.repeats_points):
-            return False
-        stage = step.stage
-        if any(store.array is output for earlier in self.steps[:-1] for store in earlier.stage.stores):
-            return False
-        positions = [store.position for store in stage.stores if store.array is output]
-        if self.can_fault or not positions or not stage.loops or bits_of(array.type) != bits_of(output.type):
-            return False
-        return _reads_only_at(stage, array, positions)
-
-    def _scatters_in_place(self, array: Array, output: Array) -> bool:
-        """Whether the kernel ends by copying the array and scattering into the copy, which cannot fail."""
-        copy, update = (step.stage for step in self.steps[-2:])
-        is_copy = copy.copied is array and copy.stores[0].array is output is update.stores[0].array
-        return (
-            isinstance(update, Scatter)
-            and is_copy
-            and sum(store.array is output for step in self.steps for store in step.stage.stores) == 2
-            and array not in arrays_in(*update.values)
-            and not any(each.op == "checked" for each in walk(*update.values))
-        )
 
     # Jobs
 
@@ -214,11 +176,6 @@ class _Launch:
             job = emit_update(task, step)
         else:
             job = emit_contraction(task, step, keeps) if isinstance(step, Contraction) else emit_nest(task, step)
-        if job.packing is not None and any(each.is_packed for each in job.packing.sources):
-            # Kept unpacked, such weights would take up to sixteen times their memory.
-            job = replace(job, packing=None)
-            for word in (FRAME_PACKED, FRAME_PACK_ONLY):
-                self.frame.word(word).store(0)
         if job.packing is not None:
             self._find_packed(job, job.packing)
         is_done, kept = function.constant(0, I1), self.footprint.kept
@@ -301,10 +258,3 @@ def _overlap(first: tuple[Value, Value], second: tuple[Value, Value]) -> Value:
         (start.cast("ptrtoint", I64), length) for start, length in (first, second)
     )
     return (one < other + other_length) & (other < one + one_length)
-
-
-def _reads_only_at(stage: LoopStage, array: Array, positions: Sequence[object]) -> bool:
-    inside_folds = [update for fold in folds_in(*stage.values) for update in Fold.of(fold).updates]
-    if any(load.detail is array for load in loads_in(*inside_folds)) or array.start in walk(*stage.values):
-        return False
-    return all(load.operands[0] in positions for load in loads_in(*stage.values) if load.detail is array)

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from xdsl_streamhal.codegen.cpu.emit.arithmetic import llvm_type
 from xdsl_streamhal.codegen.cpu.emit.evaluator import NOWHERE, Evaluator, Point
 from xdsl_streamhal.codegen.cpu.emit.tasks import Job, Task, digits
-from xdsl_streamhal.codegen.cpu.emit.vectors import transpose_block, vector_steps
+from xdsl_streamhal.codegen.cpu.emit.transposes import transpose_block
+from xdsl_streamhal.codegen.cpu.emit.vectors import vector_steps
 from xdsl_streamhal.codegen.cpu.kernel.expressions import (
     Expr,
     bits_of,
@@ -28,7 +29,6 @@ from xdsl_streamhal.codegen.cpu.llvm.types import I1, I64, VOID
 from xdsl_streamhal.codegen.cpu.schedule import costs
 from xdsl_streamhal.codegen.cpu.schedule.nests import TILE_PITCH, Nest
 
-_MAX_SQUARE = 8
 _UNCACHED_BYTES = 6 << 20
 
 
@@ -141,23 +141,8 @@ def _through_tiles(evaluator: Evaluator, nest: Nest, spans: Sequence[Span]) -> t
         source = evaluator.address(load.detail, load.operands[0], corner)
         is_last = rows.start + rows.length >= evaluator.value(nest.stage.loops[-2].extent)
         ahead = is_last.select(step * columns.length - rows.start, rows.length)
-        target = evaluator.pointer(tile)
-        emit_transpose(evaluator, source, step, target, width, rows.length, columns.length, load.type, ahead)
+        target, element = evaluator.pointer(tile), llvm_type(load.type)
+        transpose_block(source, step, target, width, rows.length, columns.length, element, ahead, evaluator.processor)
     position = rows.variable * TILE_PITCH + columns.variable - origin
     stage = nest.stage.substituted({load: tile.load(position) for load, tile in nest.transposed.items()})
     return stage.stores, NOWHERE.bind([origin], [rows.start * width + columns.start])
-
-
-def emit_transpose(
-    evaluator: Evaluator,
-    source: Value,
-    step: Value,
-    target: Value,
-    width: Value,
-    rows: Value,
-    columns: Value,
-    type: str,
-    ahead: Value,
-) -> None:
-    lanes = min(evaluator.processor.lanes(bits_of(type)), _MAX_SQUARE)
-    transpose_block(source, step, target, width, rows, columns, llvm_type(type), lanes, ahead)

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from xdsl_streamhal.codegen.cpu.emit.arithmetic import llvm_type
 from xdsl_streamhal.codegen.cpu.emit.blocks import Blocking
 from xdsl_streamhal.codegen.cpu.emit.evaluator import NOWHERE, Point
-from xdsl_streamhal.codegen.cpu.emit.nests import Span, emit_loops, emit_transpose
+from xdsl_streamhal.codegen.cpu.emit.nests import Span, emit_loops
+from xdsl_streamhal.codegen.cpu.emit.transposes import transpose_block
 from xdsl_streamhal.codegen.cpu.kernel.expressions import (
     Expr,
     Loop,
@@ -63,21 +64,10 @@ class Packer:
             at = at.bind([self.first_column], [first])
             source = self.evaluator.address(right.detail, right.operands[0], at)
             step = value(stride(right.operands[0], columns.variable) or index(0), at)
-            packed, rows = (
-                self.evaluator.address(blocking.block, target.position, at),
-                value(product(loop.extent for loop in inner)),
-            )
-            emit_transpose(
-                self.evaluator,
-                source,
-                step,
-                packed,
-                first.like(width),
-                rows,
-                length,
-                plan.type,
-                step * (0 if plan.stages_right else _COLUMNS_AHEAD),
-            )
+            packed = self.evaluator.address(blocking.block, target.position, at)
+            rows, processor = value(product(loop.extent for loop in inner)), self.evaluator.processor
+            ahead = step * (0 if plan.stages_right else _COLUMNS_AHEAD)
+            transpose_block(source, step, packed, first.like(width), rows, length, self.element, ahead, processor)
 
         for at in self._nested(outer, point):
             with function.loop(0, whole_panels) as panel, self.evaluator.scope():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 
 from xdsl_streamhal.codegen.cpu.emit.evaluator import Evaluator, Point
@@ -36,10 +37,7 @@ def points_of(
     """
     evaluator.hoist(body, point)
     extents = [loop.extent.known or _UNROLLED_INSTRUCTIONS + 1 for loop in loops]
-    copies = 1
-    for extent in extents:
-        copies *= extent
-    if not loops or copies * max(costs.instructions(*body), 4) <= _UNROLLED_INSTRUCTIONS:
+    if not loops or math.prod(extents) * max(costs.instructions(*body), 4) <= _UNROLLED_INSTRUCTIONS:
         for numbers in itertools.product(*map(range, extents)):
             yield point.bind([loop.variable for loop in loops], map(evaluator.function.constant, numbers))
         return

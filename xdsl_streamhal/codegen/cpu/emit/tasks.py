@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from xdsl_streamhal.codegen.abi import ExitStatus
 from xdsl_streamhal.codegen.cpu.emit import lookups, reductions
@@ -62,7 +62,7 @@ class Job:
     task: Task
     items: Expr
     work: Expr
-    packing: Packing | None = field(default=None)
+    packing: Packing | None = None
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from xdsl_streamhal.codegen.cpu.frontend import (
     linalg_ext,
     ordering,
     scatters,
+    softmax,
     tensors,
 )
 from xdsl_streamhal.codegen.cpu.frontend.reader import Reader
@@ -30,7 +31,7 @@ from xdsl_streamhal.codegen.cpu.kernel.tensors import Bytes
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
 from xdsl_streamhal.dialects import util
 
-_RULE_MODULES = (bindings, bodies, complex_numbers, fourier, linalg, linalg_ext, ordering, scatters, tensors)
+_RULE_MODULES = (bindings, bodies, complex_numbers, fourier, linalg, linalg_ext, ordering, scatters, softmax, tensors)
 """Importing them registers their rules."""
 
 

@@ -1,8 +1,8 @@
-"""Structured ops and softmax. A result is a lazy tensor whose elements are the body's expression, or a fold of it."""
+"""Structured ops. A result is a lazy tensor whose elements are the body's expression, or a fold of it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -25,7 +25,6 @@ from xdsl_streamhal.codegen.cpu.frontend.scalars import INDICES, NARROW_FLOATS, 
 from xdsl_streamhal.codegen.cpu.frontend.winograd import winograd_convolution
 from xdsl_streamhal.codegen.cpu.kernel.builder import KernelBuilder
 from xdsl_streamhal.codegen.cpu.kernel.expressions import (
-    TRUE,
     Expr,
     Loop,
     apply,
@@ -36,10 +35,9 @@ from xdsl_streamhal.codegen.cpu.kernel.expressions import (
     symbol,
     walk,
 )
-from xdsl_streamhal.codegen.cpu.kernel.folds import Combiner, Fold, combine, folds_in
+from xdsl_streamhal.codegen.cpu.kernel.folds import Fold, folds_in
 from xdsl_streamhal.codegen.cpu.kernel.tensors import Tensor
 from xdsl_streamhal.codegen.cpu.schedule.costs import HEAVY, instructions
-from xdsl_streamhal.upstream import linalg as more_linalg
 
 
 def loop_extents(builder: KernelBuilder, maps: Sequence[AffineMap], operands: Sequence[Tensor]) -> list[Expr]:
@@ -128,15 +126,15 @@ class _Nest:
         arguments = [symbol(read.tensor.type) if read.variables else read.element for read in inputs]
         reader = replace(self.reader, rounds_products=False)
         updates = reader.body(self.form.body, [*arguments, *self.accumulators], self.own_indices)
-        ((op, term),) = Fold(tuple(self.reduced), self.accumulators, self.accumulators, (*updates,)).combiners or [
-            ("", TRUE)
-        ]
+        combiners = Fold(tuple(self.reduced), self.accumulators, self.accumulators, (*updates,)).combiners
+        if not combiners:
+            return None
+        ((op, term),) = combiners
         reads = {
             frozenset([argument]): read for argument, read in zip(arguments, inputs, strict=True) if read.variables
         }
-        if (op, term.op) not in (("addf", "mulf"), ("addi", "muli")) or {each.free for each in term.operands} != {
-            *reads
-        }:
+        is_product = (op, term.op) in (("addf", "mulf"), ("addi", "muli"))
+        if not is_product or {each.free for each in term.operands} != reads.keys():
             return None
         left, right = (_factor(each, reads[each.free]) for each in term.operands)
         loops = zip(self.own_indices, self.extents, self.form.is_reduction, strict=True)
@@ -230,34 +228,3 @@ def _factor(value: Expr, read: Factor) -> Factor:
 def _unrounded_product(term: Expr) -> Expr:
     is_rounded = term.op.startswith("from_") and term.operands[0].op.startswith("to_")
     return term.operands[0].operands[0] if is_rounded and term.operands[0].operands[0].op == "mulf" else term
-
-
-class Softmax:
-    """The weights along some dimensions, given the scores along them."""
-
-    def __init__(self, score: Callable[[Sequence[Expr]], Expr], extents: Sequence[Expr]) -> None:
-        self._score = score
-        # A NaN spreads through the sum, so the maximum may ignore it.
-        loops, indices = loops_over(extents)
-        self.highest = combine(loops, [Combiner("maxf", score(indices))]).results[0]
-        loops, indices = loops_over(extents)
-        total = combine(loops, [Combiner("addf", self._exponential(indices))]).results[0]
-        self._scale = apply("divf", constant(1, total.type), total)
-
-    def _exponential(self, at: Sequence[Expr]) -> Expr:
-        return apply("exp", apply("subf_unfused", self._score(at), self.highest))
-
-    def at(self, indices: Sequence[Expr]) -> Expr:
-        return apply("mulf", self._exponential(indices), self._scale)
-
-
-@RULES.add
-def _softmax(reader: Reader, op: more_linalg.SoftmaxOp) -> Tensor:
-    source, axis = reader.builder.cheap(reader.get(op.input, Tensor)), op.dimension.value.data
-    reader.builder.require_equal(source.shape, reader.get(op.output, Tensor).shape)
-
-    def element(at: Sequence[Expr]) -> Expr:
-        row = Softmax(lambda along: widened(source.at([*at[:axis], *along, *at[axis + 1 :]])), [source.shape[axis]])
-        return narrowed(row.at([at[axis]]), source.type)
-
-    return Tensor(source.shape, source.type, element)

@@ -8,9 +8,10 @@ from typing import Any
 from xdsl.ir.affine import AffineDimExpr
 
 from xdsl_streamhal.codegen.cpu import Unsupported
-from xdsl_streamhal.codegen.cpu.frontend.linalg import Softmax, loop_extents
+from xdsl_streamhal.codegen.cpu.frontend.linalg import loop_extents
 from xdsl_streamhal.codegen.cpu.frontend.reader import BODY_RULES, RULES, Reader
 from xdsl_streamhal.codegen.cpu.frontend.scalars import converted, element_type, resized, widened
+from xdsl_streamhal.codegen.cpu.frontend.softmax import Softmax
 from xdsl_streamhal.codegen.cpu.kernel.expressions import (
     Expr,
     Loop,

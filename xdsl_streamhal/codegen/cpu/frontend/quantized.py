@@ -41,6 +41,7 @@ from xdsl_streamhal.codegen.cpu.kernel.tensors import Tensor
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
 
 _LARGEST_SUM = 2**31 - 1
+_LARGEST_F32 = 3.4e38
 _MIN_DEPTH = 8
 
 
@@ -190,6 +191,14 @@ def _in_words(
     return _minus(total, zeros[0], column_sums)
 
 
+def _joint_scale(scales: Sequence[Expr]) -> Expr:
+    """An infinite one cannot be taken out of the sum, whose terms would be infinities of both signs, or NaN."""
+    scale = reduce(lambda one, other: apply("mulf", one, other), scales)
+    if all(each.op == "constant" for each in scales) and abs(math.prod(each.detail for each in scales)) < _LARGEST_F32:
+        return scale
+    return checked(scale, apply("cmpf", apply("absf", scale), constant(math.inf, "f32"), type="i1", detail="une"), 0)
+
+
 def quantized_product(builder: KernelBuilder, product: Product, processor: Processor) -> Total | None:
     type, channels = product.left.tensor.type, product.channels
     depth = math.prod(loop.extent.known or 0 for loop in product.reduced)
@@ -220,7 +229,7 @@ def quantized_product(builder: KernelBuilder, product: Product, processor: Proce
         return None
     total = apply("sitofp", total, type=type) if is_float(type) else resized(total, type)
     if scales := [each.in_loops(each.number.scale) for each in (left, right) if each.number.scale is not None]:
-        total = apply("mulf", total, reduce(lambda one, other: apply("mulf", one, other), scales))
+        total = apply("mulf", total, _joint_scale(scales))
 
     def at(point: Point) -> Expr:
         return substitute(total, point)

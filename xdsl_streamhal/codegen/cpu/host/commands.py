@@ -5,21 +5,24 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import reduce
 
+from xdsl.dialects.builtin import SymbolRefAttr
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_streamhal.analysis.kernels import argument_types
+from xdsl_streamhal.analysis.kernels import BINDING_TYPES, TARGET_ATTRIBUTE, argument_types
 from xdsl_streamhal.codegen.abi import BUFFER_SLOTS, WORD_BYTES, BufferSlot, ExitStatus
 from xdsl_streamhal.codegen.artifact import Referent, SiteKind
 from xdsl_streamhal.codegen.cpu import Unsupported
 from xdsl_streamhal.codegen.cpu.addresses import Address
 from xdsl_streamhal.codegen.cpu.host.buffers import allocate, buffer_of, bytes_at
-from xdsl_streamhal.codegen.cpu.host.effects import launch_arguments
 from xdsl_streamhal.codegen.cpu.host.kinds import find_kind
 from xdsl_streamhal.codegen.cpu.host.translator import RULES, Slots, Translator
 from xdsl_streamhal.codegen.cpu.llvm.builder import Value
 from xdsl_streamhal.codegen.cpu.llvm.types import I1, I32, I64
 from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.dialects import hal, stream
+from xdsl_streamhal.dialects.common.executables import Export
+from xdsl_streamhal.interpreter.signatures import function_type
+from xdsl_streamhal.upstream.core.symbols import find_symbol
 
 _WithoutEffect = (
     stream.CmdFlushOp
@@ -58,10 +61,34 @@ def launch_without_code(translator: Translator, op: Operation) -> list[Slots]:
     return translator.site(op, SiteKind.KERNEL, "runs a kernel that needs the interpreter")
 
 
+def _launch_arguments(op: stream.CmdDispatchOp) -> tuple[Operation, list[SSAValue | int | None]]:
+    """The function that a dispatch runs. Each argument is a scalar, a binding by its number, or None for a zero.
+
+    A negative number -1 - n stands for the length of binding n.
+    """
+    bindings, target = range(len(op.resources)), op.attributes.get(TARGET_ATTRIBUTE)
+    found = find_symbol(op, target if isinstance(target, SymbolRefAttr) else op.entry_points.data[0])
+    function = found.function() if isinstance(found, Export) else found
+    if function is None or function_type(function) is None or not function.regions[0].blocks:
+        raise Fault("the module has no code for the kernel")
+    if isinstance(found, hal.ExecutableExportOp) and found.fallback():
+        raise Fault("the export has a condition")
+    if isinstance(target, SymbolRefAttr):
+        lengths = [-1 - number for number in bindings]
+        return function, [*op.workload, *op.uniform_operands, *bindings, *[None] * len(bindings), *lengths]
+    types = argument_types(function)
+    takes_binding = [each.name in BINDING_TYPES for each in types]
+    scalars = tuple(each for each in types if each.name not in BINDING_TYPES)
+    if (sum(takes_binding), scalars) != (len(bindings), tuple(op.uniform_operands.types)):
+        raise Fault("the kernel takes other operands")
+    sources = iter(op.uniform_operands), iter(bindings)
+    return function, [next(sources[is_binding]) for is_binding in takes_binding]
+
+
 @RULES.add
 def _dispatch(translator: Translator, op: stream.CmdDispatchOp) -> list[Slots] | None:
     try:
-        function, sources = launch_arguments(op)
+        function, sources = _launch_arguments(op)
     except Fault:
         return launch_without_code(translator, op)
     kernel, parameters = translator.context.kernel(function), argument_types(function)

@@ -6,7 +6,6 @@ A front end for another kind of input needs only this and `tensors`.
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -45,6 +44,7 @@ from xdsl_streamhal.codegen.cpu.kernel.tensors import (
     StridedView,
     Tensor,
     row_major_strides,
+    strided,
 )
 from xdsl_streamhal.codegen.cpu.kernel.updates import Scatter
 
@@ -140,10 +140,6 @@ class KernelBuilder:
         if size is not None:
             self.require(compare("ule", size, memory.size - offset))
         return replace(memory, address=memory.address + offset, size=memory.size - offset if size is None else size)
-
-    def window(self, memory: Bytes, type: str, shape: Sequence[Expr]) -> StridedView:
-        self.require_countable(shape)
-        return StridedView.dense(memory, type, shape)
 
     def load(self, window: StridedView) -> Tensor:
         if bits_of(window.type) in _PACKED_WIDTHS:
@@ -280,11 +276,7 @@ class KernelBuilder:
 def store_into(temporary: Tensor, indices: Sequence[Expr], value: Expr) -> Store:
     assert temporary.memory is not None
     array, strides = temporary.memory
-    return Store(array, _position(indices, strides), _to_memory(value))
-
-
-def _position(indices: Sequence[Expr], strides: Indices) -> Expr:
-    return sum(map(operator.mul, indices, strides), index(0))
+    return Store(array, strided(indices, strides), _to_memory(value))
 
 
 def _ending_with(last: int, rank: int) -> list[int]:
@@ -292,7 +284,7 @@ def _ending_with(last: int, rank: int) -> list[int]:
 
 
 def _loaded(array: Array, type: str, shape: Sequence[Expr], strides: Indices) -> Tensor:
-    tensor = Tensor(shape, type, lambda at: _from_memory(array.load(_position(at, strides)), type))
+    tensor = Tensor(shape, type, lambda at: _from_memory(array.load(strided(at, strides)), type))
     tensor.memory = array, strides
     return tensor
 

@@ -76,6 +76,11 @@ class LoopStage:
         return product(loop.extent for loop in self.loops)
 
     @property
+    def expressions(self) -> list[Expr]:
+        """All that it computes."""
+        return [*self.values, *(store.position for store in self.stores), self.points]
+
+    @property
     def copied(self) -> Array | None:
         """The array, if the stage only puts its elements at the same positions of another."""
         (_, position, value), *others = self.stores

@@ -8,7 +8,6 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 
 from xdsl_streamhal.codegen.cpu.kernel.expressions import (
     TRUE,
@@ -135,7 +134,7 @@ class StridedView:
 
     def position(self, indices: Sequence[Expr]) -> Expr:
         """Counted from the window's first element."""
-        return reduce(operator.add, map(operator.mul, indices, self.strides), index(0))
+        return strided(indices, self.strides)
 
     @property
     def span(self) -> Expr:
@@ -167,8 +166,12 @@ def row_major_strides(shape: Sequence[Expr]) -> Indices:
     return tuple(product(shape[dimension + 1 :]) for dimension in range(len(shape)))
 
 
+def strided(indices: Sequence[Expr], strides: Indices) -> Expr:
+    return sum(map(operator.mul, indices, strides), index(0))
+
+
 def flatten(indices: Sequence[Expr], shape: Sequence[Expr]) -> Expr:
-    return reduce(operator.add, map(operator.mul, indices, row_major_strides(shape)), index(0))
+    return strided(indices, row_major_strides(shape))
 
 
 def unflatten(position: Expr, shape: Sequence[Expr]) -> list[Expr]:

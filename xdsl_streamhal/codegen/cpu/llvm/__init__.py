@@ -1,1 +1,1 @@
-"""Writing LLVM IR, compiling it for this CPU, and caching the objects."""
+"""Writing LLVM IR, and compiling it."""

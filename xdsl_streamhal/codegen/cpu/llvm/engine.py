@@ -14,8 +14,8 @@ import llvmlite
 import llvmlite.binding as llvm
 from llvmlite.binding import ffi
 
+from xdsl_streamhal.codegen import cache
 from xdsl_streamhal.codegen.artifact import Code
-from xdsl_streamhal.codegen.cpu.llvm import cache as disk
 from xdsl_streamhal.codegen.cpu.llvm.builder import Module
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
 from xdsl_streamhal.forks import fork_waits
@@ -37,7 +37,7 @@ class Compilation:
         self._names = tuple(module.exports), tuple(module.imports)
         identity = (llvmlite.__version__, processor.triple, processor.name, processor.features, str(self._optimize))
         self._key = hashlib.sha256("\n".join((*identity, text)).encode()).hexdigest()
-        self._data = disk.read(self._key)
+        self._data = cache.read(self._key)
         self._parsed = parsed(text, processor) if self._data is None else None
         self._future: Future[None] | None = None
 
@@ -60,7 +60,7 @@ class Compilation:
         if self._optimize:
             optimize(self._parsed, machine)
         self._data, self._parsed = emit_object(self._parsed, machine), None
-        disk.write(self._key, self._data)
+        cache.write(self._key, self._data)
 
 
 @contextmanager

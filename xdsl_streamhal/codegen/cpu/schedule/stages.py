@@ -44,7 +44,7 @@ _MIN_SPLIT_LOOP = 8
 
 def schedule_kernel(kernel: Kernel, processor: Processor) -> list[Step]:
     """It may add to the kernel's requirements."""
-    steps, (*pending,) = list[Step](), kernel.stages
+    steps, pending = list[Step](), list(kernel.stages)
     while pending:
         others = [*(step.stage for step in steps), *pending[3:]]
         are_plain = len(pending) > 2 and not any(isinstance(each, Update) for each in pending[:3])

@@ -1,4 +1,4 @@
-"""Object code on disk. Whatever goes wrong here costs a recompile and nothing else."""
+"""Compiled code on disk, for CPUs and GPUs. Whatever goes wrong here costs a recompile and nothing else."""
 
 from __future__ import annotations
 

@@ -1,0 +1,12 @@
+"""The names that generated C and C++ must avoid."""
+
+_KEYWORDS_AND_MACROS = """
+    alignas alignof and and_eq asm auto bitand bitor bool break case catch char char16_t char32_t char8_t class
+    co_await co_return co_yield compl concept const const_cast consteval constexpr constinit continue decltype default
+    delete do double dynamic_cast else enum explicit export extern false float for friend goto if inline int linux long
+    mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected public register
+    reinterpret_cast requires restrict return short signed sizeof static static_assert static_cast struct switch
+    template this thread_local throw true try typedef typeid typename typeof typeof_unqual union unix unsigned using
+    virtual void volatile wchar_t while xor xor_eq
+"""
+KEYWORDS = tuple(_KEYWORDS_AND_MACROS.split())
