@@ -12,6 +12,7 @@ from xdsl_streamhal.dialects.common.executables import Executable, WorkgroupCoun
 from xdsl_streamhal.dialects.hal import PipelineLayoutAttr
 from xdsl_streamhal.dialects.stream import BindingType
 from xdsl_streamhal.upstream.core.symbols import find_symbol
+from xdsl_streamhal.upstream.walks import in_order
 
 TARGET_ATTRIBUTE = "hal_inline.target"
 """On a dispatch, names the function that its export became."""
@@ -48,8 +49,8 @@ def types_of_layout(layout: PipelineLayoutAttr) -> list[Attribute]:
 
 def reads_workgroup_id(function: Operation) -> bool:
     """Such a kernel runs once per workgroup; any other runs once for the whole workload."""
-    return any(isinstance(op, WorkgroupID) for op in function.regions[0].walk())
+    return any(isinstance(op, WorkgroupID) for op in in_order(function))
 
 
 def reads_grid(function: Operation) -> bool:
-    return any(isinstance(op, WorkgroupID | WorkgroupCount) for op in function.regions[0].walk())
+    return any(isinstance(op, WorkgroupID | WorkgroupCount) for op in in_order(function))

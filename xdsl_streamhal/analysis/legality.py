@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, TypeAlias
 
 from xdsl.dialects.builtin import ArrayAttr, UnregisteredOp
 from xdsl.ir import Attribute, Operation, ParametrizedAttribute, TypeAttribute
 
 from xdsl_streamhal.diagnostics import Diagnostic, PassError, error_at
+from xdsl_streamhal.upstream.walks import children_of, types_of
 
 
 class Legality(Enum):
@@ -77,10 +78,14 @@ class Phase:
             raise PassError(*violations)
 
     def violations(self, root: Operation) -> Iterator[Diagnostic]:
-        is_legal_type = cache(self.is_legal_type)
+        # By identity, since hashing a type costs more than judging it.
+        legal_types = set[int]()
         for op, verdict in self._walk(root):
             if verdict is Legality.LEGAL:
-                messages = self._type_violations(op, is_legal_type) if self.types else []
+                if not self.types or legal_types.issuperset(map(id, types := self._types_in(op))):
+                    continue
+                legal_types.update(id(each) for each in types if id(each) in legal_types or self.is_legal_type(each))
+                messages = [] if legal_types.issuperset(map(id, types)) else self._type_violations(op)
             else:
                 messages = [verdict.reason, self.op_message] if isinstance(verdict, Illegal) else [self.op_message]
             yield from (error_at(op, f"'{_name_of(op)}' op {message}") for message in messages)
@@ -94,15 +99,16 @@ class Phase:
         while pending:
             op = pending.pop()
             verdict = self.legality_of(op)
-            if verdict is Legality.LEGAL:
-                pending += [child for region in op.regions for block in region.blocks for child in block.ops][::-1]
+            if verdict is Legality.LEGAL and op.regions:
+                pending += reversed(children_of(op))
             if verdict is not Legality.RECURSIVELY_LEGAL:
                 yield op, verdict
 
     def legality_of(self, op: Operation) -> Legality | Illegal:
         name = _name_of(op)
         verdict = self._ops_by_name.get(name)
-        verdict = verdict or next(filter(None, (predicate(op) for predicate in self.predicates)), None)
+        for predicate in self.predicates:
+            verdict = verdict or predicate(op)
         return verdict or self.dialects.get(name.partition(".")[0], Legality.LEGAL)
 
     def is_legal_type(self, type_: Attribute) -> bool:
@@ -111,7 +117,14 @@ class Phase:
             return False
         return not self.checks_declared_types or all(map(self.is_legal_type, _parts(type_)))
 
-    def _type_violations(self, op: Operation, is_legal: Callable[[Attribute], bool]) -> list[str]:
+    def _types_in(self, op: Operation) -> list[Attribute]:
+        types = types_of(op)
+        if self.checks_declared_types and (op.properties or op.regions):
+            types += [each for each in op.properties.values() if TypeAttribute in type(each).__mro__]
+            types += [each.type for region in op.regions for block in region.blocks for each in block.args]
+        return types
+
+    def _type_violations(self, op: Operation) -> list[str]:
         places: list[tuple[str, Iterable[tuple[object, Attribute]]]] = [
             ("operand {}", enumerate(op.operand_types)),
             ("result {}", enumerate(op.result_types)),
@@ -125,12 +138,12 @@ class Phase:
             f"{place.format(key)} type '{type_}' {self.type_message}"
             for place, types in places
             for key, type_ in types
-            if not is_legal(type_)
+            if not self.is_legal_type(type_)
         ]
 
 
 def _name_of(op: Operation) -> str:
-    return op.op_name.data if isinstance(op, UnregisteredOp) else op.name
+    return op.op_name.data if op.name == UnregisteredOp.name and isinstance(op, UnregisteredOp) else op.name
 
 
 def _parts(attribute: Attribute) -> Sequence[Attribute]:

@@ -43,7 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if not words or words[0] not in SUBCOMMANDS:
         _parser().parse_args(words[:1])  # Prints the help, the version or the usage, and exits.
     if arguments is None:
-        process.tune()
+        process.tune(words[0])
     try:
         return _run_subcommand(words[0], words[1:])
     except KeyboardInterrupt:

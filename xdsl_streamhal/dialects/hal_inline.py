@@ -21,6 +21,8 @@ from xdsl_streamhal.dialects.util.types import BUFFER
 
 _SOURCE_RANGE = "`source` `(` $source `:` type($source) `)` `` `[` $offset `,` $length `]`"
 
+_BUFFER = hal.BufferType()
+
 
 class _InlineOp(IreeOp):
     traits = traits_def(FoldedBy("hal_inline_folding"))
@@ -42,9 +44,7 @@ class BufferAllocateOp(_InlineOp):
         `:` {sized("result", "allocation_size")} `in` type($storage) {ATTRIBUTES}"""
 
     def __init__(self, minimum_alignment: SSAValue, allocation_size: SSAValue) -> None:
-        super().__init__(
-            operands=[minimum_alignment, allocation_size], result_types=[hal.BufferType(), util.BufferType()]
-        )
+        super().__init__(operands=[minimum_alignment, allocation_size], result_types=[_BUFFER, util.HOST_BUFFER])
 
 
 class RepeatedLength(Directive):
@@ -80,9 +80,7 @@ class BufferAllocateInitializedOp(_InlineOp):
         `:` type($result) `` custom<RepeatedLength>(ref($length)) `in` type($storage) {ATTRIBUTES}"""
 
     def __init__(self, minimum_alignment: SSAValue, source: SSAValue, offset: SSAValue, length: SSAValue) -> None:
-        super().__init__(
-            operands=[minimum_alignment, source, offset, length], result_types=[hal.BufferType(), util.BufferType()]
-        )
+        super().__init__(operands=[minimum_alignment, source, offset, length], result_types=[_BUFFER, util.HOST_BUFFER])
 
 
 @op_definition
@@ -100,7 +98,7 @@ class BufferWrapOp(_InlineOp):
     assembly_format = f"{_SOURCE_RANGE} `:` type($result) {ATTRIBUTES}"
 
     def __init__(self, source: SSAValue, offset: SSAValue, length: SSAValue) -> None:
-        super().__init__(operands=[source, offset, length], result_types=[hal.BufferType()])
+        super().__init__(operands=[source, offset, length], result_types=[_BUFFER])
 
 
 @op_definition
@@ -116,7 +114,7 @@ class BufferStorageOp(_InlineOp):
     assembly_format = f"{receiver('buffer')} `:` type($storage) {ATTRIBUTES}"
 
     def __init__(self, buffer: SSAValue) -> None:
-        super().__init__(operands=[buffer], result_types=[util.BufferType()])
+        super().__init__(operands=[buffer], result_types=[util.HOST_BUFFER])
 
 
 @op_definition

@@ -12,6 +12,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from xdsl_streamhal.analysis.symbols import symbol_name
+from xdsl_streamhal.upstream.construction import new_op
 
 INDEX = IndexType()
 
@@ -32,14 +33,14 @@ def _integer(value: int, type_: IndexType | IntegerType) -> tuple[IntegerAttr, s
 
 def constant(builder: Builder, value: int, type_: IndexType | IntegerType = INDEX) -> SSAValue:
     attribute, name = _integer(value, type_)
-    result = builder.insert(arith.ConstantOp.create(properties={"value": attribute}, result_types=[type_])).result
+    result = builder.insert(new_op(arith.ConstantOp, (), [type_], {"value": attribute})).result
     result.name_hint = name
     return result
 
 
 def retyped(op: Operation, operands: Sequence[SSAValue], types: Sequence[Attribute]) -> Operation:
     """A copy of an op without regions, on other operands and types."""
-    copy = op.create(operands=operands, result_types=types, properties=op.properties, attributes=op.attributes)
+    copy = new_op(type(op), operands, types, op.properties, op.attributes)
     copy.location = op.location
     for new, old in zip(copy.results, op.results, strict=True):
         new.name_hint = old.name_hint

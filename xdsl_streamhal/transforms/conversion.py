@@ -12,11 +12,11 @@ from typing import ClassVar
 
 from xdsl.dialects.builtin import ArrayAttr
 from xdsl.ir import Attribute, Operation, ParametrizedAttribute, SSAValue, TypeAttribute
-from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern
-from xdsl.rewriter import Rewriter
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from xdsl_streamhal.analysis.legality import Phase
 from xdsl_streamhal.rules import RuleTable, op_types_of
+from xdsl_streamhal.upstream.walks import inner_ops_first, retype, rewrite_each
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,8 @@ class Conversion(RewritePattern):
     original_types: dict[Operation, OriginalTypes] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
-        self._converted: dict[Attribute, Attribute] = {}
+        self._converted: dict[Attribute, Attribute | None] = {}
+        self._converted_objects: dict[int, tuple[Attribute, Attribute]] = {}
         self._rules = RuleTable({each.name: pattern for pattern in self.patterns for each in pattern.op_types})
         for pattern in self.patterns:
             pattern.conversion = self
@@ -64,28 +65,36 @@ class Conversion(RewritePattern):
         return op.name in self._rules
 
     def converted(self, attribute: Attribute) -> Attribute:
-        if attribute not in self._converted:
-            result = attribute
-            if isinstance(attribute, ArrayAttr):
-                result = ArrayAttr(map(self.converted, attribute.data))
-            elif isinstance(attribute, TypeAttribute):
-                if isinstance(attribute, ParametrizedAttribute):
-                    parameters = tuple(map(self.converted, attribute.parameters))
-                    result = attribute if parameters == attribute.parameters else attribute.new(parameters)
-                result = self.convert_type(result)
-            self._converted[attribute] = attribute if result == attribute else result
-        return self._converted[attribute]
+        """The very object that it is given, if that needs no conversion."""
+        # By identity first, since hashing a type is slow. Each entry keeps its attribute alive.
+        if (known := self._converted_objects.get(id(attribute))) is None:
+            if attribute not in self._converted:
+                self._converted[attribute] = self._convert(attribute)
+            result = self._converted[attribute]
+            known = self._converted_objects[id(attribute)] = attribute if result is None else result, attribute
+        return known[0]
+
+    def _convert(self, attribute: Attribute) -> Attribute | None:
+        """None if it stays."""
+        result = attribute
+        if isinstance(attribute, ArrayAttr):
+            result = ArrayAttr(map(self.converted, attribute.data))
+        elif isinstance(attribute, TypeAttribute):
+            if isinstance(attribute, ParametrizedAttribute):
+                parameters = tuple(map(self.converted, attribute.parameters))
+                result = attribute if parameters == attribute.parameters else attribute.new(parameters)
+            result = self.convert_type(result)
+        return None if result == attribute else result
 
     def apply(self, root: Operation) -> None:
-        ops = list(root.walk())
+        # In this order, a pattern which inlines a region finds it converted.
+        ops = inner_ops_first(root)
         self.original_types = {
             op: OriginalTypes(op.operand_types, op.result_types) for op in ops if self.has_pattern(op)
         }
         for op in ops:
             self._retype(op)
-        for region in root.regions:
-            # Inner ops come first, so that a pattern which inlines a region finds it converted.
-            PatternRewriteWalker(self, apply_recursively=False, walk_regions_first=True).rewrite_region(region)
+        rewrite_each([op for op in self.original_types if op is not root], self)
         self.target.verify(root)
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
@@ -93,13 +102,11 @@ class Conversion(RewritePattern):
             pattern.match_and_rewrite(op, rewriter)
 
     def _retype(self, op: Operation) -> None:
-        values: list[SSAValue] = [
-            *op.results,
-            *(each for region in op.regions for block in region.blocks for each in block.args),
-        ]
+        values: Sequence[SSAValue] = op.results
+        if op.regions:
+            values = [*values, *(each for region in op.regions for block in region.blocks for each in block.args)]
         for value in values:
-            if (type_ := self.converted(value.type)) != value.type:
-                Rewriter.replace_value_with_new_type(value, type_)
+            retype(value, self.converted(value.type))
         if not self.has_pattern(op):
             for name, attribute in op.properties.items():
                 if isinstance(attribute, TypeAttribute):

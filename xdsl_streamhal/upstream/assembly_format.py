@@ -1,13 +1,12 @@
 """Declarative formats that are compiled on first use, and MLIR's `prop-dict`, which xDSL lacks."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from itertools import chain
+from functools import cached_property
 from typing import Any
 
-from xdsl.dialects.builtin import DenseArrayBase, IndexType, IntegerAttr, UnitAttr, i32, i64
+from xdsl.dialects.builtin import IndexType, IntegerAttr, UnitAttr, i64
 from xdsl.ir import Attribute
-from xdsl.irdl import AttrSizedOperandSegments, IRDLOperation, ParsePropInAttrDict
+from xdsl.irdl import IRDLOperation, OperandDef, ResultDef, VariadicDef, VerificationContext
 from xdsl.irdl.declarative_assembly_format import (
     AttrDictDirective,
     FormatDirective,
@@ -18,9 +17,8 @@ from xdsl.irdl.declarative_assembly_format import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
+from xdsl_streamhal.upstream.construction import build
 from xdsl_streamhal.upstream.syntax import parse_properties
-
-OPERAND_SEGMENTS = AttrSizedOperandSegments(as_property=True)
 
 
 @dataclass(frozen=True)
@@ -79,11 +77,6 @@ class _PropertiesAndAttributes(FormatDirective):
             printer.print_attribute(value)
 
 
-@lru_cache(maxsize=4096)
-def _segment_sizes(*sizes: int) -> Attribute:
-    return DenseArrayBase.from_list(i32, sizes)
-
-
 class DeferredFormat:
     """An assembly format that is compiled when an op first needs it.
 
@@ -106,13 +99,12 @@ class DeferredFormat:
         return FormatProgram(tuple(steps))
 
     @cached_property
-    def _has_segments(self) -> bool:
-        return OPERAND_SEGMENTS in self.op_type.get_irdl_definition().options
-
-    @cached_property
-    def _has_plain_options(self) -> bool:
-        options = self.op_type.get_irdl_definition().options
-        return all(each == OPERAND_SEGMENTS or isinstance(each, ParsePropInAttrDict) for each in options)
+    def _fixed_types(self) -> tuple[list[Attribute | None], list[Attribute | None]]:
+        """For each operand and each result, the only type that it can have."""
+        definition = self.op_type.get_irdl_definition()
+        return [_only_type(each) for _, each in definition.operands], [
+            None if isinstance(each, VariadicDef) else _only_type(each) for _, each in definition.results
+        ]
 
     def methods(self) -> dict[str, Any]:
         """The `parse` and `print` of an op that has this format."""
@@ -129,19 +121,35 @@ class DeferredFormat:
         program, definition, state = self.program, op_type.get_irdl_definition(), ParsingState(op_type)
         for statement in program.stmts:
             statement.parse(parser, state)
-        program.resolve_constraint_variables(state, definition)
         unresolved: Any = state.operands
-        operand_types = program.resolve_operand_types(state, definition)
-        result_types = program.resolve_result_types(state, definition)
+        operand_types: Any = state.operand_types
+        result_types: Any = state.result_types
+        for index, fixed in enumerate(self._fixed_types[0]):
+            if fixed is not None and operand_types[index] is None:
+                operand_types[index] = (fixed,) * len(unresolved[index])
+        for index, fixed in enumerate(self._fixed_types[1]):
+            if fixed is not None and result_types[index] is None:
+                result_types[index] = (fixed,)
+        if None in operand_types or None in result_types:
+            program.resolve_constraint_variables(state, definition)
+            operand_types = program.resolve_operand_types(state, definition)
+            result_types = program.resolve_result_types(state, definition)
         operands = [
-            parser.resolve_operands(group, types, parser.pos)
+            parser.resolve_operands(group, types, parser.pos) if group or types else ()
             for group, types in zip(unresolved, operand_types, strict=True)
         ]
-        entries: dict[str, Any] = {"attributes": state.attributes, "properties": state.properties}
-        if state.regions or state.successors or not self._has_plain_options:
-            parts: dict[str, Any] = {"regions": state.regions, "successors": state.successors}
-            return op_type.build(operands=operands, result_types=result_types, **parts, **entries)
-        # The format has fixed the shape of each group, which `build` would check again at some cost.
-        if self._has_segments:
-            state.properties["operandSegmentSizes"] = _segment_sizes(*map(len, operands))
-        return op_type.create(operands=[*chain(*operands)], result_types=[*chain(*result_types)], **entries)
+        regions: Any = state.regions
+        return build(
+            op_type,
+            operands=operands,
+            result_types=result_types,
+            properties=state.properties,
+            attributes=state.attributes,
+            successors=state.successors,
+            regions=[each[0] if len(each) == 1 else each for each in regions],
+        )
+
+
+def _only_type(field: OperandDef | ResultDef) -> Attribute | None:
+    is_fixed = field.constr.can_infer(set(), length_known=True)
+    return field.constr.infer(VerificationContext(), length=1)[0] if is_fixed else None

@@ -24,7 +24,8 @@ def _verify_same_contents(op: Operation) -> None:
 
 def _verify_materialize(op: bufferization.MaterializeInDestinationOp) -> None:
     _verify_same_contents(op)
-    check_types("results", op.result_types, [op.dest.type] if _TENSOR.verifies(op.dest.type) else [])
+    is_tensor = isinstance(op.dest.type, TensorType | UnrankedTensorType)
+    check_types("results", op.result_types, [op.dest.type] * is_tensor)
 
 
 @irdl_custom_directive

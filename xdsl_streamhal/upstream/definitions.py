@@ -11,7 +11,9 @@ from xdsl.irdl import IRDLOperation, OpDef, OptionalDef, ParsePropInAttrDict, Va
 from xdsl.irdl.operations import BeforeVariadicSingleAccessor, get_accessors_from_op_def
 from xdsl.traits import OpTrait
 
-from xdsl_streamhal.upstream.assembly_format import OPERAND_SEGMENTS, DeferredFormat
+from xdsl_streamhal.upstream.assembly_format import DeferredFormat
+from xdsl_streamhal.upstream.construction import OPERAND_SEGMENTS
+from xdsl_streamhal.upstream.walks import in_order
 
 _Op = TypeVar("_Op", bound=IRDLOperation)
 
@@ -115,18 +117,4 @@ def _get_trait(cls: type[Operation], trait: type | OpTrait) -> OpTrait | None:
 
 
 def _walk(op: Operation, *, reverse: bool = False, region_first: bool = False) -> Iterator[Operation]:
-    return Operation.walk(op, reverse=reverse, region_first=region_first) if reverse or region_first else _in_order(op)
-
-
-def _in_order(op: Operation) -> Iterator[Operation]:
-    """One generator per op with regions, where xDSL has one per op, region and block."""
-    yield op
-    for region in op.regions:
-        for block in region.blocks:
-            following = block._first_op
-            while (child := following) is not None:
-                following = child._next_op
-                if child.regions:
-                    yield from _in_order(child)
-                else:
-                    yield child
+    return Operation.walk(op, reverse=reverse, region_first=region_first) if reverse or region_first else in_order(op)

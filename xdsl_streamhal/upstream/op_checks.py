@@ -1,20 +1,23 @@
 """Most ops of a module look like an earlier one. A check that sees only types and attributes runs once for them all."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import copy
 from functools import cache
 from typing import Any, TypeVar
 
-from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr
+from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IntegerAttr
 from xdsl.ir import Attribute, Operation, ParametrizedAttribute
-from xdsl.irdl import OpDef, traits_def
+from xdsl.irdl import OpDef, VerificationContext, traits_def
 from xdsl.traits import IsolatedFromAbove, OpTrait
 
 from xdsl_streamhal.upstream.patching import QUICK_TRAIT_CHECKS
 
 _Op = TypeVar("_Op", bound=Operation)
+
+_LONGEST_LIST = 16
+_SYMBOL_PROPERTIES = ("sym_name", "sym_visibility", "function_type", "function_ref", "callee", "entry_points", "global")
 
 _passed: ContextVar[set[tuple[object, ...]] | None] = ContextVar("passed_checks", default=None)
 
@@ -36,32 +39,40 @@ def _as_singleton(kind: type[Attribute]) -> type[Attribute] | None:
 
 
 def _identity(attribute: Attribute) -> object:
-    """Passes make new numbers and segment sizes for each op, so those go by their contents."""
+    """Passes make new numbers, lists and segment sizes for each op, so those go by their contents."""
     if type(attribute) is IntegerAttr:
         return attribute.value.data, _as_singleton(type(attribute.type)) or id(attribute.type)
+    if type(attribute) is ArrayAttr and len(attribute.data) <= _LONGEST_LIST:
+        return ArrayAttr, *map(_identity, attribute.data)
     return (attribute.data.data, id(attribute.elt_type)) if type(attribute) is DenseArrayBase else id(attribute)
 
 
-def _signature(op: Operation) -> list[object]:
-    """All that constraints see of an op. Equal spellings were parsed into one object, so identity will do."""
+def signature_of(op: Operation, but_for: Container[str] = ()) -> tuple[object, ...]:
+    """All that constraints see of an op, but for the values of some properties.
+
+    Equal spellings were parsed into one object, so identity will do, for as long as the op holds on to its parts.
+    """
     parts: list[object] = [type(op), len(op._operands), len(op.results), len(op._successors)]
     values = [*op._operands, *op.results]
     for region in op.regions:
         entry = region.first_block
         parts.append(entry and (len(entry.args), entry is region.last_block))
         values += entry.args if entry else ()
-    parts += [_as_singleton(type(value._type)) or id(value._type) for value in values]
-    for entries in (op.properties, op.attributes):
-        parts += (*entries, *map(_identity, entries.values()), None)
-    return parts
+    for value in values:
+        parts.append(_as_singleton(type(value._type)) or id(value._type))
+    for name, each in op.properties.items():
+        parts += name, name in but_for or _identity(each)
+    if op.attributes:
+        parts += (None, *op.attributes, *map(_identity, op.attributes.values()))
+    return tuple(parts)
 
 
-def check_once(op: _Op, check: Callable[[_Op], None]) -> None:
+def check_once(op: _Op, check: Callable[[_Op], None], but_for: Container[str] = ()) -> None:
     """Runs `check(op)`, unless an op with the same signature has passed it in this walk."""
     passed = _passed.get()
     if passed is None:
         check(op)
-    elif (key := (check, *_signature(op))) not in passed:
+    elif (key := (check, signature_of(op, but_for))) not in passed:
         check(op)
         passed.add(key)
 
@@ -78,11 +89,23 @@ def verifier_of(op_type: type[Operation]) -> Callable[[Any], None]:
     checks.append(cells["custom_verify"].cell_contents)
     definition.traits = traits_def()
 
+    # Few ops have the same symbols, so these are checked on their own.
+    symbols = {
+        name: each.constr
+        for name, each in definition.properties.items()
+        if name in _SYMBOL_PROPERTIES and not each.constr.variables()
+    }
+
+    no_variables = VerificationContext()
+
     def check_constraints(op: Operation) -> None:
         definition.verify(op)
 
     def verify(op: Operation) -> None:
-        check_once(op, check_constraints)
+        check_once(op, check_constraints, symbols)
+        for name, constraint in symbols.items():
+            if name in op.properties:
+                constraint.verify(op.properties[name], no_variables)
         for check in checks:
             check(op)
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from xdsl.dialects.builtin import (
@@ -26,6 +27,7 @@ _CONTAINERS = (TensorType, MemRefType, VectorType, UnrankedTensorType)
 _COUNTERS = re.compile(r"(_\d+)+$")
 
 
+@lru_cache(maxsize=1024)
 def without_counters(name_hint: str) -> str:
     """A printer makes names unique by adding `_1`, `_2` and so on, so a hint that ends that way may clash."""
     return _COUNTERS.sub("", name_hint) if name_hint[-1:].isdigit() else name_hint

@@ -32,21 +32,21 @@ def verify(op: Operation) -> None:
 
 
 class _Verifier:
-    """One walk over the IR, which carries the set of values that are in scope."""
+    """One walk over the IR, which carries the values that are in scope. It holds their ids, which hash faster."""
 
     def __init__(self, root: Operation) -> None:
         self.root = root
         self.current = root
         self.verifier_of = cache(verifier_of)
 
-    def check_op(self, op: Operation, in_scope: set[SSAValue]) -> None:
+    def check_op(self, op: Operation, in_scope: set[int]) -> None:
         if op.regions:
-            inner_scope = set[SSAValue]() if op.has_trait(IsolatedFromAbove, value_if_unregistered=False) else in_scope
+            inner_scope = set[int]() if op.has_trait(IsolatedFromAbove, value_if_unregistered=False) else in_scope
             for region in op.regions:
                 self.check_region(op, region, inner_scope)
         self.current = op
-        for operand in op._operands:
-            if operand not in in_scope:
+        if not in_scope.issuperset(map(id, op._operands)):
+            for operand in (each for each in op._operands if id(each) not in in_scope):
                 self.check_use_out_of_scope(op, operand)
         if op._successors:
             _check_successors(op)
@@ -71,7 +71,7 @@ class _Verifier:
             return  # The op is not yet inserted anywhere.
         raise VerifyException(f"operand #{position} does not dominate this use")
 
-    def check_region(self, parent: Operation, region: Region, in_scope: set[SSAValue]) -> None:
+    def check_region(self, parent: Operation, region: Region, in_scope: set[int]) -> None:
         entry = region.first_block
         if entry is None:
             return
@@ -80,7 +80,7 @@ class _Verifier:
             return
 
         dominated = {} if isinstance(parent, ModuleOp | UnregisteredOp) else dominator_tree(entry)
-        pending: list[Block | list[SSAValue]] = [entry] if dominated else []
+        pending: list[Block | list[int]] = [entry] if dominated else []
         while pending:
             step = pending.pop()
             if isinstance(step, Block):
@@ -90,21 +90,22 @@ class _Verifier:
 
         # In a graph region and in unreachable blocks, the order of definitions does not matter.
         if unordered := [block for block in region.blocks if block not in dominated]:
-            values = [value for block in region.blocks for value in _values_of(block)]
+            values = [id(value) for block in region.blocks for value in _values_of(block)]
             in_scope.update(values)
             for block in unordered:
                 self.check_block(parent, block, in_scope)
             in_scope.difference_update(values)
 
-    def check_block(self, parent: Operation, block: Block, in_scope: set[SSAValue]) -> list[SSAValue]:
+    def check_block(self, parent: Operation, block: Block, in_scope: set[int]) -> list[int]:
         """Checks the block's ops, and returns the values that it has brought into scope."""
-        defined: list[SSAValue] = list(block.args)
+        defined = list(map(id, block.args))
         in_scope.update(defined)
         op = block.first_op
         while op is not None:
             self.check_op(op, in_scope)
-            in_scope.update(op.results)
-            defined += op.results
+            for result in op.results:
+                in_scope.add(id(result))
+                defined.append(id(result))
             op = op._next_op
 
         last = block.last_op

@@ -50,7 +50,7 @@ def test_the_command_leaves_pythons_library_alone():
 import dataclasses, platform
 before = [dict(vars(module)) for module in (dataclasses, platform)]
 from xdsl_streamhal.cli import process
-process.tune()
+process.tune("run")
 result = before == [vars(module) for module in (dataclasses, platform)]
 """
     assert in_fresh_process(script, None)

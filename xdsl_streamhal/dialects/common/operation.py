@@ -10,6 +10,7 @@ from xdsl.utils.exceptions import VerifyException
 
 import xdsl_streamhal.dialects.opaque  # noqa: F401  (any op may hold attributes that are carried as text)
 from xdsl_streamhal.dialects.common.traits import TiedTo, values_in
+from xdsl_streamhal.upstream.construction import build, initialize
 from xdsl_streamhal.upstream.definitions import op_definition
 
 __all__ = [
@@ -75,6 +76,9 @@ def _is_defined_op(candidate: type) -> bool:
 
 class IreeOp(IRDLOperation):
     """An op of one of IREE's dialects."""
+
+    __init__ = initialize  # pyright: ignore[reportAssignmentType]
+    build = classmethod(build)  # pyright: ignore[reportAssignmentType]
 
     def tied_operand(self, result_index: int) -> SSAValue | None:
         """The operand whose storage that result shares, if there is one."""

@@ -19,6 +19,7 @@ from xdsl_streamhal.dialects.common.operation import dynamic_dim_count, size_cou
 from xdsl_streamhal.upstream.implied_ops import imply_operand
 
 ACCESS_MODES = {"ro": 1, "wo": 2, "rw": 3}
+_MODES = {name: IntegerAttr(bits, i32) for name, bits in ACCESS_MODES.items()}
 _MODE_NAMES = {bits: name for name, bits in ACCESS_MODES.items()}
 _PLACEHOLDERS = frozenset("%TAIDSMP")
 
@@ -50,8 +51,7 @@ def write_extents(printer: Printer, extents: Sequence[SSAValue]) -> None:
 
 
 def read_optional_access_mode(parser: Parser) -> IntegerAttr | None:
-    name = next((name for name in ACCESS_MODES if parser.parse_optional_keyword(name)), None)
-    return None if name is None else IntegerAttr(ACCESS_MODES[name], i32)
+    return next((mode for name, mode in _MODES.items() if parser.parse_optional_keyword(name)), None)
 
 
 def _read_name(parser: Parser) -> UnresolvedOperand:

@@ -4,6 +4,7 @@ from xdsl.ir import Dialect
 
 from xdsl_streamhal.dialects.common.operation import ops_of
 from xdsl_streamhal.dialects.util.buffers import (
+    HOST_BUFFER,
     BufferAllocOp,
     BufferCompareOp,
     BufferConstantOp,
@@ -79,6 +80,7 @@ from xdsl_streamhal.dialects.util.variables import (
 )
 
 __all__ = [
+    "HOST_BUFFER",
     "AlignOp",
     "AssumeIntOp",
     "BufferAllocOp",

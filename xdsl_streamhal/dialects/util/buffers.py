@@ -24,6 +24,9 @@ from xdsl_streamhal.dialects.common.traits import Copies, SharesConstant, SizedB
 from xdsl_streamhal.dialects.util.base import UtilOp
 from xdsl_streamhal.dialects.util.types import BUFFER, BufferType
 
+# Made once, since a lowering needs them for most of its ops.
+HOST_BUFFER, _INDEX, _BYTES = BufferType(), IndexType(), MemRefType(i8, [DYNAMIC_INDEX])
+
 
 @op_definition
 class BufferConstantOp(UtilOp):
@@ -42,7 +45,7 @@ class BufferConstantOp(UtilOp):
     assembly_format = "custom<OptionalString>($name) attr-dict `:` type($result) `=` $value"
 
     def __init__(self, value: Attribute, alignment: int | None = None) -> None:
-        super().__init__(result_types=[BufferType()], properties={"value": value, "alignment": index_attr(alignment)})
+        super().__init__(result_types=[HOST_BUFFER], properties={"value": value, "alignment": index_attr(alignment)})
 
     def verify_(self) -> None:
         _require_alignment(self, self.alignment)
@@ -71,7 +74,7 @@ class BufferAllocOp(UtilOp):
 
     def __init__(self, storage_size: SSAValue, alignment: int | None = None) -> None:
         properties = {"alignment": index_attr(alignment)}
-        super().__init__(operands=[storage_size], result_types=[BufferType()], properties=properties)
+        super().__init__(operands=[storage_size], result_types=[HOST_BUFFER], properties=properties)
 
     def verify_(self) -> None:
         _require_alignment(self, self.alignment)
@@ -101,7 +104,7 @@ class _Subrange(UtilOp):
     result = result_def(BUFFER)
 
     def __init__(self, source: SSAValue, source_size: SSAValue, source_offset: SSAValue, result_size: SSAValue) -> None:
-        super().__init__(operands=[source, source_size, source_offset, result_size], result_types=[BufferType()])
+        super().__init__(operands=[source, source_size, source_offset, result_size], result_types=[HOST_BUFFER])
 
 
 @op_definition
@@ -146,7 +149,7 @@ class BufferSizeOp(UtilOp):
     assembly_format = f"$operand `:` type($operand) {ATTRIBUTES}"
 
     def __init__(self, operand: SSAValue) -> None:
-        super().__init__(operands=[operand], result_types=[IndexType()])
+        super().__init__(operands=[operand], result_types=[_INDEX])
 
 
 @op_definition
@@ -163,9 +166,8 @@ class BufferStorageOp(UtilOp):
     traits = traits_def(Pure(), Views("operand"))
     assembly_format = f"$operand `:` {sized('operand')} `->` `(` type($result) `,` type($offset) `)` {ATTRIBUTES}"
 
-    def __init__(self, operand: SSAValue, operand_size: SSAValue, result_type: Attribute | None = None) -> None:
-        result_type = MemRefType(i8, [DYNAMIC_INDEX]) if result_type is None else result_type
-        super().__init__(operands=[operand, operand_size], result_types=[result_type, IndexType()])
+    def __init__(self, operand: SSAValue, operand_size: SSAValue, result_type: Attribute = _BYTES) -> None:
+        super().__init__(operands=[operand, operand_size], result_types=[result_type, _INDEX])
 
 
 @op_definition

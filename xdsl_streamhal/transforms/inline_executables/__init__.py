@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -10,7 +10,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
-from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from xdsl_streamhal import upstream
 from xdsl_streamhal.analysis import kernels
@@ -24,6 +24,7 @@ from xdsl_streamhal.transforms.inline_executables.bindings import bindings_conve
 from xdsl_streamhal.transforms.inline_executables.functions import entry_functions, supporting_symbols
 from xdsl_streamhal.transforms.inline_executables.variants import as_stream_executable
 from xdsl_streamhal.upstream.core.symbols import find_symbol
+from xdsl_streamhal.upstream.walks import in_order, rewrite_each
 
 _Dispatch = stream.CmdDispatchOp | stream.AsyncDispatchOp | stream.TensorDispatchOp
 _INLINED = stream.ExecutableOp | hal.ExecutableOp | hal.ExecutableSourceOp
@@ -42,28 +43,32 @@ class InlineExecutable(RewritePattern):
     bindings: Conversion = field(default_factory=bindings_conversion)
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
-        if op in self.contents:
-            inlined = [
-                each for path, executable in self.contents[op].items() for each in self._functions(path, executable)
-            ]
-            rewriter.replace(op, inlined, [])
+        inlined = [each for path, executable in self.contents[op].items() for each in self._functions(path, executable)]
+        rewriter.replace(op, inlined, [])
 
     def _functions(self, path: _Path, executable: stream.ExecutableOp) -> list[Operation]:
         code = {export: function for export in executable.exports if (function := _code_of(export))}
         inlined, renamed = supporting_symbols(executable.inner_module, set(code.values()), self.names)
-        for export, function in code.items():
-            by_rank: dict[int, list[_Dispatch]] = defaultdict(list)
-            for dispatch in self.dispatches.get((*path, symbol_name(export)), []):
-                by_rank[len(dispatch.workload)].append(dispatch)
-            # Without a region that counts workgroups, each dispatch chooses the rank of its workload.
-            for rank, dispatches in (by_rank or {len(export.workload_types or ()): []}).items():
-                name = self.names.claim(symbol_name(export))
-                inlined += entry_functions(name, export, function, rank, self.names, renamed)
-                for dispatch in dispatches:
-                    dispatch.attributes[kernels.TARGET_ATTRIBUTE] = SymbolRefAttr(name)
+        entries = [(export, *each) for export in code for each in self._by_rank(path, export).items()]
+        uses_left = Counter(code[export] for export, _, _ in entries)
+        for export, rank, dispatches in entries:
+            name, function = self.names.claim(symbol_name(export)), code[export]
+            uses_left[function] -= 1
+            source = function.clone() if uses_left[function] else function
+            inlined += entry_functions(name, export, source, rank, self.names, renamed)
+            target = SymbolRefAttr(name)
+            for dispatch in dispatches:
+                dispatch.attributes[kernels.TARGET_ATTRIBUTE] = target
         for each in inlined:
             self.bindings.apply(each)
         return inlined
+
+    def _by_rank(self, path: _Path, export: stream.ExecutableExportOp) -> dict[int, list[_Dispatch]]:
+        """Without a region that counts workgroups, each dispatch chooses the rank of its workload."""
+        by_rank: dict[int, list[_Dispatch]] = defaultdict(list)
+        for dispatch in self.dispatches.get((*path, symbol_name(export)), []):
+            by_rank[len(dispatch.workload)].append(dispatch)
+        return by_rank or {len(export.workload_types or ()): []}
 
 
 def _code_of(export: Operation | None) -> Operation | None:
@@ -75,11 +80,17 @@ def _dispatches_by_export(module: ModuleOp) -> dict[_Path, list[_Dispatch]]:
     """Raises an error at each dispatch whose code is not in the module."""
     dispatches: dict[_Path, list[_Dispatch]] = defaultdict(list)
     errors = []
-    for op in module.walk():
-        if isinstance(op, _Dispatch) and kernels.TARGET_ATTRIBUTE not in op.attributes:
+    for op in in_order(module):
+        if (
+            op.name.endswith(".dispatch")
+            and isinstance(op, _Dispatch)
+            and kernels.TARGET_ATTRIBUTE not in op.attributes
+        ):
             entry_point = op.entry_points.data[0]
             path = tuple(name.data for name in (entry_point.root_reference, *entry_point.nested_references))
             dispatches[path].append(op)
+            if len(dispatches[path]) > 1 and not errors:
+                continue
             export = find_symbol(module, entry_point, may_be_absent=True)
             is_inlined = isinstance(find_symbol(module, path[0], may_be_absent=True), _INLINED)
             if not is_inlined or _code_of(export) is None:
@@ -120,4 +131,4 @@ class InlineExecutablesPass(ModulePass):
         upstream.mend("arith", "bufferization", "memref", "scf", "tensor")
         dispatches = _dispatches_by_export(op)
         pattern = InlineExecutable(UniqueNames(op.ops), dispatches, _contents(op, dispatches))
-        PatternRewriteWalker(pattern, apply_recursively=False).rewrite_module(op)
+        rewrite_each(pattern.contents, pattern)

@@ -11,9 +11,11 @@ from xdsl_streamhal.analysis.legality import Legality, Phase
 from xdsl_streamhal.analysis.slices import kept_dimensions, static_shape
 from xdsl_streamhal.dialects import iree_tensor_ext as ext
 from xdsl_streamhal.dialects import stream, util
-from xdsl_streamhal.transforms.building import constant
+from xdsl_streamhal.transforms.building import INDEX, constant
 from xdsl_streamhal.transforms.conversion import Conversion, ConversionPattern
+from xdsl_streamhal.upstream.construction import build, new_op
 
+_WRITABLE = {"writable": UnitAttr()}
 _Access = ext.DispatchTensorLoadOp | ext.DispatchTensorStoreOp
 
 
@@ -54,7 +56,8 @@ def _accessed_part(
     is_plain = not any(op.static_offsets.get_values()) and set(op.static_strides.get_values()) <= {1}
     if has_all and is_plain and len(kept) == whole.type.get_num_dims():
         return whole
-    subview = memref.SubviewOp.build(
+    subview = build(
+        memref.SubviewOp,
         operands=[whole, op.offsets, op.sizes, op.strides],
         properties={name: op.properties[name] for name in ("static_offsets", "static_sizes", "static_strides")},
         result_types=[_subview_type(op, whole.type, kept)],
@@ -70,7 +73,9 @@ def _cast(value: SSAValue, type_: Attribute, rewriter: PatternRewriter) -> SSAVa
 
 def _with_shape_of(tensor_type: Attribute, part: SSAValue) -> TensorType:
     assert isinstance(tensor_type, TensorType)
-    return TensorType(tensor_type.element_type, static_shape(part.type), tensor_type.encoding)
+    if (shape := static_shape(part.type)) == tensor_type.get_shape():
+        return tensor_type
+    return TensorType(tensor_type.element_type, shape, tensor_type.encoding)
 
 
 class LowerSubspan(ConversionPattern):
@@ -83,8 +88,8 @@ class LowerSubspan(ConversionPattern):
             rewriter.replace(op, util.BufferSubspanOp(op.binding, size, op.byte_offset, rest))
             return
         storage = rewriter.insert(util.BufferStorageOp(op.binding, size))
-        shift = rewriter.insert(arith.AddiOp(storage.offset, op.byte_offset)).result
-        view = memref.ViewOp.build(operands=[storage.result, shift, op.dims], result_types=[op.result.type])
+        shift = rewriter.insert(new_op(arith.AddiOp, [storage.offset, op.byte_offset], [INDEX])).result
+        view = build(memref.ViewOp, operands=[storage.result, shift, op.dims], result_types=[op.result.type])
         rewriter.replace(op, view)
 
 
@@ -93,7 +98,7 @@ class LowerTensorLoad(ConversionPattern):
 
     def convert(self, op: ext.DispatchTensorLoadOp, rewriter: PatternRewriter) -> None:
         part = _accessed_part(op, op.source, tuple(op.source_dims), op.result.type, rewriter)
-        loaded = bufferization.ToTensorOp.build(operands=[part], result_types=[_with_shape_of(op.result.type, part)])
+        loaded = build(bufferization.ToTensorOp, operands=[part], result_types=[_with_shape_of(op.result.type, part)])
         rewriter.replace(op, [], [_cast(rewriter.insert(loaded).tensor, op.result.type, rewriter)])
 
 
@@ -103,7 +108,7 @@ class LowerTensorStore(ConversionPattern):
     def convert(self, op: ext.DispatchTensorStoreOp, rewriter: PatternRewriter) -> None:
         part = _accessed_part(op, op.target, tuple(op.target_dims), op.value.type, rewriter)
         operands = [_cast(op.value, _with_shape_of(op.value.type, part), rewriter), part]
-        store = bufferization.MaterializeInDestinationOp.create(operands=operands, properties={"writable": UnitAttr()})
+        store = new_op(bufferization.MaterializeInDestinationOp, operands, properties=_WRITABLE)
         rewriter.replace(op, store)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 
 from xdsl.builder import Builder
 from xdsl.dialects import func, scf
@@ -15,22 +16,22 @@ from xdsl_streamhal.analysis.symbols import KERNEL_ATTRIBUTE, symbol_name
 from xdsl_streamhal.diagnostics import PassError, error_at
 from xdsl_streamhal.dialects import stream, util
 from xdsl_streamhal.transforms.building import INDEX, UniqueNames, builder_at, constant
+from xdsl_streamhal.upstream.walks import in_order
 
 _GRID_RANK = 3
 
 
 def _referenced_names(op: Operation) -> set[str]:
-    attributes = (each for nested in op.walk() for each in nested.properties.values())
+    attributes = (each for nested in in_order(op) for each in nested.properties.values())
     return {each.root_reference.data for each in attributes if isinstance(each, SymbolRefAttr)}
 
 
-def _copy(op: Operation, renamed: Mapping[str, str]) -> Operation:
-    copy = op.clone()
-    for nested in copy.walk():
+def _rename_uses(op: Operation, renamed: Mapping[str, str]) -> Operation:
+    for nested in op.walk() if renamed else ():
         for key, each in nested.properties.items():
             if isinstance(each, SymbolRefAttr) and each.root_reference.data in renamed:
                 nested.properties[key] = SymbolRefAttr(renamed[each.root_reference.data], each.nested_references)
-    return copy
+    return op
 
 
 def supporting_symbols(
@@ -41,21 +42,26 @@ def supporting_symbols(
     used = set().union(*map(_referenced_names, ops))
     needed = [op for op in ops if op not in exported or symbol_name(op) in used]
     renamed = {name: names.claim(name) for op in needed if (name := symbol_name(op))}
-    copies = [_copy(op, renamed) for op in needed]
+    copies = [_rename_uses(op.clone(), renamed) for op in needed]
     for copy in copies:
         if name := symbol_name(copy):
             copy.properties |= {"sym_name": StringAttr(renamed[name]), "sym_visibility": StringAttr("private")}
     return copies, renamed
 
 
+@lru_cache(maxsize=1024)
+def _function_type(inputs: tuple[Attribute, ...]) -> FunctionType:
+    return FunctionType.from_lists(inputs, [])
+
+
 def _private_function(name: str, body: Region, like: Operation) -> util.FuncOp:
-    function = util.FuncOp(name, FunctionType.from_lists(body.blocks[0].arg_types, []), body, visibility="private")
+    function = util.FuncOp(name, _function_type(body.blocks[0].arg_types), body, visibility="private")
     function.location = like.location
     return function
 
 
 def _take_body(source: Operation, renamed: Mapping[str, str]) -> Region:
-    body = Rewriter.move_region_contents_to_new_regions(_copy(source, renamed).regions[0])
+    body = Rewriter.move_region_contents_to_new_regions(_rename_uses(source, renamed).regions[0])
     for block in body.blocks:
         if isinstance(block.last_op, func.ReturnOp):
             builder_at(block.last_op).insert(util.ReturnOp())
@@ -78,7 +84,7 @@ def _entry_block(rank: int, kernel_arguments: Sequence[SSAValue]) -> tuple[Block
     values = {each: argument(each.type, each.name_hint) for each in kernel_arguments if each not in bindings}
     groups = [
         [argument(type_, f"{role}{position}") for position in range(len(bindings))]
-        for role, type_ in (("buffer", util.BufferType()), ("offset", INDEX), ("length", INDEX))
+        for role, type_ in (("buffer", util.HOST_BUFFER), ("offset", INDEX), ("length", INDEX))
     ]
     builder = Builder(InsertPoint.at_end(block))
     for position, (binding, buffer, offset, length) in enumerate(zip(bindings, *groups, strict=True)):
@@ -96,16 +102,21 @@ def entry_functions(
     names: UniqueNames,
     renamed: Mapping[str, str],
 ) -> list[Operation]:
-    """The function that dispatches call, after the one for a single workgroup if the kernel reads its grid."""
+    """The function that dispatches call, after the one for a single workgroup if the kernel reads its grid.
+
+    It takes the body out of `source`.
+    """
+    reads_grid = kernels.reads_grid(source)
+    reads_id = reads_grid and kernels.reads_workgroup_id(source)
     body = _take_body(source, renamed)
     kernel = body.blocks[0]
     entry, arguments = _entry_block(rank, kernel.args)
     functions: list[Operation] = []
-    if kernels.reads_grid(source):
+    if reads_grid:
         _pass_grid_as_arguments(body)
         functions.append(workgroup := _private_function(names.claim(f"{name}_workgroup"), body, source))
         counts = _workgroup_counts(export, entry, rank)
-        _call_over_grid(entry, workgroup, arguments, counts, kernels.reads_workgroup_id(source))
+        _call_over_grid(entry, workgroup, arguments, counts, reads_id)
         body = Region(entry)
     else:
         body.insert_block(entry, 0)

@@ -6,13 +6,13 @@ from xdsl.utils.lexer import Input
 
 from xdsl_streamhal.upstream.parser.lexer import IreeLexer, QuickTokens
 from xdsl_streamhal.upstream.parser.limits import Limits
-from xdsl_streamhal.upstream.parser.operations import PlacedOperations
+from xdsl_streamhal.upstream.parser.lines import RepeatedLines
 from xdsl_streamhal.upstream.parser.resources import OwnResources
 from xdsl_streamhal.upstream.parser.spellings import SharedSpellings
 from xdsl_streamhal.upstream.registry import install
 
 
-class IreeParser(QuickTokens, SharedSpellings, Limits, OwnResources, PlacedOperations):
+class IreeParser(QuickTokens, SharedSpellings, Limits, OwnResources, RepeatedLines):
     """Gives each op its position and each module its blobs, and refuses input past the limits.
 
     `line_offset` counts the lines of the file that precede the text.

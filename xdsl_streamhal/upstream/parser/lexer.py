@@ -4,7 +4,7 @@ import re
 import unicodedata
 from typing import Any
 
-from xdsl.parser import Parser
+from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Input, Span, Token
 from xdsl.utils.mlir_lexer import (
@@ -16,7 +16,7 @@ from xdsl.utils.mlir_lexer import (
     StringLiteral,
 )
 
-BLANKS = r"(?:\s+|//[^\n]*)*+"
+BLANKS = r"\s*+(?://[^\n]*+\s*+)*+"
 
 _SUFFIX = r"(?:[0-9]+|[a-zA-Z$._-][\w$.-]*)"
 _PATTERNS = {
@@ -114,6 +114,18 @@ class QuickTokens(Parser):
             return None
         state.current_token = state.lexer.lex()
         return text
+
+    def parse_characters(self, text: str, context_msg: str = "") -> str:
+        return self.parse_optional_characters(text) or super().parse_characters(text, context_msg)
+
+    def parse_unresolved_operand(self, msg: str = "operand expected") -> UnresolvedOperand:
+        state = self._parser_state
+        token, lexer = state.current_token, state.lexer
+        is_whole = lexer.input.content.startswith((",", ")", "]", "}", "[", " :", " for ", " as "), lexer.pos)
+        if token.kind is not MLIRTokenKind.PERCENT_IDENT or not is_whole:
+            return super().parse_unresolved_operand(msg)
+        state.current_token = lexer.lex()
+        return UnresolvedOperand(token.span, 0)
 
     def parse_optional_keyword(self, keyword: str) -> str | None:
         state = self._parser_state

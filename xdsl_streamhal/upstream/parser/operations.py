@@ -44,7 +44,7 @@ class PlacedOperations(Parser):
         if values is None:
             if name not in self.forward_ssa_references:
                 self._early_uses[name] = span
-        elif operand.index < len(values) and values[operand.index].type is type:
+        elif operand.index < len(values) and ((known := values[operand.index]._type) is type or known == type):
             return cast("SSAValue[AttributeInvT]", values[operand.index])
         return super().resolve_operand(operand, type)
 
@@ -55,25 +55,13 @@ class PlacedOperations(Parser):
         if not is_custom and name.kind is not MLIRTokenKind.STRING_LIT:
             self.raise_error("operation name expected")
         op_type = self._get_op_by_name(name.text if is_custom else name.kind.get_string_literal_value(name.span))
-        start = name.span.start
-        self._consume_token()
-
-        dialect_stack = self._parser_state.dialect_stack
-        dialect_stack.append(op_type.dialect_name())
-        try:
-            op = op_type.parse(self) if is_custom else self._parse_generic_operation(op_type)
-        except (ParseError, StreamHalError):
-            raise
-        except Exception as error:
-            # xDSL's constructors and attributes refuse bad input with assertions and exceptions of any kind.
-            raise ParseError(name.span, f"'{op_type.name}' op {cause_of(error)}") from error
-        dialect_stack.pop()
+        op = self.parse_named_op(op_type, start := self.pos)
         location = self.parse_optional_location() or op.location
         op.location = with_position(location, self.lexer.input, start, self.line_offset)
 
         if bindings:
             results = tuple(op.results)
-            if (bound := sum(count for _, count in bindings)) != len(results):
+            if (bound := sum([count for _, count in bindings])) != len(results):
                 self.raise_error(
                     f"Operation has {len(results)} results, but was given {bound} to bind.", bindings[0][0]
                 )
@@ -82,6 +70,30 @@ class PlacedOperations(Parser):
                 self._register_ssa_definition(span.text[1:], results[first : first + count], span)
                 first += count
         return op
+
+    def parse_named_op(self, op_type: type[Operation], start: int) -> Operation:
+        """From the op's name, which stands at `start`, up to its location."""
+        name, dialect_stack = self._consume_token(), self._parser_state.dialect_stack
+        dialect_stack.append(op_type.dialect_name())
+        try:
+            is_custom = name.kind is MLIRTokenKind.BARE_IDENT
+            op = op_type.parse(self) if is_custom else self._parse_generic_operation(op_type)
+        except (ParseError, StreamHalError):
+            raise
+        except Exception as error:
+            # xDSL's constructors and attributes refuse bad input with assertions and exceptions of any kind.
+            raise ParseError(name.span, f"'{op_type.name}' op {cause_of(error)}") from error
+        dialect_stack.pop()
+        return op
+
+    def _parse_op_result_list(self) -> list[tuple[Span[str], int]]:
+        state = self._parser_state
+        name, lexer = state.current_token, state.lexer
+        if name.kind is not MLIRTokenKind.PERCENT_IDENT or not lexer.input.content.startswith(" = ", lexer.pos):
+            return super()._parse_op_result_list()
+        lexer.pos += 3
+        state.current_token = lexer.lex()
+        return [(name.span, 1)]
 
     def parse_optional_region(self, arguments: Sequence[Parser.Argument] | None = None) -> Region | None:
         if self._current_token.kind is not MLIRTokenKind.L_BRACE:
@@ -125,7 +137,11 @@ class PlacedOperations(Parser):
         return block
 
     def _register_ssa_definition(self, name: str, values: Sequence[SSAValue], span: Span[str]) -> None:
-        super()._register_ssa_definition(name, values, span)
-        if name.count("_") > 1:
+        is_new = name not in self.ssa_values and name not in self.forward_ssa_references
+        if is_new:
+            self.ssa_values[name] = tuple(values)
+        else:
+            super()._register_ssa_definition(name, values, span)
+        if SSAValue.is_valid_name(name):
             for value in values:
-                value.name_hint = without_counters(value.name_hint or "") or None
+                value._name = without_counters(name) or None
