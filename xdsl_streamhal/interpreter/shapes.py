@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Attribute, SSAValue
 
 from xdsl_streamhal.analysis.slices import SlicingOp, kept_dimensions, static_shape
-from xdsl_streamhal.data.elements import Array, describe
+from xdsl_streamhal.data.elements import Array, describe, strided_view
 from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.interpreter.buffers import Window, check_slice
 from xdsl_streamhal.interpreter.faults import index_out_of_bounds
@@ -62,8 +62,9 @@ def array_slice(machine: Machine, op: SlicingOp, array: Array, reduced_type: Att
     kept = kept_dimensions(op, reduced_type)
     if 0 in sizes:
         return array.reshape(-1)[:0].reshape([sizes[dimension] for dimension in kept])
-    starts = array[(*(slice(offset, None, step or 1) for offset, step in zip(offsets, steps, strict=True)), ...)]
-    return starts[(*(slice(size) if dimension in kept else 0 for dimension, size in enumerate(sizes)), ...)]
+    corner = array[(*(slice(offset, None) for offset in offsets), ...)]
+    strides = [steps[dimension] * array.strides[dimension] * (sizes[dimension] > 1) for dimension in kept]
+    return strided_view(corner, [sizes[dimension] for dimension in kept], strides)
 
 
 def checked_indices(machine: Machine, indices: Sequence[Any], shape: Sequence[int]) -> tuple[Any, ...]:

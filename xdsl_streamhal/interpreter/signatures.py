@@ -87,6 +87,10 @@ class FunctionSignature:
     arguments: tuple[Port, ...]
     results: tuple[Port, ...]
 
+    def __repr__(self) -> str:
+        inputs, outputs = (", ".join(map(str, ports)) for ports in (self.inputs, self.outputs))
+        return f"{self.name}({inputs}) -> ({outputs})"
+
     @property
     def name(self) -> str:
         return symbol_name(self.function)

@@ -115,11 +115,8 @@ class Indices:
             self.builder.insert(cf.AssertOp(condition, problem))
 
     def require_size(self, size: Index) -> None:
-        if not all(
-            value.owner.name == "hal.buffer_view.dim"
-            for value in factors([size])[1]
-            if isinstance(value.owner, Operation)
-        ):
+        number, unknown = factors([size])
+        if number < 0 or any(getattr(each.owner, "name", "") != "hal.buffer_view.dim" for each in unknown):
             self.require("ult", size, 2**62, "a size is negative")
 
     def linear(self, position: Iterable[Index], shape: Iterable[Index]) -> Index:

@@ -62,11 +62,13 @@ class Forall(InterpreterFunctions):
                 if takes_part:
                     machine.run_ssacfg_region(op.region, indices)
             return ()
-        bounds = (
+        lower, upper, steps = (
             [machine.integer(each) if isinstance(each, SSAValue) else each for each in part] for part in op.bounds
         )
+        if any(step <= 0 for step in steps):
+            raise Fault("the loop's step is not positive")
         shared = tuple(np.array(output) for output in machine.values_of(op.outputs))
-        for point in itertools.product(*itertools.starmap(range, zip(*bounds, strict=True))):
+        for point in itertools.product(*map(range, lower, upper, steps)):
             machine.run_ssacfg_region(op.region, [*map(np.int64, point), *shared])
         return shared
 

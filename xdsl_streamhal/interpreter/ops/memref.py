@@ -91,6 +91,9 @@ class MemRefs(InterpreterFunctions):
     def dimension(self, machine: Machine, op: memref.DimOp) -> Results:
         return (dimension_size(machine.value_of(op.source).shape, machine.integer(op.index)),)
 
+    def rank(self, machine: Machine, op: memref.RankOp) -> Results:
+        return (np.int64(len(machine.value_of(op.source).shape)),)
+
     def cast(self, machine: Machine, op: memref.CastOp | memref.MemorySpaceCastOp) -> Results:
         window = machine.value_of(op.source)
         if op.dest.type.name == "memref":

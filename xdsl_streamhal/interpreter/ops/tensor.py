@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from xdsl.dialects import tensor, ub
+from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType
 from xdsl.interpreter import InterpreterFunctions, ReturnedValues
-from xdsl.ir import Region
+from xdsl.ir import Operation, Region, SSAValue
 
 from xdsl_streamhal.analysis.slices import static_shape
 from xdsl_streamhal.data.elements import Array, element_of
 from xdsl_streamhal.diagnostics import Fault
+from xdsl_streamhal.interpreter.faults import index_out_of_bounds
 from xdsl_streamhal.interpreter.loop_nest import broadcasts
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings
@@ -36,6 +39,23 @@ def _generate(machine: Machine, body: Region, shape: Sequence[int], dtype: np.dt
         with machine.only_where(needed):
             result[...] = machine.run_ssacfg_region(body, np.indices(shape, sparse=True))[0]
     return result
+
+
+def _as_declared(op: Operation, result: Array) -> Results:
+    """A result type may state sizes that only the operands' values decide."""
+    if isinstance(type_ := op.results[0].type, TensorType):
+        check_fits(result.shape, type_.get_shape())
+    return (result,)
+
+
+def _slices_at(machine: Machine, whole: Array, indices: SSAValue, dimensions: Sequence[int]) -> tuple[Array, Any]:
+    """A view with the indexed dimensions first, and the index of its slices."""
+    given = element_of(indices.type).signed(machine.value_of(indices)).astype(np.int64)
+    coordinates = dict(zip(dimensions, np.moveaxis(given, -1, 0), strict=True))
+    for dimension, index in coordinates.items():
+        if (outside := (index < 0) | (index >= whole.shape[dimension])).any():
+            raise index_out_of_bounds(int(index[outside][0]), dimension, whole.shape[dimension])
+    return np.moveaxis(whole, dimensions, range(len(dimensions))), (*coordinates.values(), ...)
 
 
 @meanings
@@ -66,10 +86,7 @@ class Tensors(InterpreterFunctions):
         return (np.int64(machine.value_of(op.operands[0]).ndim),)
 
     def cast(self, machine: Machine, op: tensor.CastOp) -> Results:
-        source = machine.value_of(op.source)
-        if op.dest.type.name == "tensor":
-            check_fits(source.shape, static_shape(op.dest.type))
-        return (source,)
+        return _as_declared(op, machine.value_of(op.source))
 
     def bitcast(self, machine: Machine, op: more_tensor.BitcastOp) -> Results:
         source = op.operands[0]
@@ -85,7 +102,7 @@ class Tensors(InterpreterFunctions):
         return (reshaped(machine.value_of(op.src), shape),)
 
     def reshape(self, machine: Machine, op: tensor.ReshapeOp) -> Results:
-        return (reshaped(machine.value_of(op.source), machine.value_of(op.shape).tolist()),)
+        return _as_declared(op, reshaped(machine.value_of(op.source), machine.value_of(op.shape).tolist()))
 
     def extract(self, machine: Machine, op: tensor.ExtractOp) -> Results:
         source = machine.value_of(op.tensor)
@@ -106,8 +123,29 @@ class Tensors(InterpreterFunctions):
         part[...] = source
         return (result,)
 
+    def gather(self, machine: Machine, op: more_tensor.GatherOp) -> Results:
+        source, dimensions = machine.value_of(op.source), op.gather_dims.get_values()
+        view, index = _slices_at(machine, source, op.indices, dimensions)
+        slices = np.array(view[index])
+        if slices.ndim == len(static_shape(op.result.type)):
+            return (slices,)
+        return (np.expand_dims(slices, [each - source.ndim for each in dimensions]),)
+
+    def scatter(self, machine: Machine, op: more_tensor.ScatterOp) -> Results:
+        result, dimensions = np.array(machine.value_of(op.dest)), op.scatter_dims.get_values()
+        view, index = _slices_at(machine, result, op.indices, dimensions)
+        slices, shape = machine.value_of(op.source), view[index].shape
+        if slices.ndim > len(shape):
+            slices = slices.squeeze(tuple(each - result.ndim for each in dimensions))
+        check_fits(slices.shape, shape)
+        view[index] = slices
+        return (result,)
+
     def concatenate(self, machine: Machine, op: tensor.ConcatOp) -> Results:
-        return (np.concatenate(machine.values_of(op.inputs), op.dim.value.data),)
+        parts, axis = machine.values_of(op.inputs), op.dim.value.data
+        for part in parts:
+            check_fits(part.shape, (*parts[0].shape[:axis], DYNAMIC_INDEX, *parts[0].shape[axis + 1 :]))
+        return _as_declared(op, np.concatenate(parts, axis))
 
     def pad(self, machine: Machine, op: tensor.PadOp) -> Results:
         source = machine.value_of(op.source)
@@ -117,10 +155,12 @@ class Tensors(InterpreterFunctions):
         )
         if min(low + high, default=0) < 0:
             raise Fault(f"negative padding: low {low}, high {high}")
-        is_padding = np.pad(np.zeros(source.shape, np.bool_), list(zip(low, high, strict=True)), constant_values=True)
+        inside = tuple(slice(start, start + size) for start, size in zip(low, source.shape, strict=True))
+        is_padding = np.ones([part.stop + after for part, after in zip(inside, high, strict=True)], np.bool_)
+        is_padding[inside] = False
         result = _generate(machine, op.region, is_padding.shape, source.dtype, is_padding)
-        result[tuple(slice(start, start + size) for start, size in zip(low, source.shape, strict=True))] = source
-        return (result,)
+        result[inside] = source
+        return _as_declared(op, result)
 
 
 IMPLEMENTATIONS = implementations(Tensors())

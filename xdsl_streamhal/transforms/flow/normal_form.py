@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import arith, linalg, tensor
-from xdsl.dialects.builtin import AffineMapAttr, DenseIntOrFPElementsAttr, ModuleOp, TensorType
+from xdsl.dialects.builtin import DYNAMIC_INDEX, AffineMapAttr, DenseIntOrFPElementsAttr, ModuleOp, TensorType
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineMap
 from xdsl.passes import ModulePass
@@ -167,6 +167,8 @@ class ConcatToInserts(_WithShapes):
                 sizes = indices.like_type(part.type, shape)
                 whole = rewriter.insert(insert_slice(part, whole, offsets, sizes)).result
             offsets[along] = indices.sum(offsets[along], shape[along])
+        if static_shape(op.result.type)[along] != DYNAMIC_INDEX:
+            indices.require("eq", offsets[along], full[along], f"the parts do not add up to {op.result.type}")
         rewriter.replace(op, [], [whole])
 
 

@@ -20,6 +20,7 @@ from xdsl_streamhal.dialects.common.attributes import type_of
 from xdsl_streamhal.rules import RuleTable
 from xdsl_streamhal.transforms.building import builder_at
 from xdsl_streamhal.transforms.indices import Indices, mixed, shape_with
+from xdsl_streamhal.upstream.tensor import GatherOp
 
 _RULES = RuleTable[Callable[["Shapes", Any, OpResult], Sequence[Index]]]()
 _LIKE_THEIR_OPERANDS = ("arith.", "math.", "complex.", "fusion.resize", "tensor.bitcast", "iree_encoding.set_encoding")
@@ -197,6 +198,13 @@ def _reshaped(shapes: Shapes, op: tensor.ReshapeOp, result: OpResult) -> Sequenc
 def _padded(shapes: Shapes, op: tensor.PadOp, result: OpResult) -> Sequence[Index]:
     low, high = mixed(op.static_low.get_values(), op.low), mixed(op.static_high.get_values(), op.high)
     return [Indices(builder_at(op)).sum(*terms) for terms in zip(low, shapes.of(op.source), high, strict=True)]
+
+
+@_RULES.add
+def _gathered(shapes: Shapes, op: GatherOp, result: OpResult) -> Sequence[Index]:
+    batch, source, chosen = shapes.of(op.indices)[:-1], shapes.of(op.source), op.gather_dims.get_values()
+    keeps_rank = len(static_shape(result.type)) == len(batch) + len(source)
+    return [*batch, *(1 if at in chosen else size for at, size in enumerate(source) if keeps_rank or at not in chosen)]
 
 
 @_RULES.add
