@@ -1,8 +1,10 @@
 """Programs go through real IREE, and their dumps must give numpy's answer in every phase and on every path."""
 
+import itertools
+
 import numpy as np
 import pytest
-from support.oracle import INLINE, NATIVE, dump, needs_iree, run_in_iree, tool
+from support.oracle import INLINE, NATIVE, compilation, dump, needs_iree, run_module, tool
 from support.programs import SAMPLES
 
 import xdsl_streamhal as sh
@@ -14,34 +16,29 @@ LOWERING = "stream-to-hal-inline,hal-inline-verify"
 
 
 @pytest.mark.parametrize("name", SAMPLES)
-def test_command_phase_before_and_after_lowering(name, monkeypatch):
+def test_each_phase_and_the_lowering(name, monkeypatch):
     monkeypatch.setenv("STREAMHAL_NATIVE", "always")
     sample = SAMPLES[name]
-    text = dump(sample.source)
-    from_iree = run_in_iree(sample.source, sample.inputs())
-    for pipeline, target in [
-        ("", "cpu"),
-        ("", "sim"),
-        ("hal-inline-executables", "reference"),
-        (LOWERING, "cpu"),
-        (f"{LOWERING},canonicalize,cse,dce", "sim"),
+    binary, phases = compilation(sample.source)
+    from_iree = run_module(binary, sample.inputs())
+    assert "stream.tensor." in phases["tensor"] and "stream.async." in phases["async"]
+    tensors, work, commands = (sh.parse(phases[each]) for each in ("tensor", "async", "stream"))
+    inlined = sh.transform(commands, "hal-inline-executables")
+    lowered = sh.transform(inlined, LOWERING)
+    for module, target in [
+        *itertools.product([tensors, work], ["reference", "sim"]),
+        (commands, "cpu"),
+        (commands, "sim"),
+        (inlined, "reference"),
+        (lowered, "cpu"),
+        (sh.transform(lowered, "canonicalize,cse,dce"), "sim"),
     ]:
-        outputs = sh.load(text, pipeline, target).outputs("main", *sample.inputs())
+        outputs = sh.load(module, target=target).outputs("main", *sample.inputs())
         sample.check(outputs)
         for ours, theirs in zip(outputs, from_iree, strict=True):
             assert ours.dtype == theirs.dtype
             np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4)
-    assert b"util.func" in tool("iree-opt", sh.printed(sh.transform(text, LOWERING)))
-
-
-@pytest.mark.parametrize("phase", ["tensor", "async"])
-@pytest.mark.parametrize("name", SAMPLES)
-def test_earlier_phases(name, phase):
-    sample = SAMPLES[name]
-    text = dump(sample.source, phase)
-    assert f"stream.{phase}." in text
-    for target in ("cpu", "sim"):
-        sample.check(sh.load(text, target=target).outputs("main", *sample.inputs()))
+    assert b"util.func" in tool("iree-opt", sh.printed(lowered))
 
 
 @pytest.mark.parametrize("name", ["gelu", "einsum", "data_dependent_loop"])
