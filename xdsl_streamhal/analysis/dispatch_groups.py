@@ -121,8 +121,7 @@ class Grouping:
 
     def _find_expansions(self) -> None:
         """A few cheap ops that give far more bytes than they read, as a dequantisation does, count as a view."""
-        behind: dict[SSAValue, tuple[int, int]] = {}
-        """The bytes and the cost that go into a view."""
+        behind: dict[SSAValue, tuple[int, int]] = {}  # The bytes and the cost that go into a view.
         for op, role in self._roles.items():
             if role not in (Role.VIEW, Role.ELEMENTWISE) or len(op.results) > 1:
                 continue
@@ -152,8 +151,8 @@ class Grouping:
     def _with_epilogue(self, anchor: Operation) -> list[Operation]:
         """The longest run of the anchor's users, theirs and so on, of which only the last has other users."""
         members, best, waiting, first = [anchor], 1, list[tuple[int, int, Use]](), anchor
+        # Reductions after a contraction stay with it only if they turn out to be the softmax of attention.
         is_sure, has_softmax = True, False
-        """Reductions after a contraction stay with it only if they turn out to be the softmax of attention."""
         while len(members) < _MOST_OPS:
             if not waiting and is_sure and self._may_end_with(members[-1]):
                 best = len(members)

@@ -20,12 +20,6 @@ def host_functions(module: ModuleOp) -> list[HostFunction]:
     return [op for op in module.ops if isinstance(op, HostFunction) and KERNEL_ATTRIBUTE not in op.attributes]
 
 
-def function_of(op: Operation) -> Operation:
-    while not isinstance(op, HostFunction) and (parent := op.parent_op()):
-        op = parent
-    return op
-
-
 def has_host_regions(op: Operation) -> bool:
     """Whether the host runs the op's regions step by step. It leaves an `scf.forall` to a kernel."""
     return op.name in ("scf.for", "scf.if", "scf.while", "scf.index_switch", "scf.execute_region")

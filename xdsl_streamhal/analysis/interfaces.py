@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, i8, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from xdsl_streamhal.analysis.resources.uses import is_only_read
+from xdsl_streamhal.analysis.symbols import function_around
 from xdsl_streamhal.data.elements import element_of
 from xdsl_streamhal.dialects import hal
 from xdsl_streamhal.upstream.constants import constant_integer
@@ -50,10 +51,7 @@ def kernel_arguments(function: Operation) -> list[KernelArgument]:
 
 def is_flat(op: hal.InterfaceBindingSubspanOp) -> bool:
     """Whether the op's kernel views that binding in several ways."""
-    function: Operation = op
-    while function.get_attr_or_prop("function_type") is None and (parent := function.parent_op()):
-        function = parent
-    return kernel_arguments(function)[op.binding.value.data].is_flat
+    return kernel_arguments(function_around(op))[op.binding.value.data].is_flat
 
 
 def _viewed(op: hal.InterfaceBindingSubspanOp) -> MemRefType[Any]:

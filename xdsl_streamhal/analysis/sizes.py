@@ -13,6 +13,7 @@ from xdsl.ir import SSAValue
 from xdsl_streamhal.upstream.constants import constant_integer
 
 Index: TypeAlias = int | SSAValue
+"""A number where it is known at compile time."""
 
 TYPICAL_DIMENSION = 128
 _MOST_STEPS = 12

@@ -15,6 +15,13 @@ def symbol_name(op: Operation) -> str:
     return name.data if isinstance(name, StringAttr) else ""
 
 
+def function_around(op: Operation) -> Operation:
+    """The function or the initializer that the op is, or stands in. Outside any, the outermost op."""
+    while op.get_attr_or_prop("function_type") is None and op.name != "util.initializer" and (parent := op.parent_op()):
+        op = parent
+    return op
+
+
 def qualified_name(op: Operation) -> str:
     """The op's name after those of the symbols that hold it, below the outermost module."""
     parent = op.parent_op()

@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, IntegerAt
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr, AffineMap
 
+from xdsl_streamhal.analysis.resources.liveness import block_of
 from xdsl_streamhal.analysis.slices import kept_dimensions
 from xdsl_streamhal.analysis.structured import Structured, structured_form
 from xdsl_streamhal.dialects import fusion
@@ -81,10 +82,6 @@ def _structured(form: Structured, shape: Shape) -> Pointwise | None:
     for op in form.body.ops:
         inputs |= {each: _everywhere(each, shape) for each in op.operands if block_of(each) is not form.body}
     return Pointwise(shape, inputs, form.body)
-
-
-def block_of(value: SSAValue) -> Block | None:
-    return value.owner if isinstance(value.owner, Block) else value.owner.parent
 
 
 def _read_by_map(indexing_map: AffineMap, source: Form, loops: list[int], shape: Shape) -> Read | None:

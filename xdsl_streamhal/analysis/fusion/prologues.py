@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Hashable, Sequence
 
 from xdsl_streamhal.dialects.fusion.steps import LINEAR, Crop, Form, Read, Resize, Step, with_sources
@@ -36,11 +35,3 @@ def pattern_of(read: Read) -> Hashable:
         for step in read.steps
     )
     return tuple(kinds), read.broadcast
-
-
-def elements_read(read: Read, source: Form) -> int:
-    """How many elements of its source a read touches: those of the smallest crop, if no resize comes before it."""
-    for step, form in with_sources(read.steps, source):
-        if isinstance(step, Resize):
-            return math.prod(form.shape)
-    return math.prod(read.after(source).shape)

@@ -8,9 +8,10 @@ from collections import Counter
 
 from xdsl.dialects import arith, scf, ub, vector
 from xdsl.dialects.builtin import VectorType
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from xdsl_streamhal.analysis.gpu.combining import bit_width
+from xdsl_streamhal.analysis.resources.liveness import block_of
 from xdsl_streamhal.dialects.vector_ext import ToLayoutOp
 from xdsl_streamhal.upstream import vector as more_vector
 
@@ -63,7 +64,7 @@ def peak_registers(function: Operation) -> int:
 
 def _outermost_loop(user: Operation, value: SSAValue) -> Operation | None:
     """The loop around the use that the value is defined outside of, and must outlast."""
-    block = value.owner if isinstance(value.owner, Block) else value.owner.parent
+    block = block_of(value)
     loop = None
     while user.parent is not block and (holder := user.parent_op()) is not None:
         loop, user = (

@@ -14,6 +14,7 @@ from xdsl.traits import IsTerminator
 from xdsl_streamhal.analysis.gpu.foralls import level_of
 from xdsl_streamhal.analysis.other_phases import THREAD_OPS
 from xdsl_streamhal.analysis.resources.aliases import may_be_private
+from xdsl_streamhal.analysis.symbols import function_around
 from xdsl_streamhal.diagnostics import CallError
 from xdsl_streamhal.dialects.iree_codegen import DispatchConfigOp, InnerTiledOp, TranslationInfoAttr
 from xdsl_streamhal.dialects.iree_gpu import Intrinsic
@@ -109,12 +110,6 @@ def workgroup_of(
     chosen = declared_size if size is None else three_sizes("a workgroup size", size)
     lanes = next(each for each in (subgroup_size, declared_subgroup_size, DEFAULT_SUBGROUP_SIZE) if each is not None)
     return WorkgroupShape(chosen, lanes) if chosen else None
-
-
-def function_around(op: Operation) -> Operation:
-    while op.get_attr_or_prop("function_type") is None and (parent := op.parent_op()):
-        op = parent
-    return op
 
 
 def anchored_functions(module: Operation) -> dict[Operation, ToLayoutOp]:

@@ -61,7 +61,7 @@ class Aliases:
 
     def _sources(self, value: SSAValue) -> Sequence[SSAValue] | None:
         if isinstance(value, BlockArgument):
-            if (function := _function_of(value)) is not None:
+            if (function := _function_taking(value)) is not None:
                 return [call.operands[value.index] for name, call in self._calls if name == symbol_name(function)]
             if value.block.prev_block is not None:
                 # Among branches, the order of the text is not that of the run.
@@ -69,7 +69,7 @@ class Aliases:
         return sources_of(value)
 
 
-def _function_of(value: SSAValue) -> Operation | None:
+def _function_taking(value: SSAValue) -> Operation | None:
     """The function whose argument this is."""
     op = value.block.parent_op() if isinstance(value, BlockArgument) and value.block.prev_block is None else None
     return op if op is not None and op.get_attr_or_prop("function_type") is not None else None
@@ -105,7 +105,7 @@ def roots_of(memory: SSAValue) -> set[Root]:
             pending += set(sources) - seen
             seen.update(sources)
         else:
-            roots.add(Root.of(value if sources is not None or _function_of(value) else None, value.type))
+            roots.add(Root.of(value if sources is not None or _function_taking(value) else None, value.type))
     return roots
 
 

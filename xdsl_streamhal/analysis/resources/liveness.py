@@ -7,6 +7,10 @@ from collections.abc import Iterator
 from xdsl.ir import Block, Operation, SSAValue
 
 
+def block_of(value: SSAValue) -> Block | None:
+    return value.owner if isinstance(value.owner, Block) else value.owner.parent
+
+
 def values_used_by(op: Operation) -> Iterator[SSAValue]:
     """The op's operands, and what its regions take from outside."""
     yield from op.operands

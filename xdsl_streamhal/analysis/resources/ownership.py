@@ -6,6 +6,7 @@ from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
 from xdsl_streamhal.analysis.resources.boundary import OUTPUT_ATTRIBUTE, attributes_of
 from xdsl_streamhal.analysis.resources.calls import Dispatch
+from xdsl_streamhal.analysis.resources.liveness import block_of
 from xdsl_streamhal.analysis.resources.uses import viewed_by
 from xdsl_streamhal.dialects import stream
 from xdsl_streamhal.dialects.common.effects import WritesParameters
@@ -35,9 +36,8 @@ def is_sole_owner(user: Operation, value: SSAValue) -> bool:
 
 
 def _is_only_user(user: Operation, value: SSAValue) -> bool:
-    block = value.owner.parent if isinstance(value.owner, Operation) else value.owner
     is_bound_repeatedly = isinstance(user, Dispatch) and all(use.operation is user for use in value.uses)
-    return (value.has_one_use() or is_bound_repeatedly) and block is user.parent
+    return (value.has_one_use() or is_bound_repeatedly) and block_of(value) is user.parent
 
 
 def _is_given_away(op: stream.TensorImportOp) -> bool:

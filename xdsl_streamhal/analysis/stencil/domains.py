@@ -12,7 +12,6 @@ from functools import reduce
 
 from xdsl.dialects import stencil
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.traits import SymbolTable
 
 
 @dataclass(frozen=True)
@@ -61,12 +60,6 @@ class Box:
 
 def _added(point: Sequence[int], offset: Sequence[int]) -> tuple[int, ...]:
     return tuple(each + (offset[index] if index < len(offset) else 0) for index, each in enumerate(point))
-
-
-def enclosing_function(op: Operation) -> Operation:
-    while (parent := op.parent_op()) is not None and not parent.has_trait(SymbolTable):
-        op = parent
-    return op
 
 
 def topologies(root: Operation) -> Iterator[tuple[Operation, tuple[int, ...]]]:

@@ -3,8 +3,8 @@
 import numpy as np
 from xdsl.interpreter import InterpreterFunctions
 
-from xdsl_streamhal.analysis.gpu.workgroups import function_around
 from xdsl_streamhal.analysis.layouts.tile_orders import tile_orders
+from xdsl_streamhal.analysis.symbols import function_around
 from xdsl_streamhal.data.elements import Array, element_of
 from xdsl_streamhal.data.rounding import to_float
 from xdsl_streamhal.diagnostics import Fault

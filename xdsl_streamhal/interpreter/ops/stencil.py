@@ -12,7 +12,8 @@ from xdsl.interpreter import InterpreterFunctions, ReturnedValues
 from xdsl.ir import Operation, SSAValue
 
 from xdsl_streamhal.analysis.slices import static_shape
-from xdsl_streamhal.analysis.stencil.domains import Box, Domains, access_dimensions, combined_parts, enclosing_function
+from xdsl_streamhal.analysis.stencil.domains import Box, Domains, access_dimensions, combined_parts
+from xdsl_streamhal.analysis.symbols import function_around
 from xdsl_streamhal.data.elements import Array, element_of
 from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.interpreter.buffers import Window
@@ -27,10 +28,10 @@ _SLAB_POINTS = 1 << 16
 
 
 def domains_of(machine: Machine, op: Operation) -> Domains:
-    body = enclosing_function(op).regions[0].blocks[0]
+    body = function_around(op).regions[0].blocks[0]
     cache: dict[Any, Any] = machine.constants
     if body not in cache:
-        cache[body] = Domains(enclosing_function(op))
+        cache[body] = Domains(function_around(op))
     return cache[body]
 
 

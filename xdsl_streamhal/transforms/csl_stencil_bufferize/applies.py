@@ -9,6 +9,7 @@ from xdsl.builder import Builder
 from xdsl.dialects import stencil, tensor
 from xdsl.dialects.builtin import DenseArrayBase, TensorType, i32
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
+from xdsl.rewriter import Rewriter
 
 from xdsl_streamhal.diagnostics import PassError, error_at
 from xdsl_streamhal.dialects import csl_stencil
@@ -37,6 +38,13 @@ def operand_of(op: csl_stencil.ApplyOp, argument: BlockArgument) -> SSAValue | N
     if argument.block is op.done_exchange.block:
         return (op.field, op.accumulator, *op.args_dexchng)[argument.index]
     return (None, None, op.accumulator, *op.args_rchunk)[argument.index]
+
+
+def retype_arguments(op: csl_stencil.ApplyOp) -> None:
+    """Makes the arguments of both regions agree with the operands again."""
+    for argument in (*op.receive_chunk.block.args, *op.done_exchange.block.args):
+        if (operand := operand_of(op, argument)) and operand.type != argument.type:
+            Rewriter.replace_value_with_new_type(argument, operand.type)
 
 
 def set_operands(

@@ -139,19 +139,13 @@ class _SecondRegion(_RegionPlacement):
                 applies.drop_argument(self.apply, argument)
 
 
-def _erase_unused_views(block: Block) -> None:
-    for op in reversed(list(block.ops)):
-        _erase_unused_views_within(op)
+def _erase_unused_views(root: Operation | Block) -> None:
+    for op in reversed(list(root.walk())):
         is_view = (
             isinstance(op, tensor.ExtractSliceOp | tensor.EmptyOp | csl_stencil.AccessOp) or op.name == "arith.constant"
         )
         if is_view and is_tensor(op.results[0]) and op.results[0].first_use is None:
             Rewriter.erase_op(op)
-
-
-def _erase_unused_views_within(op: Operation) -> None:
-    for block in (block for region in op.regions for block in region.blocks):
-        _erase_unused_views(block)
 
 
 def _give_accumulator(op: csl_stencil.ApplyOp, buffers: Buffers) -> None:
@@ -193,9 +187,9 @@ def assign_destinations(module: ModuleOp) -> None:
             _SecondRegion(op, op.done_exchange.block, buffers, aliases).run()
         for op in ops:
             _FirstRegion(op, op.receive_chunk.block, buffers, aliases).run()
-        _erase_unused_views_within(function)
+        _erase_unused_views(function)
         for op in ops:
             for argument in (*op.receive_chunk.block.args[3:], *op.done_exchange.block.args[2:]):
                 if is_tensor(argument) and argument.first_use is None:
                     applies.drop_argument(op, argument)
-        _erase_unused_views_within(function)
+        _erase_unused_views(function)

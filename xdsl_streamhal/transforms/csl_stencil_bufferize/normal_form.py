@@ -24,8 +24,9 @@ from xdsl.transforms.convert_stencil_to_csl_stencil import TransformPrefetch
 from xdsl_streamhal.analysis.resources.aliases import Aliases
 from xdsl_streamhal.analysis.resources.updates import needs_initial_value
 from xdsl_streamhal.analysis.slices import static_shape
-from xdsl_streamhal.analysis.stencil.domains import enclosing_function, topologies
+from xdsl_streamhal.analysis.stencil.domains import topologies
 from xdsl_streamhal.analysis.structured import structured_form
+from xdsl_streamhal.analysis.symbols import function_around
 from xdsl_streamhal.dialects import csl_stencil
 from xdsl_streamhal.transforms.csl_stencil_bufferize.applies import (
     FIXED_SIZE,
@@ -102,7 +103,7 @@ class AdoptPointwiseApply(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: stencil.ApplyOp, rewriter: PatternRewriter, /) -> None:
         body, outputs = op.region.block, [*op.dest.types, *op.res.types]
-        grid = next((grid for _, grid in topologies(enclosing_function(op))), None)
+        grid = next((grid for _, grid in topologies(function_around(op))), None)
         fields = [each for each in (*op.args, *op.dest) if isinstance(each.type, stencil.StencilType)]
         if not fields or not all(map(csl_stencil.local_type, (*outputs, fields[0].type))) or not body.last_op:
             refuse(op, "it must work on the columns of a grid; run `convert-stencil-to-csl-stencil` first")

@@ -7,10 +7,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from xdsl.dialects import tensor
-from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType
+from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 from xdsl.rewriter import Rewriter
 
@@ -22,6 +21,7 @@ from xdsl_streamhal.analysis.structured import Structured, structured_form
 from xdsl_streamhal.dialects import csl_stencil
 from xdsl_streamhal.transforms.building import builder_at
 from xdsl_streamhal.transforms.csl_stencil_bufferize.applies import column_type, copy_into, is_tensor, slice_of
+from xdsl_streamhal.transforms.indices import mixed
 
 FILLED = "csl_stencil.filled"
 """Marks, while this pass runs, a `tensor.empty` that stands for a buffer and so may hold values."""
@@ -39,14 +39,9 @@ class Slot:
     view: Callable[[Operation], SSAValue]
 
 
-def _mixed(static: Any, dynamic: Sequence[SSAValue]) -> list[int | SSAValue]:
-    operands = iter(dynamic)
-    return [next(operands) if each == DYNAMIC_INDEX else each for each in static.get_values()]
-
-
 def _sliced(whole: MemoryPart, op: tensor.ExtractSliceOp | tensor.InsertSliceOp, part: Attribute) -> MemoryPart:
     sizes, steps = op.static_sizes.get_values(), op.static_strides.get_values()
-    extents = list(map(Extent.at, _mixed(op.static_offsets, op.offsets), sizes, steps))
+    extents = list(map(Extent.at, mixed(op.static_offsets.get_values(), op.offsets), sizes, steps))
     return whole.slice(extents, kept_dimensions(op, part))
 
 
@@ -125,7 +120,7 @@ class Placement:
         whole, part = insert.dest, insert.source.type
 
         def view(op: Operation) -> SSAValue:
-            offsets = _mixed(insert.static_offsets, insert.offsets)
+            offsets = mixed(insert.static_offsets.get_values(), insert.offsets, simplify=False)
             sizes, steps = insert.static_sizes.get_values(), insert.static_strides.get_values()
             return builder_at(op).insert(tensor.ExtractSliceOp(whole, offsets, sizes, steps, part)).result
 

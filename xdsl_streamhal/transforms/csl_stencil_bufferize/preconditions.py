@@ -6,8 +6,8 @@ from xdsl.ir import Operation
 
 from xdsl_streamhal.analysis.resources.liveness import values_used_by
 from xdsl_streamhal.analysis.slices import static_shape
-from xdsl_streamhal.analysis.stencil.domains import enclosing_function
 from xdsl_streamhal.analysis.structured import structured_form
+from xdsl_streamhal.analysis.symbols import function_around
 from xdsl_streamhal.dialects import csl_stencil
 from xdsl_streamhal.transforms.csl_stencil_bufferize.applies import FIXED_SIZE, is_tensor, refuse
 
@@ -22,7 +22,7 @@ def _obstacle(op: Operation) -> str | None:
     if not (tensors := [each for each in (*op.operands, *op.results) if is_tensor(each)]):
         return None
     is_structured, region = structured_form(op) is not None, op.parent_region()
-    if not isinstance(enclosing_function(op), func.FuncOp):
+    if not isinstance(function_around(op), func.FuncOp):
         return "it must be within a `func.func`"
     if any(DYNAMIC_INDEX in static_shape(each.type) for each in tensors):
         return FIXED_SIZE

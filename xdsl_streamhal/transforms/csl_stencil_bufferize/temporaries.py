@@ -14,6 +14,7 @@ from xdsl_streamhal.analysis.resources.liveness import Liveness
 from xdsl_streamhal.dialects import csl_stencil
 from xdsl_streamhal.transforms.csl_stencil_bufferize.applies import (
     refuse,
+    retype_arguments,
     set_operands,
 )
 
@@ -26,24 +27,12 @@ def _ops_between(first: Operation, last: Operation) -> list[Operation]:
     return ops
 
 
-def _retype(use_owner: Operation) -> None:
-    """Makes the arguments of an apply's regions agree with its operands again."""
-    if isinstance(use_owner, csl_stencil.ApplyOp):
-        first, second = use_owner.receive_chunk.block.args, use_owner.done_exchange.block.args
-        operands = (use_owner.field, *use_owner.args_rchunk, *use_owner.args_dexchng)
-        for argument, operand in zip((second[0], *first[3:], *second[2:]), operands, strict=True):
-            if argument.type != operand.type:
-                PatternRewriter(use_owner).replace_value_with_new_type(argument, operand.type)
-
-
 def _replace_by_field(temporary: SSAValue, field: SSAValue) -> None:
-    users = [use.operation for use in temporary.uses]
-    for user in users:
-        if not isinstance(user, csl_stencil.ApplyOp):
+    for use in list(temporary.uses):
+        if not isinstance(user := use.operation, csl_stencil.ApplyOp):
             refuse(user, f"only an apply can read {temporary.type} here")
-    temporary.replace_all_uses_with(field)
-    for user in users:
-        _retype(user)
+        user.operands[use.index] = field
+        retype_arguments(user)
 
 
 @dataclass

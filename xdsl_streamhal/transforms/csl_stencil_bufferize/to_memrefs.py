@@ -24,7 +24,7 @@ from xdsl_streamhal.analysis.slices import kept_dimensions
 from xdsl_streamhal.analysis.structured import structured_form
 from xdsl_streamhal.dialects import csl_stencil
 from xdsl_streamhal.transforms.conversion import Conversion, ConversionPattern
-from xdsl_streamhal.transforms.csl_stencil_bufferize.applies import operand_of, refuse
+from xdsl_streamhal.transforms.csl_stencil_bufferize.applies import refuse, retype_arguments
 
 _BUFFERIZED = Phase(
     dialects=dict.fromkeys(("bufferization", "dmp", "stencil", "tensor"), Legality.ILLEGAL),
@@ -129,9 +129,7 @@ class InferLayouts(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: memref.SubviewOp | csl_stencil.ApplyOp, rewriter: PatternRewriter, /) -> None:
         if isinstance(op, csl_stencil.ApplyOp):
-            for argument in (*op.receive_chunk.block.args, *op.done_exchange.block.args):
-                if (operand := operand_of(op, argument)) and operand.type != argument.type:
-                    rewriter.replace_value_with_new_type(argument, operand.type)
+            retype_arguments(op)
         elif not isinstance(op.result.type.layout, StridedLayoutAttr) and isinstance(op.source.type, MemRefType):
             source, view = op.source.type, op.result.type
             strides = source.get_strides() or ()

@@ -25,12 +25,12 @@ from xdsl_streamhal.analysis.tensor_ops import computes_tensors
 from xdsl_streamhal.transforms.flow.shapes import Shapes
 from xdsl_streamhal.transforms.host_rewriting import rewrite_host_code
 from xdsl_streamhal.transforms.indices import Indices, mixed
+from xdsl_streamhal.upstream.linalg.generic import PARALLEL, REDUCTION
 from xdsl_streamhal.upstream.linalg.scalars import ScalarBody
 from xdsl_streamhal.upstream.syntax import mixed_indices
 
 _Item = TypeVar("_Item")
 _MIN_CHANNELS = 8
-_KINDS = linalg.attrs.IteratorTypeAttr.parallel(), linalg.attrs.IteratorTypeAttr.reduction()
 
 
 class _Relaid(NamedTuple):
@@ -88,7 +88,7 @@ class MoveChannels(RewritePattern):
 
     def _copy(self, source: SSAValue, maps: Sequence[AffineMap], like: SSAValue, rewriter: PatternRewriter) -> SSAValue:
         body = ScalarBody([source, like]).finish(lambda body, element, _: element)
-        attributes, kinds = [*map(AffineMapAttr, maps)], [_KINDS[0]] * maps[0].num_dims
+        attributes, kinds = [*map(AffineMapAttr, maps)], [PARALLEL] * maps[0].num_dims
         return rewriter.insert(linalg.ops.GenericOp([source], [like], body, attributes, kinds, [like.type])).results[0]
 
     def _in_new_layout(self, value: SSAValue, channels: int, rewriter: PatternRewriter) -> SSAValue:
@@ -120,7 +120,8 @@ class MoveChannels(RewritePattern):
                 )
         if channels is not None:
             outputs[0], maps[-1] = self._in_new_layout(outputs[0], channels, rewriter), _moved_map(maps[-1], channels)
-        body, kinds = (form.body.parent or Region()).clone(), [_KINDS[each] for each in form.is_reduction]
+        body = (form.body.parent or Region()).clone()
+        kinds = [REDUCTION if each else PARALLEL for each in form.is_reduction]
         new = linalg.ops.GenericOp(
             inputs, outputs, body, [*map(AffineMapAttr, maps)], kinds, [each.type for each in outputs]
         )
@@ -173,7 +174,4 @@ class ChannelsLastPass(ModulePass):
             if each.name.startswith(("linalg.conv", "linalg.depthwise", "linalg.pooling", "linalg.generic"))
         )
         if sum(_channels_before_windows(each) is not None for each in layers) > 1:
-            shapes = Shapes()
-            for function in host_functions(op):
-                shapes.learn(function)
-            rewrite_host_code(op, [MoveChannels(shapes)])
+            rewrite_host_code(op, [MoveChannels(Shapes(host_functions(op)))])

@@ -13,11 +13,11 @@ from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from xdsl_streamhal.analysis.host_code import function_of, host_functions, host_steps
+from xdsl_streamhal.analysis.host_code import host_functions, host_steps
 from xdsl_streamhal.analysis.sameness import Fingerprints
 from xdsl_streamhal.analysis.slices import static_shape
 from xdsl_streamhal.analysis.structured import structured_form
-from xdsl_streamhal.analysis.symbols import symbol_name
+from xdsl_streamhal.analysis.symbols import function_around, symbol_name
 from xdsl_streamhal.analysis.tensor_ops import Role, loop_sizes, role_of
 from xdsl_streamhal.dialects import flow
 from xdsl_streamhal.dialects.common.arguments import Tied
@@ -45,7 +45,7 @@ class OutlineDispatch(RewritePattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: flow.DispatchWorkgroupsOp, rewriter: PatternRewriter) -> None:
-        host, (body, count) = function_of(op), [op.detach_region(0), op.detach_region(0)]
+        host, (body, count) = function_around(op), [op.detach_region(0), op.detach_region(0)]
         prefix = symbol_name(host) or "initializer"
         name = self.names.claim(f"{prefix}_dispatch_{self.counts[prefix]}")
         self.counts[prefix] += 1

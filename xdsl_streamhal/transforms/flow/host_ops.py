@@ -123,9 +123,7 @@ class ConvertHostOpsPass(ModulePass):
     name = "flow-convert-host-ops"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        shapes = Shapes()
-        for function in host_functions(op):
-            shapes.learn(function)
+        shapes = Shapes(host_functions(op))
         rewrite_host_code(
             op, [each(shapes) for each in (ConvertReshape, ConvertNewTensor, ConvertSlice, ConvertElement)]
         )

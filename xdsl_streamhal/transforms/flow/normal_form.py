@@ -14,6 +14,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 
 from xdsl_streamhal import upstream
 from xdsl_streamhal.analysis.host_code import host_functions, is_tensor
+from xdsl_streamhal.analysis.resources.updates import needs_initial_value
 from xdsl_streamhal.analysis.sizes import Index
 from xdsl_streamhal.analysis.slices import static_shape
 from xdsl_streamhal.analysis.structured import QUANTIZATIONS, structured_form
@@ -26,6 +27,7 @@ from xdsl_streamhal.transforms.host_rewriting import rewrite_host_code
 from xdsl_streamhal.transforms.indices import Indices
 from xdsl_streamhal.transforms.kernel_parts import filled
 from xdsl_streamhal.upstream.constants import scalar_at, splat_bytes
+from xdsl_streamhal.upstream.linalg.generic import PARALLEL
 from xdsl_streamhal.upstream.syntax import mixed_indices
 from xdsl_streamhal.upstream.tensor import BitcastOp
 
@@ -68,18 +70,15 @@ class ElementwiseToLinalg(_WithShapes):
         elements = dict(zip(inputs, block.args, strict=False))
         scalar = retyped(op, [elements.get(each, each) for each in op.operands], [each.element_type for each in types])
         block.add_ops([scalar, linalg.ops.YieldOp(*scalar.results)])
-        maps, kinds = [AffineMapAttr(AffineMap.identity(rank))] * len(block.args), [_PARALLEL] * rank
+        maps, kinds = [AffineMapAttr(AffineMap.identity(rank))] * len(block.args), [PARALLEL] * rank
         rewriter.replace(op, linalg.ops.GenericOp(inputs, outputs, Region(block), maps, kinds, types))
-
-
-_PARALLEL = linalg.attrs.IteratorTypeAttr.parallel()
 
 
 class QuantizationToLinalg(_WithShapes):
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
         if op.name in QUANTIZATIONS and computes_tensors(op) and (form := structured_form(op)):
             outputs, maps = [self.empty_like(op.results[0], rewriter)], [*map(AffineMapAttr, form.indexing_maps)]
-            body, kinds = form.body.parent or Region(), [_PARALLEL] * len(form.is_reduction)
+            body, kinds = form.body.parent or Region(), [PARALLEL] * len(form.is_reduction)
             rewriter.replace(op, linalg.ops.GenericOp(form.inputs, outputs, body, maps, kinds, op.result_types))
 
 
@@ -91,14 +90,9 @@ class ForgetUnreadDestination(_WithShapes):
             return
         places = [1] if op.name in ("linalg.softmax", "linalg.pack", "linalg.unpack") else []
         if (form := structured_form(op)) and not any(form.is_reduction):
-            unread = (each.index for each in form.body.args[len(form.inputs) :] if not each.first_use)
-            places = [each for each in unread if _covers(form.indexing_maps[each], op.operands[each])]
+            places = [len(form.inputs) + at for at in range(len(form.outputs)) if not needs_initial_value(form, at)]
         for place in (each for each in places if not isinstance(op.operands[each].owner, tensor.EmptyOp)):
             op.operands[place] = self.empty_like(op.operands[place], rewriter)
-
-
-def _covers(indexing_map: AffineMap, output: SSAValue) -> bool:
-    return indexing_map.is_projected_permutation() and len(indexing_map.results) == indexing_map.num_dims
 
 
 class FillDestination(_WithShapes):
@@ -223,9 +217,7 @@ class SimplifyPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         upstream.mend("arith", "cf", "linalg", "tensor")
-        shapes = Shapes()
-        for function in host_functions(op):
-            shapes.learn(function)
+        shapes = Shapes(host_functions(op))
         with_shapes = (
             DropEmptyWork,
             QuantizationToLinalg,

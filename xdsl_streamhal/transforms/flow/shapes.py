@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from xdsl.dialects import arith, tensor
@@ -34,9 +34,11 @@ def is_dynamic(value: SSAValue) -> bool:
 class Shapes:
     """Works each size out from the operands of the op that makes the tensor, just before that op."""
 
-    def __init__(self) -> None:
+    def __init__(self, functions: Iterable[Operation] = ()) -> None:
         self._known: dict[SSAValue, list[Index]] = {}
         self._replaced: dict[SSAValue, Index] = {}
+        for function in functions:
+            self.learn(function)
 
     def learn(self, function: Operation) -> None:
         """In the program's order, so that no answer needs a long chain of others."""
@@ -106,9 +108,14 @@ def _given_after_operand(shapes: Shapes, op: Operation, result: OpResult) -> Seq
 
 @_RULES.add_for(
     (
-        *("tensor.cast", "flow.tensor.clone", "flow.tensor.barrier", "flow.tensor.transfer", "hal.tensor.alias"),
+        "tensor.cast",
+        "flow.tensor.clone",
+        "flow.tensor.barrier",
+        "flow.tensor.transfer",
+        "hal.tensor.alias",
         "hal.tensor.transients",
-        *("iree_tensor_ext.compute_barrier.start", "iree_tensor_ext.compute_barrier.end"),
+        "iree_tensor_ext.compute_barrier.start",
+        "iree_tensor_ext.compute_barrier.end",
     )
 )
 def _like_first(shapes: Shapes, op: Operation, result: OpResult) -> Sequence[Index]:

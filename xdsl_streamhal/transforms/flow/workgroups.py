@@ -165,7 +165,4 @@ class IsolateDispatchesPass(ModulePass):
     name = "flow-isolate-dispatches"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        shapes = Shapes()
-        for function in host_functions(op):
-            shapes.learn(function)
-        rewrite_host_code(op, [IsolateRegion(shapes)])
+        rewrite_host_code(op, [IsolateRegion(Shapes(host_functions(op)))])

@@ -11,11 +11,11 @@ from xdsl.dialects import arith, linalg, tensor
 from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseIntOrFPElementsAttr, FloatAttr, TensorType, f32, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from xdsl_streamhal.analysis.sizes import Index
 from xdsl_streamhal.dialects.fusion import Input
 from xdsl_streamhal.dialects.fusion.steps import NEAREST, Cast, Crop, Form, Resize, Step, Transpose, with_sources
 from xdsl_streamhal.transforms.building import INDEX, constant
 
-Index: TypeAlias = SSAValue | int
 _Layer: TypeAlias = Sequence[tuple[Any, Form]]
 """One step of each member, and what it reads."""
 
@@ -101,7 +101,7 @@ class Sampler:
         return result if wide == element else self._inside.insert(arith.TruncFOp(result, element)).result
 
     def _linear_taps(self, at: Index, old: Index, new: Index, type: Any) -> tuple[SSAValue, SSAValue, SSAValue]:
-        """As `analysis.resampling.linear_taps`."""
+        """As `analysis.fusion.resampling.linear_taps`."""
         doubled = self._product(new, 2)
         middle = self._apply(arith.SubiOp, self._product(self._sum(self._product(at, 2), 1), old), new)
         position = self._apply(arith.MaxSIOp, middle, 0)

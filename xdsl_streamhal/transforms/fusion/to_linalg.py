@@ -20,6 +20,7 @@ from xdsl_streamhal.dialects.fusion.steps import Cast, Form, Read, Transpose
 from xdsl_streamhal.transforms.building import constant, retyped
 from xdsl_streamhal.transforms.fusion.regions import replace_by
 from xdsl_streamhal.transforms.fusion.sampling import Sampler
+from xdsl_streamhal.upstream.linalg.generic import PARALLEL
 
 _MAX_TABLE_ROWS = 1 << 16
 
@@ -57,7 +58,7 @@ def _loop_nest(
     for type in types:
         block.insert_arg(Form.of(type).element, len(block.args))
     attributes = [AffineMapAttr(each) for each in (*maps, *[AffineMap.identity(len(shape))] * len(types))]
-    kinds = [linalg.attrs.IteratorTypeAttr.parallel()] * len(shape)
+    kinds = [PARALLEL] * len(shape)
     return builder.insert(linalg.ops.GenericOp(operands, outputs, Region(block), attributes, kinds, types)).results
 
 

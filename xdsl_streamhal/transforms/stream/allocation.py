@@ -12,9 +12,9 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
-from xdsl_streamhal.analysis.host_code import function_of
 from xdsl_streamhal.analysis.resources.storage import is_resource, overwritten_by, viewed_resource
 from xdsl_streamhal.analysis.sizes import Index, simplest
+from xdsl_streamhal.analysis.symbols import function_around
 from xdsl_streamhal.diagnostics import PassError, error_at
 from xdsl_streamhal.dialects import stream, util
 from xdsl_streamhal.dialects.common.arguments import SizedValue, size_of
@@ -98,7 +98,7 @@ class _Allocation:
         slab = self._slab([each for each in self.memories if each.resource is None and each.steps])
         captures = {each.resource.value: each.resource for each in self.memories if each.resource and each.steps}
         start = joined(self.allocated, self.rewriter) or region.await_timepoint
-        is_startup = isinstance(function_of(region), util.InitializerOp)
+        is_startup = isinstance(function_around(region), util.InitializerOp)
         execute = stream.CmdExecuteOp([*captures.values()], start, once=is_startup, affinity=region.affinity)
         for outer, argument in zip(captures.values(), execute.body.block.args, strict=True):
             self.inner[outer.value] = SizedValue(argument, outer.size)

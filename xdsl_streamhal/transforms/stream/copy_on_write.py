@@ -11,6 +11,7 @@ from xdsl.ir import Block, Operation, OpResult, SSAValue, Use
 from xdsl.passes import ModulePass
 
 from xdsl_streamhal.analysis.host_code import has_host_regions, host_functions, host_steps
+from xdsl_streamhal.analysis.resources.liveness import block_of
 from xdsl_streamhal.analysis.resources.storage import (
     is_work,
     overwritten_operands,
@@ -42,10 +43,6 @@ class CopyOnWritePass(ModulePass):
             _Takeovers(function).run()
 
 
-def _defining_block(value: SSAValue) -> Block | None:
-    return value.owner if isinstance(value.owner, Block) else value.owner.parent
-
-
 def _are_exclusive(one: Operation, other: Operation) -> bool:
     """Whether they stand in different branches of one choice."""
     while (parent := one.parent_op()) is not None and has_host_regions(parent):
@@ -75,7 +72,7 @@ class _Takeovers:
                 self._copy(op, places)
 
     def _is_last_use(self, first: SSAValue, op: Operation, places: list[int]) -> bool:
-        block, outer = _defining_block(first), op
+        block, outer = block_of(first), op
         while outer.parent is not block:
             outer = outer.parent_op()
             if not isinstance(outer, _Choice):

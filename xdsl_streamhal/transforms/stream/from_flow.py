@@ -277,17 +277,20 @@ def _export_checked_tensors(function: Operation) -> None:
 
 
 _PATTERNS = (
-    *(
-        KeepResource,
-        ConvertClone,
-        ConvertNew,
-        ConvertLiteral,
-        ConvertTensorSlice,
-        ConvertUpdate,
-        ConvertLoad,
-        ConvertStore,
-    ),
-    *(ConvertTrace, ConvertDispatch, ConvertImport, ConvertAlias, ConvertExport, ConvertBarrier),
+    KeepResource,
+    ConvertClone,
+    ConvertNew,
+    ConvertLiteral,
+    ConvertTensorSlice,
+    ConvertUpdate,
+    ConvertLoad,
+    ConvertStore,
+    ConvertTrace,
+    ConvertDispatch,
+    ConvertImport,
+    ConvertAlias,
+    ConvertExport,
+    ConvertBarrier,
 )
 
 

@@ -14,13 +14,13 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from xdsl_streamhal.analysis.host_code import (
-    function_of,
     functions_after_startup,
     host_functions,
     host_steps,
     is_tensor,
 )
 from xdsl_streamhal.analysis.slices import static_shape
+from xdsl_streamhal.analysis.symbols import function_around
 from xdsl_streamhal.dialects import flow, util
 from xdsl_streamhal.dialects.common.attributes import type_of
 from xdsl_streamhal.transforms.building import UniqueNames, builder_at
@@ -61,7 +61,7 @@ class OutlineConstant(RewritePattern):
     ) -> None:
         if not is_tensor(op.result):
             return
-        if _repeated_element(op.value) is not None or isinstance(function_of(op), util.InitializerOp):
+        if _repeated_element(op.value) is not None or isinstance(function_around(op), util.InitializerOp):
             rewriter.replace(op, [], [_literal(rewriter, op.value, op.result.type)])
             return
         if op.value not in self.globals:
@@ -81,7 +81,7 @@ def _drop_startup_globals(module: ModuleOp, variables: dict[str, util.GlobalOp])
             uses.setdefault(op.global_.string_value(), []).append(op)
     for name, variable in list(variables.items()):
         users, is_private = uses.get(name, []), variable.sym_visibility and variable.sym_visibility.data == "private"
-        if is_private and all(isinstance(op, util.GlobalLoadOp) and function_of(op) not in later for op in users):
+        if is_private and all(isinstance(op, util.GlobalLoadOp) and function_around(op) not in later for op in users):
             assert variable.initial_value is not None
             for op in users:
                 Rewriter.replace_op(op, [], [_literal(builder_at(op), variable.initial_value, variable.type)])

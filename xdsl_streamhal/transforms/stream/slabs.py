@@ -11,8 +11,8 @@ from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from xdsl_streamhal.analysis import slabs
-from xdsl_streamhal.analysis.host_code import function_of
 from xdsl_streamhal.analysis.sizes import Index, factors, simplest, typical_size
+from xdsl_streamhal.analysis.symbols import function_around
 from xdsl_streamhal.data.allocation import ALIGNMENT
 from xdsl_streamhal.dialects import stream
 from xdsl_streamhal.transforms.host_rewriting import rewrite_host_code
@@ -49,7 +49,7 @@ class LayOutSlab(RewritePattern):
             ends[each] = add(starts[each], sizes[each])
         total, base = highest(*dict.fromkeys(ends.values())), op.offset or 0
         if isinstance(total, int):
-            slabs.record_slab(function_of(op), total, slabs.lower_bound(tenants))
+            slabs.record_slab(function_around(op), total, slabs.lower_bound(tenants))
         results = [total, *(starts[each] for each in range(len(tenants)))]
         rewriter.replace(op, [], indices.values(add(base, each) for each in results))
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import DYNAMIC_INDEX, NoneAttr
+from xdsl.dialects.builtin import NoneAttr
 from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
@@ -23,6 +23,7 @@ from xdsl_streamhal.analysis.slices import kept_dimensions
 from xdsl_streamhal.diagnostics import PassError, error_at
 from xdsl_streamhal.dialects.amdgpu import FatRawBufferCastOp
 from xdsl_streamhal.dialects.vector_ext import Layout
+from xdsl_streamhal.transforms.indices import mixed
 from xdsl_streamhal.transforms.vector_distribute.calls import CallGraph
 from xdsl_streamhal.transforms.vector_distribute.ranges import Range, range_of, varies_in
 from xdsl_streamhal.upstream import vector as more_vector
@@ -183,8 +184,8 @@ def _in_base(memory: SSAValue, ranges: list[Range]) -> tuple[SSAValue, list[Rang
     while True:
         view = memory.owner
         if isinstance(view, memref.SubviewOp) and set(view.static_strides.get_values()) == {1}:
-            dynamic, kept = iter(view.offsets), kept_dimensions(view, view.result.type)
-            offsets = [next(dynamic) if each == DYNAMIC_INDEX else each for each in view.static_offsets.get_values()]
+            offsets = mixed(view.static_offsets.get_values(), view.offsets)
+            kept = kept_dimensions(view, view.result.type)
             inner = dict(zip(kept, ranges, strict=True))
             ranges = [range_of(each).plus(inner.get(at, Range())) for at, each in enumerate(offsets)]
             dimensions = [kept[each] for each in dimensions]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from xdsl.dialects.builtin import SymbolRefAttr
 from xdsl.ir import Operation
 
-from xdsl_streamhal.analysis.gpu.workgroups import function_around
+from xdsl_streamhal.analysis.symbols import function_around
 from xdsl_streamhal.upstream.core.symbols import find_symbol
 
 

@@ -12,7 +12,9 @@ from xdsl.ir import SSAValue
 
 from xdsl_streamhal.analysis.gpu.combining import combining_op
 from xdsl_streamhal.analysis.layouts import is_vector
+from xdsl_streamhal.analysis.sizes import Index
 from xdsl_streamhal.dialects.vector_ext import Layout, Split, Spread
+from xdsl_streamhal.transforms.building import INDEX
 from xdsl_streamhal.transforms.vector_distribute.registers import (
     from_index_order,
     in_index_order,
@@ -22,7 +24,6 @@ from xdsl_streamhal.transforms.vector_distribute.registers import (
     with_bits_in,
 )
 from xdsl_streamhal.transforms.vector_distribute.rewriter import DistributionRewriter
-from xdsl_streamhal.transforms.vector_distribute.thread_values import INDEX, Index
 from xdsl_streamhal.upstream.gpu import ShuffleOp, SubgroupReduceOp, is_power_of_two
 from xdsl_streamhal.upstream.syntax import element_type_of, shape_of
 from xdsl_streamhal.upstream.vector import MultiReductionOp

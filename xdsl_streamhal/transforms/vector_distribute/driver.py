@@ -63,7 +63,7 @@ def _refuse(problems: Iterator[Diagnostic]) -> None:
         raise PassError(*errors)
 
 
-def _is_signed(op: Operation, layouts: Mapping[SSAValue, Layout]) -> bool:
+def _has_layouts(op: Operation, layouts: Mapping[SSAValue, Layout]) -> bool:
     """Control flow may carry whole vectors beside distributed ones. Any other op needs layouts for all."""
     have_layouts = [each in layouts for each in (*op.operands, *op.results) if is_vector(each)]
     return any(have_layouts) and (all(have_layouts) or op.name.startswith("scf."))
@@ -77,7 +77,7 @@ def _rewrite(
 ) -> dict[Operation, str]:
     """Gives the reason for each op that a pattern refused."""
     threads = ThreadValues(function.regions[0].blocks[0], options.workgroup)
-    worklist = [op for op in function.walk() if _is_signed(op, layouts)][::-1]
+    worklist = [op for op in function.walk() if _has_layouts(op, layouts)][::-1]
     refusals: dict[Operation, str] = {}
     while worklist:
         op = worklist.pop()

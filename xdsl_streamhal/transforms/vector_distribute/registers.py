@@ -10,9 +10,10 @@ from xdsl.dialects.builtin import AnyFloat, IntegerAttr, IntegerType, VectorType
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from xdsl_streamhal.analysis.gpu.combining import bit_width
+from xdsl_streamhal.analysis.sizes import Index
 from xdsl_streamhal.dialects.vector_ext import Layout
+from xdsl_streamhal.transforms.building import INDEX
 from xdsl_streamhal.transforms.vector_distribute.rewriter import DistributionRewriter
-from xdsl_streamhal.transforms.vector_distribute.thread_values import INDEX, Index
 from xdsl_streamhal.upstream.syntax import booleans_like, element_type_of, shape_of
 from xdsl_streamhal.upstream.vector import ShapeCastOp, TransposeOp, vector_type
 

@@ -4,21 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property, reduce
-from typing import Any, TypeAlias
+from typing import Any
 
 from xdsl.dialects import arith, gpu
-from xdsl.dialects.builtin import AnyFloat, DenseIntOrFPElementsAttr, FloatAttr, IndexType, IntegerAttr, VectorType
+from xdsl.dialects.builtin import AnyFloat, DenseIntOrFPElementsAttr, FloatAttr, IntegerAttr, VectorType
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from xdsl_streamhal.analysis.gpu.workgroups import WorkgroupShape
+from xdsl_streamhal.analysis.sizes import Index
 from xdsl_streamhal.dialects.vector_ext import Layout, Split, Spread
+from xdsl_streamhal.transforms.building import INDEX
 from xdsl_streamhal.upstream.syntax import element_type_of
-
-Index: TypeAlias = SSAValue | int
-"""An index that may be known at compile time."""
-
-INDEX = IndexType()
 
 
 class ThreadValues:

@@ -19,8 +19,9 @@ from xdsl.interpreter import InterpreterFunctions, PythonValues
 from xdsl.ir import Operation, SSAValue
 
 from xdsl_streamhal.analysis.gpu.foralls import worker_of
-from xdsl_streamhal.analysis.gpu.workgroups import WorkgroupShape, function_around, workgroup_of
+from xdsl_streamhal.analysis.gpu.workgroups import WorkgroupShape, workgroup_of
 from xdsl_streamhal.analysis.other_phases import THREAD_OPS
+from xdsl_streamhal.analysis.symbols import function_around
 from xdsl_streamhal.data.elements import Array, element_of
 from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.dialects import amdgpu, hal, iree_codegen, iree_gpu, nvgpu, rocdl

@@ -10,14 +10,15 @@ from xdsl.dialects import arith, vector
 from xdsl.dialects.builtin import BytesAttr, DenseIntOrFPElementsAttr, VectorType, i1
 from xdsl.ir import SSAValue
 
+from xdsl_streamhal.analysis.sizes import Index
 from xdsl_streamhal.dialects.vector_ext import Split
+from xdsl_streamhal.transforms.building import INDEX
 from xdsl_streamhal.transforms.vector_distribute.registers import from_index_order, like, tile_at
 from xdsl_streamhal.transforms.vector_distribute.rewriter import (
     CannotDistribute,
     DistributionPattern,
     DistributionRewriter,
 )
-from xdsl_streamhal.transforms.vector_distribute.thread_values import INDEX, Index
 from xdsl_streamhal.upstream.constants import splat_bytes
 from xdsl_streamhal.upstream.vector import ConstantMaskOp, StepOp
 

@@ -13,6 +13,7 @@ from xdsl.ir import SSAValue
 
 from xdsl_streamhal.analysis.gpu.combining import bit_width, combining_op, neutral_element
 from xdsl_streamhal.dialects.vector_ext import ArgCompareOp, Layout, Split, Spread
+from xdsl_streamhal.transforms.building import INDEX
 from xdsl_streamhal.transforms.vector_distribute.collectives import from_lane, from_subgroups, is_butterfly, shuffled
 from xdsl_streamhal.transforms.vector_distribute.patterns.slices import elements_at
 from xdsl_streamhal.transforms.vector_distribute.registers import (
@@ -26,7 +27,6 @@ from xdsl_streamhal.transforms.vector_distribute.registers import (
     with_bits_in,
 )
 from xdsl_streamhal.transforms.vector_distribute.rewriter import DistributionPattern, DistributionRewriter
-from xdsl_streamhal.transforms.vector_distribute.thread_values import INDEX
 from xdsl_streamhal.upstream.syntax import element_type_of, shape_of
 from xdsl_streamhal.upstream.vector import MultiReductionOp, ScanOp
 

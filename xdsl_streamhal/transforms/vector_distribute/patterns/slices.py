@@ -12,6 +12,7 @@ from xdsl.ir.affine import AffineMap
 
 from xdsl_streamhal.analysis.gpu.combining import bit_width
 from xdsl_streamhal.analysis.layouts import is_vector
+from xdsl_streamhal.analysis.sizes import Index
 from xdsl_streamhal.dialects.vector_ext import Layout, Split
 from xdsl_streamhal.transforms.vector_distribute.collectives import across_lanes, across_subgroups
 from xdsl_streamhal.transforms.vector_distribute.exchange_buffers import ACCESS_BYTES
@@ -24,7 +25,6 @@ from xdsl_streamhal.transforms.vector_distribute.registers import (
     with_bits_in,
 )
 from xdsl_streamhal.transforms.vector_distribute.rewriter import DistributionPattern, DistributionRewriter
-from xdsl_streamhal.transforms.vector_distribute.thread_values import Index
 from xdsl_streamhal.upstream.gpu import WORKGROUP, barrier
 from xdsl_streamhal.upstream.syntax import element_type_of, shape_of
 from xdsl_streamhal.upstream.vector import ExtractStridedSliceOp, InsertStridedSliceOp
