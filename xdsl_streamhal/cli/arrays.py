@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import tokenize
 import warnings
 from collections.abc import Iterator, Sequence
@@ -30,6 +31,8 @@ def read_values(flag: str, texts: Sequence[str], may_ignore: bool = False) -> li
             except ValueError as error:
                 advice = "; a file is given as @FILE" if text.endswith(".npy") else ""
                 raise CallError(f"bad value for {flag}: {error}{advice}") from None
+            except MemoryError:
+                raise CallError(f"bad value for {flag}: it needs more memory than there is") from None
         files.check_all_used()
     return values
 
@@ -117,7 +120,21 @@ def _next_array(file: BufferedReader) -> Array:
         raise ValueError("this is an .npz archive; save each array with numpy.save")
     if not np.lib.format.MAGIC_PREFIX.startswith(start):
         raise ValueError("this is not an .npy file; raw bytes need their type, as in 2x3xf32=@FILE")
+    if file.seekable():
+        _check_length(file)
     return np.lib.format.read_array(file, allow_pickle=False)
+
+
+def _check_length(file: BufferedReader) -> None:
+    """numpy allocates whatever the header claims."""
+    start, npy = file.tell(), np.lib.format
+    shape, _, dtype = (npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0)(file)
+    needed = file.tell() + math.prod(shape) * dtype.itemsize
+    if min(shape, default=0) < 0:
+        raise ValueError(f"its shape {list(shape)} has a negative size")
+    if (size := file.seek(0, 2)) < needed and not dtype.hasobject:
+        raise ValueError(f"it has {size} bytes instead of {needed}")
+    file.seek(start)
 
 
 def _unreadable(path: str, cause: object) -> CallError:

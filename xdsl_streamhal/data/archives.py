@@ -6,11 +6,12 @@ A file is read whole, not mapped: a mapping would show whatever is saved over th
 from __future__ import annotations
 
 import json
+import math
+import operator
 import os
 import struct
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import IO, Any
 
 import numpy as np
@@ -20,19 +21,31 @@ from xdsl_streamhal.data.elements import Array, Element, element_named
 from xdsl_streamhal.diagnostics import CallError, Diagnostic, Fault, IRError, Place
 
 
-@dataclass(frozen=True)
+@dataclass
 class Entry:
     stored: Array
     element: Element | None = None
     """None for plain bytes."""
-    length: int | None = None
+    repeated_to: int | None = None
     """For a pattern that is repeated to so many bytes."""
+    _repeated: Array = field(default_factory=lambda: np.zeros(0, np.uint8), init=False)
 
-    @cached_property
+    @property
+    def size(self) -> int:
+        return self.stored.size if self.repeated_to is None else self.repeated_to
+
+    @property
     def data(self) -> Array:
-        if self.length is None:
-            return self.stored
-        return np.tile(self.stored, -(-self.length // self.stored.size))[: self.length]
+        return self.first(self.size)
+
+    def first(self, count: int) -> Array:
+        """A pattern is repeated only about as far as it is read: a few bytes of a file may claim any length."""
+        if self.repeated_to is None:
+            return self.stored[:count]
+        if count > (known := self._repeated).size:
+            self._repeated = np.tile(self.stored, -(-min(max(count, 2 * known.size), self.size) // self.stored.size))
+            self._repeated[: known.size] = known
+        return self._repeated[:count]
 
 
 class _Damaged(Exception):
@@ -114,7 +127,7 @@ def _irpa_table(table: Array, count: int, metadata: Array, storage: Array) -> It
             length, pattern, pattern_length = _unpack(_IRPA_SPLAT, table, rest, what)
             if not 0 < pattern_length <= len(pattern) or length > MAX_ALLOCATION_BYTES:
                 raise _Damaged(f"{what} repeats {pattern_length} bytes to a length of {length}")
-            yield key, Entry(np.frombuffer(pattern[:pattern_length], np.uint8), length=length)
+            yield key, Entry(np.frombuffer(pattern[:pattern_length], np.uint8), repeated_to=length)
         elif kind != _IRPA_SKIP_TYPE:
             raise _Damaged(f"{what} is kept in another file, or has the unknown type {kind}")
         position += -(-size // _IRPA_ENTRY_ALIGNMENT) * _IRPA_ENTRY_ALIGNMENT
@@ -165,13 +178,20 @@ def _safetensors_entries(data: Array) -> Iterator[tuple[str, Entry]]:
     text = _range(data, 8, header_length, "the header").tobytes()
     storage = data[8 + header_length :]
     try:
-        for key, entry in json.loads(text).items():
-            if key != "__metadata__":
-                start, stop = entry["data_offsets"]
-                stored = _range(storage, start, stop - start, f"parameter {key!r}")
-                yield key, Entry(stored, _typed(entry["dtype"]))
+        table = {key: entry for key, entry in json.loads(text).items() if key != "__metadata__"}
+        end = 0
+        for key, entry in sorted(table.items(), key=lambda each: each[1]["data_offsets"]):
+            (start, stop), element, what = entry["data_offsets"], _typed(entry["dtype"]), f"parameter {key!r}"
+            if start != end:
+                raise _Damaged(f"{what} starts at {start}, but the one before it ends at {end}")
+            stored, end = _range(storage, start, stop - start, what), stop
+            if element and element.byte_length(math.prod(map(operator.index, entry["shape"]))) != stored.size:
+                raise _Damaged(f"{what} has {stored.size} bytes, which its shape and type do not take")
+            yield key, Entry(stored, element)
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         raise _Damaged("its header is not a table of tensors") from None
+    if end != storage.size:
+        raise _Damaged(f"its tensors take {end} of the {storage.size} bytes after the header")
 
 
 def _gguf_entries(path: str | os.PathLike[str], data: Array) -> Iterator[tuple[str, Entry]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -14,7 +15,7 @@ from xdsl_streamhal.data.archives import Entry, read_archive
 from xdsl_streamhal.data.elements import Array, Element, as_signless, element_named, element_of_dtype
 from xdsl_streamhal.data.host_arrays import host_array
 from xdsl_streamhal.data.model_weights import SCOPE
-from xdsl_streamhal.diagnostics import CallError, Fault, note_at
+from xdsl_streamhal.diagnostics import CallError, Diagnostic, Fault, Place, note_at
 from xdsl_streamhal.frontends.reading import weights_of_model
 
 Archive: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
@@ -37,7 +38,12 @@ class Parameters:
     def __init__(self, sources: ParameterSources = (), own: Mapping[str, Array] | None = None) -> None:
         """`own` are the weights of an imported model, which come last and are shared."""
         self._scopes: dict[str, dict[str, Entry]] = {}
+        self._files: dict[str, list[Diagnostic]] = defaultdict(list)
         for scope, archive in archives_of(sources):
+            if isinstance(archive, str | os.PathLike):
+                self._files[scope].append(
+                    Diagnostic("the scope is read from this file", Place(os.fspath(archive)), "note")
+                )
             entries = self._scopes.setdefault(scope, {})
             for key, entry in entries_of(archive):
                 entries.setdefault(key, entry)
@@ -53,16 +59,17 @@ class Parameters:
             hint = f"the scopes given are {given}" if given else "no parameters were given"
             flag = f"--parameters={scope}=FILE" if scope else "--parameters=FILE"
             raise Fault(f"missing {name}: {hint}; pass {flag}")
-        if key not in entries:
-            raise Fault(f"missing {name}: the scope has {len(entries)} other parameters")
-        _check_views(name, entries[key], length, views)
-        entry = entries[key].data
+        files = self._files[scope]
+        if (entry := entries.get(key)) is None:
+            raise Fault(f"missing {name}: the scope has {len(entries)} other parameters", *files)
+        _check_views(name, entry, length, views, files)
         if offset < 0 or length < 0 or offset + length > entry.size:
-            raise Fault(f"{name} is too short: it has {entry.size} bytes, and {length} at offset {offset} are needed")
-        return entry[offset : offset + length]
+            lack = f"it has {entry.size} bytes, and {length} at offset {offset} are needed"
+            raise Fault(f"{name} is too short: {lack}", *files)
+        return entry.first(offset + length)[offset:]
 
 
-def _check_views(name: str, entry: Entry, length: int, views: Sequence[TypedView]) -> None:
+def _check_views(name: str, entry: Entry, length: int, views: Sequence[TypedView], files: list[Diagnostic]) -> None:
     if encoded := next((each for each in views if each.is_encoded), None):
         raise Fault(
             f"{name} is encoded for a back end's layout, which is not supported; compile without "
@@ -75,6 +82,7 @@ def _check_views(name: str, entry: Entry, length: int, views: Sequence[TypedView
             f"{name} holds {given.name}, but the program reads it as {certain.element}; convert it, or give its "
             "bytes as uint8 or in an .irpa file if they are meant to be reinterpreted",
             note_at(certain.op, "it is read here"),
+            *files,
         )
 
 
@@ -84,7 +92,7 @@ def _fits(given: Element, entry: Entry, length: int, wanted_name: str) -> bool:
         return True
     if wanted.is_packed and given.kind == "integer" and not given.is_packed:
         # Wider integers are the usual container of packed ones, unless there is one for each element.
-        return entry.data.size * wanted.bits != length * given.storage_bits
+        return entry.size * wanted.bits != length * given.storage_bits
     return given.kind == wanted.kind == "integer" and given.storage_bits == wanted.storage_bits
 
 

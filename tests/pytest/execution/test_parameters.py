@@ -92,6 +92,41 @@ def test_a_cut_archive(archives, kind, tmp_path):
         sh.load(dump(SOURCE), parameters=tmp_path / "cut")
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (b"[24,48]", b"[20,44]", "starts at 20, but the one before it ends at 24"),
+        (b"[2,3]", b"[2,2]", "has 24 bytes, which its shape and type do not take"),
+        (b"}} ", b"}}  ", "take 48 of the 49 bytes"),
+    ],
+)
+def test_safetensors_that_would_give_shifted_weights(archives, tmp_path, old, new, message):
+    from safetensors import SafetensorError
+    from safetensors.numpy import load_file
+
+    (path := tmp_path / "w").write_bytes(archives["safetensors"].read_bytes().replace(old, new))
+    with pytest.raises(SafetensorError):
+        load_file(path)
+    with pytest.raises(sh.IRError, match=message):
+        Parameters(path)
+
+
+def test_a_splat_is_repeated_only_as_far_as_it_is_read(tmp_path):
+    from iree.runtime import ParameterIndex
+
+    index = ParameterIndex()
+    index.add_splat("w", np.uint8([1, 2]), 1 << 39)
+    index.create_archive_file(str(tmp_path / "w.irpa"))
+    parameters = Parameters(tmp_path / "w.irpa")
+    parameters.find("", "w", 1, 1, ())[:] = 7
+    assert parameters.find("", "w", 1, 6, ()).tolist() == [7, 1, 2, 1, 2, 1]
+
+
+def test_a_parameter_that_is_amiss_names_the_files(archives):
+    with pytest.raises(sh.ExecutionError, match=r"(?s)missing parameter 'other'.*LITTLE\.gguf: note: "):
+        sh.load(SOURCE.replace('"count"', '"other"'), parameters={"model": archives["gguf"]}).main(WEIGHT)
+
+
 @settings(max_examples=rounds(300))
 @given(
     st.sampled_from(["irpa", "safetensors", "gguf"]),

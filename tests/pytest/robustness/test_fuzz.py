@@ -5,6 +5,7 @@ import io
 import re
 from pathlib import Path
 from random import Random
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -83,3 +84,17 @@ def test_array_files(tmp_path):
         path.write_bytes(mutated(saved.getvalue().decode("latin-1"), random).encode("latin-1"))
         with contextlib.suppress(sh.CallError):
             assert read_values("--input", [f"@{path}"])[0].nbytes <= path.stat().st_size
+
+
+@pytest.mark.parametrize(("size", "message"), [(1 << 39, "bytes instead of 5497558"), (-1, "has a negative size")])
+def test_an_array_file_is_not_believed_about_its_size(tmp_path, size, message):
+    with (path := tmp_path / "a.npy").open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, {"descr": "|i1", "fortran_order": False, "shape": (size,)})
+    with pytest.raises(sh.CallError, match=f"a.npy: error: .*{message}"):
+        read_values("--input", [f"@{path}"])
+
+
+def test_a_splat_that_memory_cannot_hold(monkeypatch):
+    monkeypatch.setattr(np, "full", Mock(side_effect=MemoryError))
+    with pytest.raises(sh.CallError, match="--input: it needs more memory"):
+        read_values("--input", ["4xf32=1"])
