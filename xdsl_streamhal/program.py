@@ -91,9 +91,9 @@ class Program:
                 each for each in names if not each.endswith("$async") or each.removesuffix("$async") not in names
             ]
             if "main" not in choices and len(choices) != 1:
-                problem = (
-                    f"say which function to run: {', '.join(names)}" if names else "there is no public function to run"
-                )
+                problem = f"say which function to run, with --function: {', '.join(names)}"
+                if not names:
+                    problem = "there is no public function to run" + ": the program is empty" * (not self.module.ops)
                 raise CallError(error_at(self.module, problem))
             name = "main" if "main" in choices else choices[0]
         return self.target.signature(name.removeprefix("@"))

@@ -23,15 +23,16 @@ MAX_SOURCE_BYTES = 4 << 30
 SPLIT_MARKER = re.compile(r"^[ \t]*// -----(?!-)", re.MULTILINE)
 """Where `--split-input-file` cuts."""
 
+COMPILER_MESSAGE = r'(?![\s/])(?:loc\(.*\): |(?:(?! //)[^"\n]){1,1000}?: )?(?:error|warning|note|remark): '
+"""How a line starts that a compiler prints between its dumps."""
+
 _READ_STEP = 1 << 24
 _BLOCK_CHARACTERS = 1 << 20
 _GZIP_MAGIC = b"\x1f\x8b"
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[mK]")
-_HEAD_BYTES = 16
+_HEAD_BYTES = 512
 _DUMP_HEADER = "// -----// IR Dump "
-_COMPILER_MESSAGES = re.compile(
-    rf'^(?![ /])(?:[^"\n]*:\d+: )?(?:error|warning|remark): .*(?:\n(?!{_DUMP_HEADER}).*)*', re.MULTILINE
-)
+_COMPILER_MESSAGES = re.compile(rf"^{COMPILER_MESSAGE}.*(?:\n(?!{_DUMP_HEADER}).*)*", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,8 @@ def text_blocks(path: str | os.PathLike[str]) -> Iterator[str]:
     """The text of a file of any size, in blocks of whole lines. A byte that is no character reads as U+FFFD."""
     with _reading(os.fspath(path)), open(path, "rb") as file:
         unpacked = gzip.GzipFile(fileobj=file) if file.peek(_HEAD_BYTES).startswith(_GZIP_MAGIC) else file
-        encoding = json.detect_encoding(unpacked.peek(_HEAD_BYTES))
+        _refuse_what_is_no_program(head := unpacked.peek(_HEAD_BYTES), os.fspath(path))
+        encoding = json.detect_encoding(head)
         with io.TextIOWrapper(unpacked, encoding, "replace", newline="\n") as text:
             while block := text.read(_BLOCK_CHARACTERS):
                 yield clean_text(block + text.readline())
@@ -154,16 +156,23 @@ def _binary_format(data: bytes | bytearray, name: str) -> Literal["onnx", "bytec
     """Of a program. Other files that are known to be none are refused."""
     if data.startswith(b"ML\xefR"):
         return "bytecode"
+    _refuse_what_is_no_program(data, name)
+    # A model starts with the field of its IR version.
+    is_model = data.startswith(b"\x08") or (name.lower().endswith(".onnx") and not data.startswith(_GZIP_MAGIC))
+    return "onnx" if is_model else None
+
+
+def _refuse_what_is_no_program(data: bytes | bytearray, name: str) -> None:
     if data.startswith(b"PK\x03\x04") or data[8:12] == b"IREE":
         what = "this is an archive or a compiled module, not IR; give the ONNX model or the MLIR that it comes from"
     elif data.startswith((b"IRPA", b"GGUF")) or data[4:9] == b"\0\0\0\0{":
         what = "this is a parameter archive, not IR; give it with --parameters"
+    elif data.startswith((b"\xfd7zXZ", b"BZh", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf")) or data[257:262] == b"ustar":
+        what = "this file is packed; unpack it first, since only a single file in gzip is read"
     elif data.startswith(b"version https://git-lfs"):
         what = "this is only a pointer of Git LFS; `git lfs pull` fetches the file"
     else:
-        # A model starts with the field of its IR version.
-        is_model = data.startswith(b"\x08") or (name.lower().endswith(".onnx") and not data.startswith(_GZIP_MAGIC))
-        return "onnx" if is_model else None
+        return
     raise IRError(Diagnostic(what, Place(name, 1, 1)))
 
 

@@ -33,17 +33,24 @@ def progress() -> Iterator[Callable[[int, int, str], None]]:
         yield print_line
         return
     from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-    columns = BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}", markup=False)
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("")
-        yield lambda done, total, label: bar.update(task, completed=done, total=total or None, description=label)
+    columns = BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        # A search may end long before its last stage, so the bar only shows that it is at work.
+        task = bar.add_task("reading the input", total=None)
+        yield lambda done, total, label: bar.update(
+            task, description=f"stage {done + 1} of at most {total}: {label}" if done < total else label
+        )
 
 
 def new_parser(command: str, description: str) -> argparse.ArgumentParser:
     parser = flags.new_parser(command, description, many_targets=True)
-    parser.add_argument("--iree", metavar='"FLAGS"', help="compile the program with iree-compile and these flags")
+    parser.add_argument(
+        "--iree",
+        metavar='"FLAGS"',
+        help="compile the program with iree-compile and these flags, or with none for the CPU",
+    )
     parser.add_argument(
         "--timeout", type=seconds, metavar="SECONDS", help="after which IREE hangs (default: by the program's size)"
     )
@@ -85,8 +92,14 @@ def seconds(text: str) -> float:
 
 def parse(parser: argparse.ArgumentParser, words: Sequence[str]) -> argparse.Namespace:
     # Without `=`, argparse would take the flags after `--iree` for ours.
-    remaining = iter(words)
-    joined = [f"--iree={next(remaining, '')}" if word == "--iree" else word for word in remaining]
+    joined = list[str]()
+    for word in words:
+        is_irees = word.startswith("-") and word.partition("=")[0] not in parser._option_string_actions
+        if joined[-1:] == ["--iree"] and (not word or (is_irees and word != "-")):
+            joined[-1] = f"--iree={word}"
+        else:
+            joined.append(word)
+    joined = ["--iree=" if word == "--iree" else word for word in joined]
     return parser.parse_intermixed_args(flags.with_default_seed(joined))
 
 

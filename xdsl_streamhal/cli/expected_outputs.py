@@ -12,8 +12,8 @@ from xdsl_streamhal.cli.flags import tolerance
 from xdsl_streamhal.data.comparison import Tolerance, difference
 from xdsl_streamhal.data.elements import Array, element_of_dtype
 from xdsl_streamhal.diagnostics import Diagnostic, error_at
-from xdsl_streamhal.interpreter.calling import checked_input
-from xdsl_streamhal.interpreter.signatures import FunctionSignature, Kind, Port
+from xdsl_streamhal.interpreter.calling import typed_like
+from xdsl_streamhal.interpreter.signatures import FunctionSignature
 
 _THRESHOLDS = {"f16": 1e-3, "bf16": 1e-2, "f32": 1e-4, "f64": 1e-4}
 _RTOL = 1e-5
@@ -48,11 +48,7 @@ def _tolerance_of(args: argparse.Namespace, array: Array) -> Tolerance:
 
 
 def _problem(args: argparse.Namespace, output: Array, wanted: Any) -> object:
-    try:
-        # Plain numbers, and bf16 from a file, take the output's type.
-        wanted = checked_input(wanted, Port("", Kind.VIEW, element_of_dtype(output.dtype)))
-    except ValueError:
-        wanted = np.asarray(wanted)
+    wanted = typed_like(wanted, output)
     if args.equality_mode == "approximate":
         return difference(output, wanted, _tolerance_of(args, output))
     found = difference(output, wanted, Tolerance(0.0, 0.0))

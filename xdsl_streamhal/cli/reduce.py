@@ -19,14 +19,20 @@ def main(words: Sequence[str]) -> int:
         "--test", metavar="COMMAND", help="gets the program's path as its last word, and fails by its exit status"
     )
     args = comparing.parse(parser, words)
-    reduction = reduce(
-        read_program(args.file),
-        flags.pipeline(args),
-        test=args.test,
-        folder=args.output_dir,
-        progress=lambda news: print(f"streamhal: {news}", file=sys.stderr),
-        **comparing.options(args),
-    )
+    with comparing.progress() as progress:
+
+        def say(news: str) -> None:
+            print(f"streamhal: {news}", file=sys.stderr)
+            progress(0, 0, "testing")
+
+        reduction = reduce(
+            read_program(args.file),
+            flags.pipeline(args),
+            test=args.test,
+            folder=args.output_dir,
+            progress=say,
+            **comparing.options(args),
+        )
     if reduction.is_interrupted:
         print(f"streamhal: interrupted; {args.output_dir} holds the best so far", file=sys.stderr)
     print(reduction.summary, f"wrote {args.output_dir}, where this fails:", f"  {reduction.command}", sep="\n")

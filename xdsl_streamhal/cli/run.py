@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from xdsl_streamhal.cli import expected_outputs, flags
-from xdsl_streamhal.cli.arrays import read_values
+from xdsl_streamhal.cli.arrays import IGNORED, read_values
 from xdsl_streamhal.cli.outputs import check_destinations, file_writers, printed
 from xdsl_streamhal.cli.statistics import statistics_lines
 from xdsl_streamhal.codegen.cpu import STEPS
@@ -86,9 +86,9 @@ def _check_counts(signature: FunctionSignature, given: dict[str, Sequence[Any]])
     count = len(signature.outputs)
     for flag, values in given.items():
         if values and len(values) != count:
-            message = (
-                f"@{signature.name} has {count} output{'s' * (count != 1)}, but {flag} is given {len(values)} times"
-            )
+            outputs, times = f"{count} output{'s' * (count != 1)}", f"{len(values)} time{'s' * (len(values) != 1)}"
+            advice = f"; {flag}={'' if flag == '--output' else IGNORED[0]} skips one" * (len(values) < count)
+            message = f"@{signature.name} has {outputs}, but {flag} is given {times}{advice}"
             raise CallError(error_at(signature.function, message))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import sys
 from collections.abc import Sequence
 
 from xdsl_streamhal.cli import comparing, flags
@@ -29,7 +30,7 @@ def _report(args: argparse.Namespace, sources: Sequence[ModuleSource]) -> Report
             are_parts=args.split_input_file,
             **comparing.stage_options(args),
         )
-    print(report.table(), report.verdict, sep="\n", flush=True)
+    print(report.table(), flush=True)
     return report
 
 
@@ -44,7 +45,7 @@ def _validate_parts(args: argparse.Namespace) -> None:
         try:
             if "expected-error" in parts[0].text:
                 raise CallError("the part expects an error")
-            report = _report(args, parts)
+            print((report := _report(args, parts)).verdict, flush=True)
             if report.culprit:
                 report.raise_if_failed()
         except (CallError, IRError, ValidationError) as error:
@@ -75,6 +76,8 @@ def main(words: Sequence[str]) -> int:
     args = _parse(words)
     if args.split_input_file:
         _validate_parts(args)
-    else:
-        _report(args, comparing.sources(args)).raise_if_failed()
-    return 0
+        return 0
+    if not (report := _report(args, comparing.sources(args))):
+        print(*report.failure(), sep="\n", file=sys.stderr, flush=True)
+    print(report.verdict)
+    return int(not report)

@@ -235,3 +235,11 @@ def external(
         )
 
     return call
+
+
+def typed_like(value: Any, output: Array) -> Array:
+    """An expected value. Plain numbers, and bf16 from a file, take the type of the output."""
+    try:
+        return checked_input(value, Port("", Kind.VIEW, element_of_dtype(output.dtype)))
+    except ValueError:
+        return np.asarray(value)

@@ -15,8 +15,10 @@ from xdsl_streamhal.diagnostics import CallError
 from xdsl_streamhal.frontends.tools import tidy
 from xdsl_streamhal.pipelines import Pipeline, passes_of
 from xdsl_streamhal.reduction import folders
+from xdsl_streamhal.reduction.bug_reports import files_for_iree
 from xdsl_streamhal.reduction.specimens import Specimen
 from xdsl_streamhal.validation import Status, validate
+from xdsl_streamhal.validation.iree.compiler import flag_words
 from xdsl_streamhal.validation.iree.processes import run_tool
 
 _LINE_IN_LOG = re.compile(r" \(line \d+\)")
@@ -24,6 +26,11 @@ _PARTICULARS = re.compile(r"[%@][\w$.:#]+|<.*>|\[.*\]|0x[\da-fA-F]+|[-+]?\d[\d.]
 _ERROR = re.compile(r"\berror: (.*)")
 _SECONDS = 600
 _SHOWING_NUMBERS = (Status.DIFFERS, Status.HANG)
+
+
+def without_lines(text: str) -> str:
+    """Each program has a log of its own."""
+    return _LINE_IN_LOG.sub("", text)
 
 
 @dataclass(frozen=True)
@@ -60,7 +67,7 @@ class Validation:
             raise NoFailureError(f"the program does not fail, so there is nothing to reduce: {report.verdict}")
         has_message = culprit.diagnostics and culprit.status not in _SHOWING_NUMBERS
         message = _PARTICULARS.sub("", culprit.diagnostics[0].message) if has_message else ""
-        return Failure(culprit.status, _LINE_IN_LOG.sub("", culprit.label), message, report.verdict)
+        return Failure(culprit.status, without_lines(culprit.label), message, report.verdict)
 
     def command(self, specimen: Specimen) -> str:
         given, passes = self.keywords, passes_of(self.pipeline)
@@ -68,12 +75,20 @@ class Validation:
         targets = [given["target"]] if isinstance(given["target"], str) else given["target"] or ()
         words = [
             *["-p", ",".join(str(each.pipeline_pass_spec()) for each in passes)] * bool(passes),
-            *[f"--iree={flags}"] * (flags is not None),
+            *[f"--iree={flags}".removesuffix("=")] * (flags is not None),
             *(f"--{name}={given[name]}" for name in ("rtol", "atol", "timeout") if given[name] is not None),
             *[f"--seed={given['seed']}"] * bool(given["seed"]),
             *(f"--target={each}" for each in targets),
         ]
         return shlex.join(["streamhal", "validate", folders.PROGRAM, *words, *folders.call_flags(specimen)])
+
+    def files(self, specimen: Specimen) -> dict[str, bytes]:
+        files = {folders.SCRIPT: folders.script(self.command(specimen))}
+        has_report = self.keywords["iree"] is not None and specimen.trace.outputs
+        has_report = has_report and not any(
+            isinstance(each, list) for each in (*specimen.inputs, *specimen.trace.outputs)
+        )
+        return files | files_for_iree(specimen, flag_words(self.keywords["iree"])) if has_report else files
 
 
 @dataclass(frozen=True)
@@ -96,7 +111,7 @@ class CommandTest:
 
     def failure_of(self, specimen: Specimen) -> Failure:
         with tempfile.TemporaryDirectory(prefix="streamhal-") as scratch:
-            folders.write(folder := Path(scratch), specimen, self.command(specimen))
+            folders.write(folder := Path(scratch), specimen, self.files(specimen))
             ending = run_tool([*self.words, folder / folders.PROGRAM], folder / "errors", self.seconds or _SECONDS)
             error = _ERROR.search(ending.tail.replace(scratch, ""))
         if ending.status == 0:
@@ -108,3 +123,6 @@ class CommandTest:
     def command(self, specimen: Specimen) -> str:
         here = shlex.quote(os.getcwd())
         return f'(program="$PWD/{folders.PROGRAM}" && cd {here} && {shlex.join(self.words)} "$program")'
+
+    def files(self, specimen: Specimen) -> dict[str, bytes]:
+        return {folders.SCRIPT: folders.script(self.command(specimen))}

@@ -21,10 +21,9 @@ from xdsl_streamhal.reduction.specimens import Specimen
 from xdsl_streamhal.sources import write_files
 from xdsl_streamhal.targets.base import Options
 
-PROGRAM = "main.mlir"
+PROGRAM, SCRIPT, IREE_SCRIPT = "main.mlir", "fails.sh", "iree.sh"
 
-_SCRIPT = "fails.sh"
-_OURS = re.compile(r"main\.mlir|fails\.sh|weights\d*\.irpa|(?:in|out)\d+\.npy")
+_OURS = re.compile(r"main\.mlir|(?:fails|iree)\.sh|weights\d*\.irpa|(?:in|out)\d+\.(?:npy|bin)")
 _PREAMBLE = '#!/bin/sh\n# Written by streamhal reduce.\ncd "$(dirname "$0")" || exit\n'
 
 
@@ -36,8 +35,7 @@ def check_free(folder: Path, inputs: Sequence[str | os.PathLike[str]]) -> None:
     """Only the files of an earlier reduction may be replaced, and not while they are inputs."""
     if folder.exists() and not folder.is_dir():
         raise CallError(Diagnostic("this is not a folder", Place(str(folder))))
-    script = folder / _SCRIPT
-    is_reduction = script.is_file() and script.read_bytes().startswith(_PREAMBLE.encode())
+    is_reduction = (folder / SCRIPT).is_file() and (folder / SCRIPT).read_bytes().startswith(_PREAMBLE.encode())
     for path in _ours(folder):
         if not is_reduction or any(path.resolve() == Path(each).resolve() for each in inputs):
             raise CallError(Diagnostic("this file would be overwritten; name another folder", Place(str(path))))
@@ -66,23 +64,30 @@ def _as_word(value: Any) -> str:
     return "(null)" if value is None or value is Null.NULL else repr(value) if type(value) in (int, float) else ""
 
 
+def parameter_flags(specimen: Specimen) -> list[str]:
+    return [f"--parameters={f'{scope}=' * bool(scope)}{file}" for scope, file, _ in _archives(specimen)]
+
+
 def call_flags(specimen: Specimen) -> Iterator[str]:
     if specimen.function:
         yield f"--function={specimen.function}"
     for index, each in enumerate(specimen.inputs):
         yield f"--input={_as_word(each) or f'@in{index}.npy'}"
-    for scope, file, _ in _archives(specimen):
-        yield f"--parameters={f'{scope}=' * bool(scope)}{file}"
+    yield from parameter_flags(specimen)
     options = Options(**specimen.options)
     for name in ("grid", "workgroup_size", "subgroup_size", "pe_memory"):
         if (value := getattr(options, name)) != getattr(Options, name):
             yield f"--{name.replace('_', '-')}={','.join(map(str, np.atleast_1d(value)))}"
 
 
-def write(folder: Path, specimen: Specimen, command: str) -> None:
-    texts = {PROGRAM: specimen.text, _SCRIPT: f"{_PREAMBLE}{command}\n"}
+def script(commands: str) -> bytes:
+    return os.fsencode(f"{_PREAMBLE}{commands}\n")
+
+
+def write(folder: Path, specimen: Specimen, more_files: Mapping[str, bytes]) -> None:
+    contents = {PROGRAM: os.fsencode(specimen.text), **more_files}
     files: dict[str, Callable[[IO[bytes]], object]] = {
-        name: lambda file, text=text: file.write(os.fsencode(text)) for name, text in texts.items()
+        name: lambda file, data=data: file.write(data) for name, data in contents.items()
     }
     arrays = _numbered("in", specimen.inputs) | _numbered("out", specimen.trace.outputs)
     files |= {name: array_writer(each) for name, each in arrays.items()}
@@ -91,6 +96,7 @@ def write(folder: Path, specimen: Specimen, command: str) -> None:
             files[name] = lambda file, entries=entries: write_irpa(file, entries)
     folder.mkdir(parents=True, exist_ok=True)
     write_files({folder / name: writer for name, writer in files.items()})
-    (script := folder / _SCRIPT).chmod(script.stat().st_mode | 0o100)
+    for path in (folder / name for name in files if name.endswith(".sh")):
+        path.chmod(path.stat().st_mode | 0o100)
     for stale in (each for each in _ours(folder) if each.name not in files):
         stale.unlink()

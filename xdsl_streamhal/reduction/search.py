@@ -22,7 +22,7 @@ from xdsl_streamhal.interpreter.signatures import Kind
 from xdsl_streamhal.pipelines import ModuleSource, Pipeline, parse, passes_of, to_source
 from xdsl_streamhal.reduction import cuts, folders, shapes
 from xdsl_streamhal.reduction.drafts import Edit
-from xdsl_streamhal.reduction.failures import CommandTest, Failure, Validation
+from xdsl_streamhal.reduction.failures import CommandTest, Failure, Validation, without_lines
 from xdsl_streamhal.reduction.specimens import Specimen
 from xdsl_streamhal.validation.logs.dumps import is_log
 from xdsl_streamhal.validation.planning import plan_calls
@@ -87,7 +87,7 @@ class _Search:
     def start(self) -> None:
         self.say(f"testing the program, which has {_count(self.best.op_count, 'op')}")
         self.failure = self.test.failure_of(self.best)
-        self.say(self.failure.verdict)
+        self.say(without_lines(self.failure.verdict))
         self._criterion, self._history = (self.test, self.failure), [self.best]
 
     def _outcome(self, test: Validation | CommandTest, specimen: Specimen) -> Failure | None:
@@ -109,13 +109,14 @@ class _Search:
         return True
 
     def _keep(self, specimen: Specimen) -> None:
-        self.best = specimen
+        earlier, self.best = self.best, specimen
         self.save()
-        self.say(f"{_measures(specimen)}, after {_count(self.tests, 'test')}")
+        if _measures(specimen) != _measures(earlier) and earlier.is_pinned:
+            self.say(f"{_measures(specimen)}, after {_count(self.tests, 'test')}")
 
     def save(self) -> None:
         if self.folder:
-            folders.write(self.folder, self.best, self.test.command(self.best))
+            folders.write(self.folder, self.best, self.test.files(self.best))
 
     def run(self, seed: int) -> None:
         self.save()

@@ -24,7 +24,7 @@ from xdsl_streamhal.interpreter.signatures import functions_in
 from xdsl_streamhal.pipelines import printed
 from xdsl_streamhal.program import Program, program_of
 from xdsl_streamhal.validation.observations import Meter, listening
-from xdsl_streamhal.validation.stages import checking_target
+from xdsl_streamhal.validation.stages import quickest_target
 
 _MOST_OPS = 20_000_000
 
@@ -99,8 +99,7 @@ class Specimen:
 
     @cached_property
     def program(self) -> Program:
-        target = "reference" if (name := checking_target(self.module)) == "sim" else name
-        return program_of(self.module, target, **{**self.options, "trace_output": io.StringIO()})
+        return program_of(self.module, quickest_target(self.module), **{**self.options, "trace_output": io.StringIO()})
 
     @cached_property
     def arguments(self) -> dict[BlockArgument, Any] | None:

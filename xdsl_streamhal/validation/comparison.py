@@ -25,8 +25,7 @@ from xdsl_streamhal.diagnostics import (
     error_at,
     note_at,
 )
-from xdsl_streamhal.interpreter.calling import checked_input
-from xdsl_streamhal.interpreter.signatures import Kind, Port
+from xdsl_streamhal.interpreter.calling import typed_like
 from xdsl_streamhal.program import Program, program_of
 from xdsl_streamhal.targets import target_named
 from xdsl_streamhal.targets.base import Target
@@ -35,7 +34,7 @@ from xdsl_streamhal.validation.observations import Call, Meter, Observation, Too
 from xdsl_streamhal.validation.planning import Plan, plan_calls
 from xdsl_streamhal.validation.report import StageResult, Status
 from xdsl_streamhal.validation.rounding import ROUNDINGS, Rounding, slack_for, tolerance_for, typical_size
-from xdsl_streamhal.validation.stages import Stage, checking_target
+from xdsl_streamhal.validation.stages import Stage, checking_target, quickest_target
 
 _OPS_PER_WORK = 100
 _LEAST_OPS = 200_000
@@ -63,14 +62,6 @@ class Finding(Exception):
         self.status, self.diagnostics, self.dispatch, self.summary = status, diagnostics, dispatch, summary
 
 
-def _typed_like(value: Any, like: Array) -> Array:
-    """Plain numbers, and bf16 from a file, take the type of the output."""
-    try:
-        return checked_input(value, Port("", Kind.VIEW, element_of_dtype(like.dtype)))
-    except ValueError:
-        return np.asarray(value)
-
-
 @dataclass
 class Comparison:
     function: str | None = None
@@ -90,6 +81,7 @@ class Comparison:
     reference: Run | None = field(default=None, init=False)
     last_equal: Run | None = field(default=None, init=False)
     plan: Plan = field(default_factory=Plan, init=False)
+    meets_truth: bool = field(default=False, init=False)
     latest_call: int | None = field(default=None, init=False)
     """After a failure, the number of the call that showed it."""
     _telling_call: int = field(default=0, init=False)
@@ -159,8 +151,7 @@ class Comparison:
         return target_named(name)
 
     def quickest_target(self, module: ModuleOp) -> type[Target]:
-        """Of those that run this IR op by op."""
-        return target_named("reference" if (name := checking_target(module)) == "sim" else name)
+        return target_named(quickest_target(module))
 
     def is_stateful(self, module: ModuleOp) -> bool:
         return has_state(module)
@@ -244,7 +235,7 @@ class Comparison:
         self.latest_call, errors = number, list[Diagnostic]()
         for name, truth in zip(names, self.truth, strict=True):
             if truth is not None and (ours := self._expected[number].values.get(name)) is not None:
-                wanted = _typed_like(truth, ours)
+                wanted = typed_like(truth, ours)
                 is_alike = element_of_dtype(wanted.dtype) == element_of_dtype(ours.dtype)
                 if not is_alike or self.beyond_rounding(number, name, wanted, ours):
                     found = difference(ours, wanted, tolerance_for(ours, self.rtol, self.atol))
@@ -252,6 +243,7 @@ class Comparison:
         if errors:
             summary = f"the results differ from the expected outputs already at {run.stage.label}"
             raise Finding(Status.DIFFERS, *errors, summary=summary)
+        self.meets_truth = any(each is not None for each in self.truth)
 
     def _compare(self, run: Run) -> Status:
         program, obstacle = self._load(run.module, self.target_type(run.target)), None

@@ -16,7 +16,7 @@ from xdsl_streamhal.validation.kernels.comparison import KernelComparison, recor
 from xdsl_streamhal.validation.kernels.inputs import KernelInputs
 from xdsl_streamhal.validation.logs.history import Log
 from xdsl_streamhal.validation.report import StageResult, Status
-from xdsl_streamhal.validation.stages import Stage, Strand
+from xdsl_streamhal.validation.stages import Progress, Stage, Strand
 
 EFFORT = 1_500_000
 """The time, in interpreted ops, for the kernels' last stages, and again for all stages in between."""
@@ -30,7 +30,7 @@ class LogSearch:
         log: Log,
         comparison: Comparison,
         targets: Sequence[str | None],
-        progress: Callable[[int, int, str], None] | None,
+        progress: Progress,
         effort: float = EFFORT,
     ) -> None:
         self.log, self.comparison, self.effort = log, comparison, effort

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from xdsl_streamhal.diagnostics import Diagnostic, StreamHalError
@@ -87,6 +87,8 @@ class Report:
     """The functions and outputs of which the comparison says nothing."""
     cut: Diagnostic | None = None
     """Where the log is cut off."""
+    meets_truth: bool = False
+    """Whether the reference was held to expected outputs, and gave them."""
 
     @property
     def culprit(self) -> StageResult | None:
@@ -118,8 +120,12 @@ class Report:
         """How many stages are known to agree with the reference."""
         return self._outcomes().count(Status.EQUAL)
 
+    @property
+    def _is_one_true_stage(self) -> bool:
+        return self.meets_truth and len(self.stages) == 1
+
     def __bool__(self) -> bool:
-        return self.culprit is None and self.cut is None and self.compared > 0
+        return self.culprit is None and self.cut is None and (self.compared > 0 or self._is_one_true_stage)
 
     @property
     def verdict(self) -> str:
@@ -128,6 +134,8 @@ class Report:
             return culprit.summary or f"{_FAILURES[culprit.status]}{self._blame(culprit)}{where}"
         if self.cut:
             return self.cut.message + f"; {self.compared + 1} stages before it agree" * bool(self.compared)
+        if self._is_one_true_stage:
+            return "no difference from the expected outputs"
         if not self.compared:
             reasons = Counter(filter(None, map(_reason, self.stages))).most_common(1)
             return f"nothing was compared{reasons[0][0] if reasons else ': fewer than two stages could be run'}"
@@ -168,7 +176,7 @@ class Report:
         steps = (
             [Diagnostic("to reproduce:\n  " + "\n  ".join(self.reproduce), severity="note")] if self.reproduce else []
         )
-        return [Diagnostic(self.verdict, place), *details, *steps]
+        return [Diagnostic(self.verdict, place and replace(place, excerpt="")), *details, *steps]
 
     def raise_if_failed(self) -> None:
         if not self:

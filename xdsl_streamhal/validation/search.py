@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,26 +17,33 @@ from xdsl_streamhal.sources import Source, text_blocks
 from xdsl_streamhal.validation.comparison import Comparison
 from xdsl_streamhal.validation.iree.subject import IreeSettings, validate_iree
 from xdsl_streamhal.validation.log_search import EFFORT, LogSearch
-from xdsl_streamhal.validation.logs.dumps import folder_dumps, is_log, is_log_file, log_dumps
+from xdsl_streamhal.validation.logs.dumps import folder_dumps, is_cut_off_dump, is_log, is_log_file, log_dumps
 from xdsl_streamhal.validation.logs.history import Log, read_log
 from xdsl_streamhal.validation.report import Report, StageResult, Status
-from xdsl_streamhal.validation.stages import Stage, Strand, file_stages, pass_stages
+from xdsl_streamhal.validation.stages import Progress, Stage, Strand, file_stages, pass_stages
 
 
-def _listed(source: ModuleSource | Sequence[ModuleSource]) -> Sequence[ModuleSource]:
+def listed(source: ModuleSource | Sequence[ModuleSource]) -> Sequence[ModuleSource]:
     return [source] if isinstance(source, str) or not isinstance(source, Sequence) else source
 
 
-def _read(source: ModuleSource | Sequence[ModuleSource], pipeline: Pipeline, are_parts: bool) -> Log | list[Stage]:
-    given, passes = _listed(source), passes_of(pipeline)
+def _read(
+    source: ModuleSource | Sequence[ModuleSource], pipeline: Pipeline, are_parts: bool, progress: Progress = None
+) -> Log | list[Stage]:
+    given, passes = listed(source), passes_of(pipeline)
     path = given[0] if len(given) == 1 and not passes and isinstance(given[0], str | os.PathLike) else None
     if path and os.path.isdir(path):
-        return read_log(folder_dumps(path))
+        return read_log(folder_dumps(path), progress)
     if path and is_log_file(path):
-        return read_log(log_dumps(text_blocks(path), os.fspath(path)))
+        return read_log(log_dumps(text_blocks(path), os.fspath(path)), progress)
     sources = [each if isinstance(each, ModuleOp) else to_source(each) for each in given]
-    if len(sources) == 1 and not passes and isinstance(log := sources[0], Source) and is_log(log):
-        return read_log(log_dumps([log.text], log.name, log.line_offset))
+    if (
+        len(sources) == 1
+        and not passes
+        and isinstance(log := sources[0], Source)
+        and (is_log(log) or is_cut_off_dump(log))
+    ):
+        return read_log(log_dumps([log.text], log.name, log.line_offset), progress)
     if len(sources) == 1:
         return pass_stages(sources[0], passes, are_parts)
     if passes:
@@ -79,7 +86,7 @@ def _in_order(
     stages: Sequence[Stage],
     comparison: Comparison,
     targets: Sequence[str | None],
-    progress: Callable[[int, int, str], None] | None,
+    progress: Progress,
 ) -> Iterator[StageResult]:
     for done, stage in enumerate(stages):
         if progress:
@@ -101,7 +108,7 @@ def _searched(search: LogSearch) -> Report:
 
 
 def _program_for_iree(source: ModuleSource | Sequence[ModuleSource], pipeline: Pipeline) -> Source | ModuleOp:
-    given = _listed(source)
+    given = listed(source)
     if passes_of(pipeline):
         raise CallError("IREE applies its own passes, so its flags do not go with a pipeline")
     if len(given) == 1 and not (isinstance(given[0], str | os.PathLike) and os.path.isdir(given[0])):
@@ -126,7 +133,7 @@ def validate(
     rtol: float | None = None,
     atol: float | None = None,
     target: str | Sequence[str] | None = None,
-    progress: Callable[[int, int, str], None] | None = None,
+    progress: Progress = None,
     input_flags: Sequence[str] = (),
     are_parts: bool = False,
     **options: Any,
@@ -137,12 +144,12 @@ def validate(
     folder of dumps. All public functions are compared unless `function` names one. Inputs that are not given are
     made up, and tolerances that are not given follow the values. With several targets, each stage runs on each.
 
-    With `iree`, the flags of `iree-compile`, the stages are that compiler's dumps of one program, and then the module
-    that it compiles. `dumps=False` keeps only the latter. After `timeout` seconds one of IREE's processes counts as
-    hanging. `expected_outputs` are what the first stage must give. Of a long log only some stages run, unless
-    `all_stages` is set.
+    With `iree`, the flags of `iree-compile` or "" for the CPU, the stages are that compiler's dumps of one program, and
+    then the module that it compiles. `dumps=False` keeps only the latter. After `timeout` seconds one of IREE's
+    processes counts as hanging. `expected_outputs` are what the first stage must give. Of a long log only some stages
+    run, unless `all_stages` is set.
 
-    `progress` is told the number of stages done, their total and the next one's label. The commands that reproduce
+    `progress` is told the number of stages done, their total or 0, and what comes next. The commands that reproduce
     a failure get `input_flags`, and with `are_parts` they cut the sources out of their files.
     Further options are those of `load`. In a test, `assert validate(...)` prints the report when it fails.
     """
@@ -152,13 +159,15 @@ def validate(
     if iree is not None:
         settings = IreeSettings(iree, dumps, timeout, effort, targets, progress)
         return validate_iree(_program_for_iree(source, pipeline), comparison, settings)
-    if isinstance(found := _read(source, pipeline, are_parts), Log):
+    if isinstance(found := _read(source, pipeline, are_parts, progress), Log):
         report = _searched(LogSearch(found, comparison, targets, progress, effort))
     else:
         report = Report(tuple(_in_order(found, comparison, targets, progress)))
     if (culprit := report.culprit) is None:
         return replace(
-            report, unchecked=(*(comparison.plan.unchecked if comparison.reference else ()), *report.unchecked)
+            report,
+            meets_truth=comparison.meets_truth,
+            unchecked=(*(comparison.plan.unchecked if comparison.reference else ()), *report.unchecked),
         )
     is_of_program = culprit.stage and culprit.strand == Strand()
     commands = _reproduction(comparison, culprit.stage, culprit, input_flags) if culprit.stage and is_of_program else ()

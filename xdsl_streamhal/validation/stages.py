@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import TypeAlias
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -20,6 +21,9 @@ from xdsl_streamhal.sources import Source
 from xdsl_streamhal.transforms.named_pipeline import single_passes
 
 INPUT = "input"
+
+Progress: TypeAlias = Callable[[int, int, str], None] | None
+"""Is told how many steps are done, how many there may be or 0, and what comes next."""
 
 _OP_NAME = re.compile(r'^[ \t]*(?:%[^=\n]*=\s*)?"?([a-z_]\w*\.[\w.]+)', re.MULTILINE)
 
@@ -71,6 +75,11 @@ def checking_target(module: ModuleOp) -> str:
     if names & THREAD_OPS:
         return "simt"
     return "sim" if dialects & {"stream", "hal_inline", "util"} else "reference"
+
+
+def quickest_target(module: ModuleOp) -> str:
+    """Of those that run this IR op by op."""
+    return "reference" if (name := checking_target(module)) == "sim" else name
 
 
 def lines_of_part(part: Source) -> tuple[int, int]:

@@ -11,7 +11,7 @@ import operator
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -24,7 +24,8 @@ from xdsl_streamhal.sources import Source, write_files
 from xdsl_streamhal.validation import Report, Status, stages_of, validate
 from xdsl_streamhal.validation.comparison import Comparison
 from xdsl_streamhal.validation.logs.dumps import is_log, is_log_file
-from xdsl_streamhal.validation.stages import pass_stages
+from xdsl_streamhal.validation.search import listed
+from xdsl_streamhal.validation.stages import Progress, pass_stages
 from xdsl_streamhal.views.listings import diagnostics_view, status_class
 from xdsl_streamhal.views.markup import TOKEN_KINDS, asset, escape
 from xdsl_streamhal.views.snapshots import Snapshot, snapshots_of_passes, snapshots_of_report
@@ -34,8 +35,8 @@ _STATUS_TEXT = {
     Status.REFERENCE: "the reference for results",
     Status.EQUAL: "results agree",
     Status.UNCHANGED: "no change",
-    Status.SKIPPED: "not run",
-    Status.UNTRIED: "not run",
+    Status.SKIPPED: "skipped",
+    Status.UNTRIED: "untried",
     Status.DIFFERS: "results differ",
     Status.HAZARD: "has a hazard",
     Status.FAULT: "fails to run",
@@ -194,13 +195,13 @@ def explore(
     rtol: float | None = None,
     atol: float | None = None,
     target: str | Sequence[str] | None = None,
-    progress: Callable[[int, int, str], None] | None = None,
+    progress: Progress = None,
     **options: Any,
 ) -> Exploration:
     """Shows each stage beside the one before. It takes what `validate` takes, or its report on dumps."""
     if isinstance(source, Report):
         return Exploration("report", [*snapshots_of_report(source)], source.verdict)
-    given = [source] if isinstance(source, str) or not isinstance(source, Sequence) else source
+    given = listed(source)
     if iree is None and (program := _program_in(given)) is not None:
         comparison = Comparison(function, inputs, seed, rtol, atol, options, expected_outputs)
         targets = [target] if target is None or isinstance(target, str) else target

@@ -43,7 +43,8 @@ def stand_in(tmp_path, monkeypatch):
 def test_the_pass_that_demotes_and_the_line_of_the_source():
     report = sh.validate(PRODUCT, iree=[*NATIVE, *DEMOTE], inputs=[A, B], expected_outputs=[2 * A @ B])
     assert report.verdict.startswith("the results differ after iree-global-opt-demote-contraction-inputs")
-    assert report.culprit.diagnostics[-1].place.line == line_of(PRODUCT, "linalg.matmul")
+    assert report.culprit.diagnostics[-2].place.line == line_of(PRODUCT, "linalg.matmul")
+    assert report.culprit.diagnostics[-1].message == "the compiled module gives other results"
 
 
 @needs_iree
@@ -99,6 +100,13 @@ def test_flags_that_iree_refuses(tmp_path, capsys):
     assert main(["validate", str(path), "--iree", f"--no-such-flag; touch {tmp_path}/ran"]) == 2
     assert "refuses these flags: Unknown command line argument '--no-such-flag;'" in capsys.readouterr().err
     assert not (tmp_path / "ran").exists()
+
+
+def test_no_flags_mean_the_cpu(stand_in, tmp_path, capsys):
+    stand_in("iree-compile", "os.abort()")
+    (path := tmp_path / "main.mlir").write_text(PRODUCT)
+    assert main(["validate", "--iree", str(path)]) == main(["validate", str(path), "--iree", "--seed", "1"]) == 1
+    assert capsys.readouterr().err.count("--iree-hal-local-target-device-backends=llvm-cpu") == 2
 
 
 def test_calls_that_make_no_sense(monkeypatch, tmp_path):

@@ -1,7 +1,11 @@
 """Logs whose dumps are parts of the module, come from several threads, or are too many to run."""
 
 import gzip
+import io
+import lzma
 import random
+import tarfile
+import textwrap
 
 import numpy as np
 import pytest
@@ -132,6 +136,56 @@ def test_a_log_that_is_cut_off_says_so(tmp_path, capsys):
     assert sh.validate(log[:-30].replace("addf %x, %u", "subf %x, %u")).culprit.label.startswith("pass-1 ")
 
 
+def test_a_log_that_is_cut_off_in_its_first_dump():
+    assert sh.validate(log_of(MODULE)[:-60]).verdict.startswith("the log is cut off in the dump of pass-0")
+
+
+def as_tar(text):
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w:gz") as archive:
+        (member := tarfile.TarInfo("passes.log")).size = len(text)
+        archive.addfile(member, io.BytesIO(text.encode()))
+    return packed.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("saved", "message"),
+    [
+        (lambda text: textwrap.indent(text, "2026-01-05T10:00:00.0000000Z ").encode(), "1:30: error: the lines of"),
+        (lambda text: lzma.compress(text.encode()), "unpack it first"),
+        (as_tar, "unpack it first"),
+    ],
+)
+def test_logs_that_need_a_hand_say_which(tmp_path, saved, message):
+    (path := tmp_path / "log").write_bytes(saved(log_of(MODULE, helper(name="%u"), helper("subf"), MAIN)))
+    with pytest.raises(sh.IRError, match=message):
+        sh.validate(path)
+
+
+def test_a_folder_that_has_been_on_a_mac(tmp_path):
+    for name, text in {"m.1.input.mlir": MODULE, "m.2.abi.mlir": MODULE.replace("addf %x", "subf %x")}.items():
+        (tmp_path / name).write_text(text)
+        (tmp_path / f"._{name}").write_bytes(b"\0\5\26\7")
+    assert sh.validate(tmp_path).culprit.label.endswith("m.2.abi.mlir")
+
+
+def with_aliases(first, step, count, use):
+    aliases = [f"#a0 = {first}", *(f"#a{n + 1} = {step.replace('#', f'#a{n}')}" for n in range(count))]
+    return "\n".join([*aliases, MODULE.replace(f"absf %x : {VECTOR}", use.replace("#", f"#a{count}"))])
+
+
+@pytest.mark.parametrize(("step", "count", "message"), [("[#, #]", 60, "too much text"), ("[#]", 2000, "nested")])
+def test_aliases_past_the_limits_are_refused(step, count, message):
+    dump = with_aliases("1", step, count, f"absf %x {{note = #}} : {VECTOR}")
+    with pytest.raises(sh.IRError, match=rf":1:1: error: .*{message}"):
+        sh.validate(log_of(dump, MODULE))
+
+
+@pytest.mark.parametrize("count", [60, 2000])
+def test_locations_may_share_their_parts_without_end(count):
+    dump = with_aliases('loc("a.py":1:1)', "loc(callsite(# at #))", count, f"absf %x : {VECTOR} loc(#)")
+    assert sh.validate(log_of(dump, helper("subf")), inputs=[X]).culprit.label.startswith("pass-1 ")
+
+
 def test_a_pass_that_failed():
     log = log_of(MODULE, helper(name="%u"), MAIN).replace("Pass: pass-2", "Pass Failed: pass-2")
     assert sh.validate(log).verdict.startswith("the pass fails: pass-2")
@@ -141,6 +195,9 @@ def test_expected_outputs():
     report = sh.validate(MODULE, "cse", inputs=[X], expected_outputs=[[9, 13, 17, 0]])
     assert report.verdict == "the results differ from the expected outputs already at input"
     assert "[3] is 21.0, expected 0.0" in str(report)
+    alone = sh.validate(MODULE, inputs=[X], expected_outputs=[[9, 13, 17, 21]])
+    assert alone and alone.verdict == "no difference from the expected outputs"
+    assert not sh.validate(MODULE, inputs=[X], expected_outputs=[None])
     with pytest.raises(sh.CallError, match="need all inputs"):
         sh.validate(MODULE, "cse", expected_outputs=[X])
     with pytest.raises(sh.CallError, match="has 1 output, but 2"):

@@ -7,13 +7,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 from support.oracle import NATIVE, needs_iree
 from xdsl.dialects import arith
 from xdsl.passes import ModulePass
 
 import xdsl_streamhal as sh
 from xdsl_streamhal.cli import main
+from xdsl_streamhal.reduction import folders
+from xdsl_streamhal.reduction.bug_reports import files_for_iree
 from xdsl_streamhal.reduction.failures import Failure, Validation
+from xdsl_streamhal.reduction.specimens import Specimen
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 T = "tensor<6x10xf32>"
@@ -204,6 +208,29 @@ def test_a_demotion_by_iree(tmp_path, capsys):
     assert "math.sin" not in (tmp_path / "small" / "main.mlir").read_text()
     again = subprocess.run([tmp_path / "small" / "fails.sh"], capture_output=True, text=True, check=False)
     assert again.returncode == 1 and "demote-contraction-inputs" in again.stdout
+    # IREE folds the conversions around a product of single numbers away again.
+    assert "the compiled module is right on these inputs" in again.stderr
+    assert "--expected_f32_threshold" in (tmp_path / "small" / "iree.sh").read_text()
+
+
+@needs_iree
+@pytest.mark.parametrize(
+    ("flags", "status", "said"), [([], 0, "[SUCCESS]"), (["--iree-input-demote-i64-to-i32"], 1, "")]
+)
+def test_the_script_with_irees_own_tools(tmp_path, flags, status, said):
+    types = "tensor<2xi64>, tensor<2xbf16>, tensor<2xf32>, tensor<2xi1>"
+    module = sh.parse(
+        f"""func.func @main(%x: tensor<2xi64>, %h: tensor<2xbf16>, %f: tensor<2xf32>, %n: i32, %b: tensor<2xi1>) -> ({types}) {{
+          %y = arith.addi %x, %x : tensor<2xi64>
+          return %y, %h, %f, %b : {types}
+        }}"""
+    )
+    inputs = [np.int64([-3, 1 << 40]), np.array([0.5, -3], bfloat16), np.float32([1, 2]), np.int32(-7), np.bool([1, 0])]
+    specimen = Specimen(module, "main", inputs, {})
+    folders.write(tmp_path, specimen, files_for_iree(specimen, [*NATIVE, *flags]))
+    done = subprocess.run([tmp_path / "iree.sh"], capture_output=True, text=True, check=False)
+    assert bool(done.returncode) == status and said in done.stdout, done.stdout + done.stderr
+    assert np.fromfile(tmp_path / "out0.bin", np.int64).tolist() == [-6, 1 << 41]
 
 
 @pytest.mark.parametrize(

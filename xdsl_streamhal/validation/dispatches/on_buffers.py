@@ -25,8 +25,6 @@ from xdsl_streamhal.validation.recording import Launch, Transferred
 
 @dataclass(frozen=True, order=True)
 class _Addresses:
-    """Addresses."""
-
     start: int
     stop: int
 

@@ -18,6 +18,11 @@ from xdsl_streamhal.validation.logs.dumps import log_dumps, pass_name
 from xdsl_streamhal.validation.logs.layout import kind_and_name
 from xdsl_streamhal.validation.report import StageResult, Status
 
+_FOR_THE_CPU = (
+    "--iree-hal-target-device=local",
+    "--iree-hal-local-target-device-backends=llvm-cpu",
+    "--iree-llvmcpu-target-cpu=generic",
+)
 _LOGGING = ("--mlir-print-ir-after-all", "--mlir-print-ir-after-change", "--mlir-disable-threading")
 _TRACING = (
     *("--mlir-print-ir-before-all", "--mlir-print-ir-after-all", "--mlir-disable-threading"),
@@ -41,6 +46,7 @@ def flag_words(flags: str | Sequence[str]) -> list[str]:
         raise CallError(f"cannot split IREE's flags into words: {str(error).lower()}") from None
     if any("\0" in each for each in words):
         raise CallError("IREE's flags hold a null character")
+    words = words or [*_FOR_THE_CPU]
     # A word without a dash is the value of the flag before it.
     owners = (each if each.startswith("-") else before for before, each in pairwise(["", *words]))
     return [each for each, flag in zip(words, owners, strict=True) if not _OURS_TO_SET.match(flag)]

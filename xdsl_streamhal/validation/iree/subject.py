@@ -6,7 +6,7 @@ import os
 import re
 import shlex
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -32,7 +32,7 @@ from xdsl_streamhal.validation.log_search import LogSearch
 from xdsl_streamhal.validation.logs.dumps import log_dumps
 from xdsl_streamhal.validation.logs.history import Log, read_log
 from xdsl_streamhal.validation.report import Report, StageResult, Status
-from xdsl_streamhal.validation.stages import INPUT, Stage, Strand, read_dump
+from xdsl_streamhal.validation.stages import INPUT, Progress, Stage, Strand, read_dump
 
 COMPILED = "the compiled module"
 
@@ -55,7 +55,7 @@ class IreeSettings:
     seconds: float | None
     effort: float
     targets: Sequence[str | None]
-    progress: Callable[[int, int, str], None] | None
+    progress: Progress
 
 
 def _parameter_files(sources: Any, weights: Mapping[str, Any], scratch: Path) -> Iterator[tuple[str, str]]:
@@ -66,6 +66,15 @@ def _parameter_files(sources: Any, weights: Mapping[str, Any], scratch: Path) ->
             with open(archive := scratch / f"parameters{number}.irpa", "wb") as file:
                 write_irpa(file, list(entries))
         yield scope, os.fspath(archive)
+
+
+def _fate_of_module(result: StageResult) -> str:
+    """For when a pass is to blame."""
+    if result.status is Status.EQUAL:
+        return f"{COMPILED} is right on these inputs, so a later pass or chance hides the fault"
+    if result.status is Status.SKIPPED:
+        return f"{COMPILED} was not run, since {result.diagnostics[0].message}"
+    return result.summary or f"iree-compile gives no module: {result.diagnostics[0].message}"
 
 
 class _Subject:
@@ -106,12 +115,15 @@ class _Subject:
             last = self._compiled()
         results = search.results() + ([last] if last and not search.guilty else [])
         unchecked = [*self.comparison.plan.unchecked, *search.unchecked] if self.comparison.reference else []
-        if last and last.status is Status.SKIPPED:
+        if last and last.status is Status.SKIPPED and not search.guilty:
             results.pop()
             unchecked.insert(0, f"{COMPILED}, since {last.diagnostics[0].message}")
         elif last and last.status is Status.EQUAL and not search.guilty:
             # The module vouches for the dumps that no interpreter takes, such as those in LLVM's dialect.
             results = [each for each in results if each.stage is None or each.stage.may_run]
+        if last and search.guilty:
+            note = note_at(None, _fate_of_module(last))
+            results[-1] = replace(results[-1], diagnostics=(*results[-1].diagnostics, note))
         report = Report(tuple(results), (), tuple(unchecked))
         return replace(report, reproduce=self._commands(report.culprit), unchecked=()) if report.culprit else report
 
@@ -119,14 +131,16 @@ class _Subject:
         self._say("iree-compile")
         ending = self.compiler.run(self.compiler.program, self.scratch / "logged.out", *self.compiler.logging)
         failure = self._compiler_failure(ending, *self.compiler.logging) if ending.status != 0 else None
-        search = self._search(read_log(log_dumps(text_blocks(ending.errors), _LOG), is_verified=True))
+        search = self._search(
+            read_log(log_dumps(text_blocks(ending.errors), _LOG), self.settings.progress, is_verified=True)
+        )
         ending.errors.unlink()
         search.hosts[0].take_results_of(source.hosts[0])
         search.check_program()
-        if search.guilty or failure:
+        if failure:
             return search, failure
         last, suspect = self._compiled(), None
-        if last.status.is_failure and self.wrong_call is None:
+        if search.guilty or (last.status.is_failure and self.wrong_call is None):
             return search, last
         search.prepare_kernels(self.wrong_call)
         if last.status.is_failure:

@@ -10,15 +10,19 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
-from xdsl_streamhal.diagnostics import CallError, Diagnostic, Place
+from xdsl.utils.lexer import Input
+
+from xdsl_streamhal.diagnostics import CallError, Diagnostic, IRError, Place
 from xdsl_streamhal.sources import Source, read_source, text_blocks
+from xdsl_streamhal.validation.logs.layout import CutOffError, contents_of
 
 _HEADER = re.compile(r"// -----// IR Dump (After|Before) (.*?) //----- //")
 _PASS_TITLE = re.compile(r"(.*?)(?: Failed)?(?:: | \()([\w-]+)")
 _NEXT_OP = re.compile(r"\n\}.*\n\n+(?=[a-z\"])")
 _FAILED_PASS = re.compile(r"\S+ Failed\b")
 
-_PHASE_FILE = re.compile(r"(.*)\.(\d+)\.[\w-]+\.mlir(?:\.gz)?")
+# macOS leaves a hidden twin beside each file that it copies.
+_PHASE_FILE = re.compile(r"(?!\._)(.*)\.(\d+)\.[\w-]+\.mlir(?:\.gz)?")
 _TREE_FILE = re.compile(r"((?:\d+_)+).*\.mlir(?:\.gz)?")
 
 
@@ -52,7 +56,29 @@ def _headers(text: str) -> Iterator[int]:
 
 def is_log(source: Source) -> bool:
     """One dump that kept its header is a plain file."""
-    return len(list(itertools.islice(_headers(source.text), 2))) == 2
+    headers = list(itertools.islice(_HEADER.finditer(source.text), 2))
+    has_two = len(list(itertools.islice(_headers(source.text), 2))) == 2
+    if len(headers) == 2 and not has_two:
+        _refuse_prefix(source, headers)
+    return has_two
+
+
+def _refuse_prefix(source: Source, headers: list[re.Match[str]]) -> None:
+    for header in headers:
+        prefix = source.text[source.text.rfind("\n", 0, header.start()) + 1 : header.start()]
+        if prefix and not prefix.lstrip().startswith("//"):
+            place = Place.at_offset(Input(source.text, source.name), header.start(), source.line_offset)
+            raise IRError(Diagnostic("the lines of this log have a prefix, such as a time stamp; remove it", place))
+
+
+def is_cut_off_dump(source: Source) -> bool:
+    """Whether it is a log that ends within its first dump."""
+    try:
+        if _HEADER.match(source.text) and not source.text.rstrip().endswith("}"):
+            contents_of(source)
+    except CutOffError:
+        return True
+    return False
 
 
 def is_log_file(path: str | os.PathLike[str]) -> bool:

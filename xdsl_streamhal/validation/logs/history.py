@@ -21,7 +21,7 @@ from xdsl_streamhal.validation.logs.layout import Contents, CutOffError, content
 from xdsl_streamhal.validation.logs.pieces import OpText, OpTexts
 from xdsl_streamhal.validation.logs.splicing import Directory, Position, piece_at, spliced
 from xdsl_streamhal.validation.report import StageResult, Status
-from xdsl_streamhal.validation.stages import Stage, Strand, is_beyond_us, lines_of_part
+from xdsl_streamhal.validation.stages import Progress, Stage, Strand, is_beyond_us, lines_of_part
 
 _EXECUTABLE, _VARIANT = "hal.executable", "hal.executable.variant"
 _WHOLE_MODULES = "add --mlir-print-ir-module-scope --mlir-disable-threading"
@@ -78,9 +78,9 @@ def _host(root: OpText) -> object:
 
 
 class _Reader:
-    def __init__(self, is_verified: bool) -> None:
+    def __init__(self, name: str, is_verified: bool) -> None:
         self.is_verified, self.pieces, self.log = is_verified, OpTexts(), Log()
-        empty = self.pieces.add(Contents(Source("module {\n}"), {}))
+        empty = self.pieces.add(Contents(Source("module {\n}", name), {}))
         self.main = self.current = _Compilation(0, empty, is_complete=False)
         self.count = 1
 
@@ -199,11 +199,14 @@ def _verified(pieces: OpTexts, piece: OpText, may_be_invalid: bool) -> ModuleOp:
     return module
 
 
-def read_log(dumps: Iterable[Dump], is_verified: bool = False) -> Log:
+def read_log(dumps: Iterable[Dump], progress: Progress = None, is_verified: bool = False) -> Log:
     """`is_verified` says that the dumps come straight from a compiler, so that none can be invalid."""
-    reader = _Reader(is_verified)
+    reader = None
     for dump in dumps:
+        reader = reader or _Reader(dump.source.name, is_verified)
+        if progress:
+            progress(0, 0, f"reading {dump.label}")
         reader.read(dump)
         if reader.log.failure:
             break
-    return reader.log
+    return reader.log if reader else Log()

@@ -6,15 +6,19 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from xdsl_streamhal.sources import Source
+from xdsl_streamhal.diagnostics import Diagnostic, IRError, Place
+from xdsl_streamhal.sources import COMPILER_MESSAGE, Source
+from xdsl_streamhal.upstream.parser.limits import DEEPEST_NESTING, LARGEST_ALIAS_GROWTH
 
 _START_OF_OP = re.compile(r'\n(?=["a-z])')
-_MESSAGE = re.compile(r"\n(?:\S[^\n]*?: )?(?:error|warning|note|remark): ")
+_MESSAGE = re.compile(f"\n{COMPILER_MESSAGE}")
 _ALIAS = re.compile(r"\n([#!][\w$.-]+) = (.*(?:\n[ \]].*)*)")
 _STRING_OR_ALIAS = re.compile(r'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"|[#!][A-Za-z_][\w$-]*+(?![.<])')
 _RESOURCE = re.compile(r'\n +("[^"\n]*"|[\w$.-]+): "0x')
 _FIRST_LINE = re.compile(r' *"?(?:builtin\.)?([a-z_][\w.]*)"?(?: (?:public|private|nested))?(?: @("[^"]*"|[\w$.-]+))?')
 _GENERIC_NAME = re.compile(r'\bsym_name = ("[^"]*")')
+_LONGEST_LOCATION = 2000
+_GROWTH_PER_CHARACTER = 200
 
 
 class CutOffError(Exception):
@@ -40,7 +44,8 @@ def contents_of(dump: Source) -> Contents:
     if metadata < stop and text.find("\n#-}", metadata) < 0:
         raise CutOffError
     definitions = [*_ALIAS.finditer(text, 0, start), *_ALIAS.finditer(text, end, metadata)]
-    op = _expanded(text[start:end], {each[1]: each[2] for each in definitions}) if definitions else text[start:end]
+    aliases, place = {each[1]: each[2] for each in definitions}, Place(dump.name, dump.line_offset + 1, 1)
+    op = _expanded(text[start:end], aliases, place) if aliases else text[start:end]
     if "loc(#loc" in op:
         raise CutOffError
     blobs = {
@@ -60,17 +65,27 @@ def _end_of_op(text: str, start: int, stop: int) -> int:
     return found if (found := text.find("\n", closing + 1)) >= 0 else len(text)
 
 
-def _expanded(text: str, aliases: dict[str, str]) -> str:
+def _expanded(text: str, aliases: dict[str, str], place: Place) -> str:
     written_out: dict[str, str] = {}
+    room = LARGEST_ALIAS_GROWTH + _GROWTH_PER_CHARACTER * (len(text) + sum(map(len, aliases.values())))
 
-    def expand(match: re.Match[str]) -> str:
+    def expand(match: re.Match[str], depth: int = 0) -> str:
+        nonlocal room
         if (name := match[0])[0] == '"':
             return name
         if name in aliases:
-            value = _STRING_OR_ALIAS.sub(expand, aliases.pop(name).replace("\n", " ").rstrip())
+            value = aliases.pop(name).replace("\n", " ").rstrip()
             is_location = value.startswith("loc(") and value.endswith(")")
-            written_out[name] = value[4:-1] if is_location else value
-        return written_out.get(name, name)
+            if depth < DEEPEST_NESTING:
+                value = _STRING_OR_ALIAS.sub(lambda inner: expand(inner, depth + 1), value)
+            elif not is_location:
+                raise IRError(Diagnostic(f"aliases are nested more than {DEEPEST_NESTING} deep", place))
+            # Real locations share their parts many times over.
+            is_too_long = depth == DEEPEST_NESTING or len(value) > _LONGEST_LOCATION
+            written_out[name] = value if not is_location else "unknown" if is_too_long else value[4:-1]
+        if (room := room - len(value := written_out.get(name, name))) < 0:
+            raise IRError(Diagnostic("the aliases of this dump expand to too much text", place))
+        return value
 
     return _STRING_OR_ALIAS.sub(expand, text)
 
