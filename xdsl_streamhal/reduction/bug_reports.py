@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from xdsl_streamhal.data.elements import as_signless, describe, element_of_dtype
+from xdsl_streamhal.data.elements import Element, as_signless, describe, element_of_dtype
 from xdsl_streamhal.data.notation import format_array
 from xdsl_streamhal.interpreter.signatures import Kind, Port
 from xdsl_streamhal.reduction.folders import IREE_SCRIPT, PROGRAM, parameter_flags, script
@@ -20,6 +20,10 @@ _WITH_THRESHOLDS = ("f16", "bf16", "f32", "f64")
 _IN_NPY_FILES = ("i1", "f16", "f32", "f64", "complex<f32>", "complex<f64>")
 
 
+def _raw(value: Any, element: Element) -> bytes:
+    return element.encode(as_signless(np.asarray(value), element)).tobytes()
+
+
 def _word(port: Port, value: Any, name: str, files: dict[str, bytes]) -> str:
     """`iree-run-module` takes the integers of an `.npy` file as signed, which no signless result equals."""
     array = np.asarray(value)
@@ -29,7 +33,7 @@ def _word(port: Port, value: Any, name: str, files: dict[str, bytes]) -> str:
         return repr(int(as_signless(array, element)) if element.kind == "integer" else float(array))
     if element.name in _IN_NPY_FILES:
         return f"@{name}.npy"
-    files[f"{name}.bin"] = element.encode(as_signless(array, element)).tobytes()
+    files[f"{name}.bin"] = _raw(array, element)
     return f"{describe(array.shape, element)}=@{name}.bin"
 
 
@@ -61,7 +65,7 @@ def files_for_iree(specimen: Specimen, flags: Sequence[str]) -> dict[str, bytes]
         for index, (port, value) in outputs:
             if port.kind is not Kind.SCALAR and port.element and port.element.is_packed:
                 # It cannot print these either.
-                _word(port, value, f"out{index}", files)
+                files[f"out{index}.bin"] = _raw(value, port.element)
                 run.append(f"--output=@result{index}.bin")
                 commands.append(["cmp", f"result{index}.bin", f"out{index}.bin"])
             else:

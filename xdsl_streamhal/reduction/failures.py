@@ -84,11 +84,10 @@ class Validation:
 
     def files(self, specimen: Specimen) -> dict[str, bytes]:
         files = {folders.SCRIPT: folders.script(self.command(specimen))}
-        has_report = self.keywords["iree"] is not None and specimen.trace.outputs
-        has_report = has_report and not any(
-            isinstance(each, list) for each in (*specimen.inputs, *specimen.trace.outputs)
-        )
-        return files | files_for_iree(specimen, flag_words(self.keywords["iree"])) if has_report else files
+        flags, outputs = self.keywords["iree"], specimen.trace.outputs
+        if flags is None or not outputs or any(isinstance(each, list) for each in outputs):
+            return files
+        return files | files_for_iree(specimen, flag_words(flags))
 
 
 @dataclass(frozen=True)
