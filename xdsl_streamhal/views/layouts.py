@@ -25,7 +25,7 @@ from xdsl_streamhal.views.markup import Svg, escape
 
 MAX_CELLS = 4096
 _COLUMNS = 32
-_CELL_WIDTH, _CELL_HEIGHT, _LINE, _MARGIN = 29, 26, 16, 12
+_CELL_WIDTH, _CELL_HEIGHT, _LINE, _MARGIN = 32, 26, 16, 12
 _MIN_WIDTH = 640
 _DRAWABLE = re.compile(r"#(iree_)?vector_ext\.nested_layout|#iree_gpu\.(virtual_)?mma_layout<|[A-Z]\w+_\d+x\d+x\w+$")
 _HUE_STEP = 137.5

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -14,8 +16,8 @@ MAX_BARS = 400
 
 _WIDTH, _LABELS, _MARGIN = 900, 170, 16
 _ROW, _BAR, _AXIS = 30, 20, 28
-_CHARACTER_WIDTH = 6.2
-_TICKS = 5
+_CHARACTER_WIDTH = 6.8
+_MOST_TICKS = 8
 
 
 @dataclass(frozen=True)
@@ -27,11 +29,12 @@ class _Axis:
         return _LABELS + (time - self.start) / ((self.end - self.start) or 1) * (_WIDTH - _LABELS - 2 * _MARGIN)
 
     def ticks(self, height: float) -> Iterator[str]:
-        for step in range(_TICKS + 1):
-            time = self.start + (self.end - self.start) * step / _TICKS
+        least = (self.end - self.start) / _MOST_TICKS or 1
+        step = next(each for digit in (1, 2, 5, 10) if (each := digit * 10 ** math.floor(math.log10(least))) >= least)
+        for time in (step * each for each in range(math.ceil(self.start / step), math.floor(self.end / step) + 1)):
             x = self.x(time)
             yield f'<line class="rule" x1="{x:.1f}" x2="{x:.1f}" y1="{_AXIS - 6}" y2="{height}"/>'
-            yield f'<text class="faint" x="{x:.1f}" y="{_AXIS - 11}" text-anchor="middle">{time * 1e6:.3g} µs</text>'
+            yield f'<text class="faint" x="{x:.1f}" y="{_AXIS - 11}" text-anchor="middle">{time * 1e6:g} µs</text>'
 
     def bar(self, start: float, end: float, y: float, label: str, tooltip: str, kind: str = "") -> str:
         x, width = self.x(start), max(self.x(end) - self.x(start) - 2, 2)
@@ -42,8 +45,15 @@ class _Axis:
 
 
 def _fitted(text: str, width: float) -> str:
+    """What stands in parentheses goes first."""
     room = int(width / _CHARACTER_WIDTH)
+    text = text if len(text) <= room else text.partition(" (")[0]
     return text if len(text) <= room else text[: room - 1] + "…" if room > 3 else ""
+
+
+def _short_name(event: Event) -> str:
+    """`main_dispatch_2_matmul_4x4x8` is `2 matmul`. The tooltip has the rest."""
+    return re.sub(r".*_dispatch_(\d+)_([a-z]+).*", r"\1 \2", event.name).removeprefix("resource.")
 
 
 def _row_label(text: str, y: float) -> str:
@@ -78,7 +88,8 @@ def timeline_view(timeline: Timeline) -> Svg:
     for event, y in placed.values():
         kind = "hazard" if event.id in timeline.hazard else "wait" if event.name == "wait" else ""
         tooltip = f"{event.name}, line {lines[event.op]}: reads {event.bytes_read} bytes, writes {event.bytes_written}"
-        parts.append(axis.bar(event.start, event.end, y, f"{event.name} (line {lines[event.op]})", tooltip, kind))
+        label = f"{_short_name(event)} (line {lines[event.op]})"
+        parts.append(axis.bar(event.start, event.end, y, label, tooltip, kind))
     title = "Commands by queue, each as early as its dependencies allow" + "; red ones have a hazard" * bool(
         timeline.hazard
     )
