@@ -22,7 +22,7 @@ from xdsl_streamhal.dialects.common.operation import SEGMENTS, IreeOp, op_defini
 from xdsl_streamhal.dialects.common.phrases import read, write
 from xdsl_streamhal.dialects.rocdl import MfmaPermutationAttr
 from xdsl_streamhal.upstream.keyword_attributes import KeywordAttr
-from xdsl_streamhal.upstream.syntax import element_type_of, shape_of
+from xdsl_streamhal.upstream.syntax import element_type_of, shape_of, with_entries
 
 
 @irdl_attr_definition
@@ -110,10 +110,7 @@ class DppOp(IreeOp):
                 options[name] = IntegerAttr(parser.parse_integer(), _DPP_DEFAULTS[name].type)
         attributes = parser.parse_optional_attr_dict()
         old, source = parser.resolve_operands(names, read(parser, ":T") * 2, start)
-        op = cls(old, source, kind, *argument)
-        op.properties |= options
-        op.attributes |= attributes
-        return op
+        return with_entries(cls(old, source, kind, *argument), options | attributes)
 
     def print(self, printer: Printer) -> None:
         write(printer, " % % ", self.old, self.src)
@@ -164,9 +161,7 @@ class MfmaOp(IreeOp):
         names = read(parser, "% * % + %")
         attributes = parser.parse_optional_attr_dict()
         lhs, rhs, total = parser.resolve_operands(names, read(parser, ": T, T, T"), start)
-        op = cls(lhs, rhs, total, *sizes)
-        op.attributes |= attributes
-        return op
+        return with_entries(cls(lhs, rhs, total, *sizes), attributes)
 
     def print(self, printer: Printer) -> None:
         printer.print_string(f" {self.shape} ")
@@ -175,6 +170,7 @@ class MfmaOp(IreeOp):
         write(printer, " : T, T, T", *self.operand_types)
 
     def verify_(self) -> None:
+        self.require(min(each.value.data for each in (self.m, self.n, self.k)) > 0, "needs positive sizes")
         self.require_types("a result", self.result_types, [self.destC.type])
 
 

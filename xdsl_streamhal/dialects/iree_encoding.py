@@ -12,7 +12,8 @@ from xdsl.irdl import operand_def, result_def, traits_def, var_operand_def
 from xdsl.traits import Pure
 
 from xdsl_streamhal.dialects.common.constraints import INDEX, TENSOR
-from xdsl_streamhal.dialects.common.operation import SEGMENTS, IreeOp, op_definition, ops_of, shapes_agree
+from xdsl_streamhal.dialects.common.operation import SEGMENTS, IreeOp, op_definition, ops_of
+from xdsl_streamhal.upstream.syntax import shapes_may_match
 
 _SYNTAX = "attr-dict $source (`encoding_dims` `{` $encoding_dims^ `}`)? `:` type($source) `->` type($result)"
 
@@ -20,7 +21,7 @@ _SYNTAX = "attr-dict $source (`encoding_dims` `{` $encoding_dims^ `}`)? `:` type
 def _require_same_tensor(op: IreeOp) -> None:
     source, result = op.operands[0].type, op.results[0].type
     assert isinstance(source, TensorType) and isinstance(result, TensorType)
-    is_same = source.element_type == result.element_type and shapes_agree(source.get_shape(), result.get_shape())
+    is_same = source.element_type == result.element_type and shapes_may_match(source.get_shape(), result.get_shape())
     op.require(is_same, "must keep the shape and the element type")
 
 

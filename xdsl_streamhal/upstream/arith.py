@@ -62,6 +62,17 @@ _SCALING_TYPES = "attr-dict `:` type($input) `,` type($scale) `to` type($result)
 _INTEGERS = container_of(IntegerType)
 
 
+def parse_fast_math(parser: Parser) -> dict[str, Attribute]:
+    is_there = parser.parse_optional_keyword("fastmath")
+    return {"fastmath": FastMathFlagsAttr(FastMathFlagsAttr.parse_parameter(parser))} if is_there else {}
+
+
+def print_fast_math(printer: Printer, flags: FastMathFlagsAttr) -> None:
+    if flags != NO_FAST_MATH:
+        printer.print_string(" fastmath")
+        flags.print_parameter(printer)
+
+
 @irdl_custom_directive
 class RoundingMode(CustomDirective):
     """An optional keyword, which stands for its number."""
@@ -290,8 +301,8 @@ def _amend_comparison(op_type: type[arith.CmpiOp | arith.CmpfOp], predicates: li
         entries: dict[str, Attribute] = {"predicate": predicate_attrs[predicate]}
         parser.parse_punctuation(",")
         unresolved = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_unresolved_operand)
-        if cls is arith.CmpfOp and parser.parse_optional_keyword("fastmath"):
-            entries["fastmath"] = FastMathFlagsAttr(FastMathFlagsAttr.parse_parameter(parser))
+        if cls is arith.CmpfOp:
+            entries |= parse_fast_math(parser)
         entries |= parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
         compared = parser.parse_type()
@@ -302,9 +313,8 @@ def _amend_comparison(op_type: type[arith.CmpiOp | arith.CmpfOp], predicates: li
     def print(self: arith.CmpiOp | arith.CmpfOp, printer: Printer) -> None:
         printer.print_string(f" {predicates[self.predicate.value.data]}, ")
         printer.print_list(self.operands, printer.print_operand)
-        if isinstance(self, arith.CmpfOp) and self.fastmath != NO_FAST_MATH:
-            printer.print_string(" fastmath")
-            self.fastmath.print_parameter(printer)
+        if isinstance(self, arith.CmpfOp):
+            print_fast_math(printer, self.fastmath)
         print_attributes(printer, self, ("predicate", "fastmath"))
         printer.print_string(" : ")
         printer.print_attribute(self.lhs.type)

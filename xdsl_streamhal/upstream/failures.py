@@ -1,5 +1,7 @@
 """Ties the exceptions that pass through xDSL to the op at which they were raised."""
 
+import struct
+
 from xdsl.ir import Operation
 from xdsl.utils.exceptions import DiagnosticException
 
@@ -22,8 +24,12 @@ def cause_of(error: BaseException) -> str:
         return "the IR is nested too deeply"
     if isinstance(error, MemoryError):
         return "out of memory"
+    if isinstance(error, struct.error):
+        return "has a number that is out of range for its type"
     text = " ".join(str(error).split())
-    if not isinstance(error, DiagnosticException | ValueError | NotImplementedError) or not text:
+    # Some verifiers of xDSL's raise a plain `Exception`.
+    is_worded = type(error) is Exception or isinstance(error, DiagnosticException | ValueError | NotImplementedError)
+    if not is_worded or not text:
         text = f"is malformed ({type(error).__name__}{': ' if text else ''}{text})"
     return shortened(text)
 

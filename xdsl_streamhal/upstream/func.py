@@ -30,7 +30,7 @@ from xdsl.utils.exceptions import VerifyException
 from xdsl_streamhal.upstream.core.symbols import find_symbol
 from xdsl_streamhal.upstream.definitions import op_definition
 from xdsl_streamhal.upstream.patching import GENERIC_WHEN, QUICK_TRAIT_CHECKS, amend, extend, optional_property
-from xdsl_streamhal.upstream.syntax import parse_properties, split_attributes
+from xdsl_streamhal.upstream.syntax import parse_entries, split_attributes
 
 
 @op_definition
@@ -90,9 +90,7 @@ class CallIndirectOp(IRDLOperation):
 def _parse_call(cls: type[IRDLOperation], parser: Parser) -> Operation:
     start, entries = parser.pos, {"callee": parser.parse_attribute()}
     unresolved = parser.parse_op_args_list()
-    entries |= parse_properties(parser)
-    entries |= parser.parse_optional_comma_separated_list(parser.Delimiter.ANGLE, parser._parse_attribute_entry) or ()
-    entries |= parser.parse_optional_attr_dict()
+    entries |= parse_entries(parser)
     parser.parse_punctuation(":")
     signature = parser.parse_function_type()
     operands = parser.resolve_operands(unresolved, signature.inputs.data, start)
@@ -171,6 +169,17 @@ def _matches_callee(op: func.CallOp) -> bool:
     return isinstance(callee, func.FuncOp) and callee.function_type == signature
 
 
+def _verify_return(op: func.ReturnOp) -> None:
+    """The function is verified after its ops, so it may still lack its type."""
+    function: Any = op.parent_op()
+    signature = function.properties.get("function_type")
+    if isinstance(signature, FunctionType) and signature.outputs.data != tuple(op.operand_types):
+        raise VerifyException(
+            "Expected arguments to have the same types as the function output "
+            f"types: expected {signature.outputs}, got {ArrayAttr(op.operand_types)}"
+        )
+
+
 _NO_INLINE = {"no_inline": optional_property(UnitAttr)}
 _SLOT_ATTRIBUTES = dict.fromkeys(("arg_attrs", "res_attrs"), optional_property(ArrayAttr[DictionaryAttr]))
 
@@ -178,5 +187,6 @@ QUICK_TRAIT_CHECKS[func.CallOpSymbolUserOpInterface] = _matches_callee
 extend(func.Func, ConstantOp, CallIndirectOp)
 amend(func.FuncOp, hints=_NO_INLINE, parse=_parse_function, print=_print_function)
 amend(func.CallOp, hints=_NO_INLINE | _SLOT_ATTRIBUTES, parse=_parse_call)
+amend(func.ReturnOp, verifier=_verify_return)
 # Both read the flag among a function's attributes.
 del GENERIC_WHEN[func.FuncOp]

@@ -33,7 +33,7 @@ from xdsl_streamhal.upstream.patching import (
     method_of,
     optional_property,
 )
-from xdsl_streamhal.upstream.syntax import split_attributes
+from xdsl_streamhal.upstream.syntax import parse_optional_key, split_attributes, with_entries
 from xdsl_streamhal.upstream.vector.reductions import check_kind
 
 
@@ -235,7 +235,8 @@ class SubgroupReduceOp(IRDLOperation):
 
     def cluster(self, subgroup_size: int) -> tuple[int, int]:
         """Its size and stride."""
-        return self.cluster_size.value.data if self.cluster_size else subgroup_size, self.cluster_stride.value.data
+        size = subgroup_size if self.cluster_size is None else self.cluster_size.value.data
+        return size, self.cluster_stride.value.data
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -244,8 +245,7 @@ class SubgroupReduceOp(IRDLOperation):
         if parser.parse_optional_keyword("cluster"):
             with parser.in_parens():
                 for keyword in ("size", "stride"):
-                    if parser.parse_optional_keyword(keyword):
-                        parser.parse_punctuation("=")
+                    if parse_optional_key(parser, keyword):
                         cluster[keyword] = parser.parse_integer()
                         parser.parse_optional_punctuation(",")
         attributes = parser.parse_optional_attr_dict()
@@ -254,9 +254,8 @@ class SubgroupReduceOp(IRDLOperation):
         if type_.inputs != type_.outputs:
             parser.raise_error("expected the operand and the result to have one type")
         op = cls(kind, parser.resolve_operands([value], type_.inputs.data, parser.pos)[0], **cluster)
-        op.attributes.update(attributes)
         op.uniform = UnitAttr() if is_uniform else None
-        return op
+        return with_entries(op, attributes)
 
     def print(self, printer: Printer) -> None:
         printer.print_string(f" {self.op.data} ")
@@ -303,8 +302,7 @@ class ShuffleOp(IRDLOperation):
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
         op = cls(mode, *parser.resolve_operands(operands, [parser.parse_type(), i32, i32], parser.pos))
-        op.attributes.update(attributes)
-        return op
+        return with_entries(op, attributes)
 
     def print(self, printer: Printer) -> None:
         printer.print_string(f" {self.mode.data} ")

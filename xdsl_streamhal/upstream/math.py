@@ -10,7 +10,15 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
-from xdsl_streamhal.upstream.arith import FAST_MATH_SYNTAX, NO_FAST_MATH, ROUNDING_MODE, ROUNDING_SYNTAX, RoundingMode
+from xdsl_streamhal.upstream.arith import (
+    FAST_MATH_SYNTAX,
+    NO_FAST_MATH,
+    ROUNDING_MODE,
+    ROUNDING_SYNTAX,
+    RoundingMode,
+    parse_fast_math,
+    print_fast_math,
+)
 from xdsl_streamhal.upstream.definitions import op_definition
 from xdsl_streamhal.upstream.patching import amend, extend, optional_property
 from xdsl_streamhal.upstream.syntax import booleans_like, check_types, split_attributes
@@ -73,10 +81,8 @@ class _ClassifyOperation(_FloatOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        unresolved, entries = parser.parse_unresolved_operand(), {}
-        if parser.parse_optional_keyword("fastmath"):
-            entries["fastmath"] = FastMathFlagsAttr(FastMathFlagsAttr.parse_parameter(parser))
-        entries |= parser.parse_optional_attr_dict()
+        unresolved = parser.parse_unresolved_operand()
+        entries = parse_fast_math(parser) | parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
         operand = parser.resolve_operand(unresolved, parser.parse_type())
         result_types = [booleans_like(operand.type)]
@@ -85,9 +91,7 @@ class _ClassifyOperation(_FloatOperation):
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
         printer.print_operand(self.operand)
-        if self.fastmath != NO_FAST_MATH:
-            printer.print_string(" fastmath")
-            self.fastmath.print_parameter(printer)
+        print_fast_math(printer, self.fastmath)
         printer.print_op_attributes(self.attributes)
         printer.print_string(" : ")
         printer.print_attribute(self.operand.type)

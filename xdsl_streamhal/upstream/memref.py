@@ -22,8 +22,24 @@ from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
-from xdsl_streamhal.upstream.patching import also_read, always, amend, generic_when, hints_of, optional_property
-from xdsl_streamhal.upstream.syntax import element_type_of, shape_of, shapes_may_match, split_attributes
+from xdsl_streamhal.upstream.patching import (
+    also_read,
+    always,
+    amend,
+    generic_when,
+    hints_of,
+    optional_property,
+    stricter_check,
+)
+from xdsl_streamhal.upstream.reshapes import check_cast, check_collapse_shape, check_expand_shape, check_same_elements
+from xdsl_streamhal.upstream.syntax import (
+    check_index_count,
+    element_type_of,
+    parse_optional_key,
+    shape_of,
+    shapes_may_match,
+    split_attributes,
+)
 
 _ACCESS_HINTS = {"alignment": i64, "nontemporal": i1, "invariant": i1}
 _ATOMIC_KINDS = (
@@ -38,10 +54,7 @@ def _parse_indices(parser: Parser, delimiter: Parser.Delimiter) -> Sequence[SSAV
 
 
 def _parse_alignment(parser: Parser) -> dict[str, Attribute]:
-    if not parser.parse_optional_keyword("alignment"):
-        return {}
-    parser.parse_punctuation("=")
-    return {"alignment": IntegerAttr(parser.parse_integer(), i64)}
+    return {"alignment": IntegerAttr(parser.parse_integer(), i64)} if parse_optional_key(parser, "alignment") else {}
 
 
 def _parse_allocation(cls: type[IRDLOperation], parser: Parser) -> Operation:
@@ -122,6 +135,17 @@ def _verify_copy(op: memref.CopyOp) -> None:
         raise VerifyException("Expected source and destination to have the same element type.")
 
 
+@stricter_check(memref.AtomicRMWOp)
+def _check_atomic(op: memref.AtomicRMWOp) -> None:
+    check_index_count(op.indices, op.memref.type)
+    if op.kind.value.data not in range(len(_ATOMIC_KINDS)):
+        raise VerifyException(f"has the unknown kind {op.kind.value.data}")
+
+
+stricter_check(memref.CastOp, memref.MemorySpaceCastOp)(check_cast)
+stricter_check(memref.CollapseShapeOp)(check_collapse_shape)
+stricter_check(memref.ExpandShapeOp)(check_expand_shape)
+stricter_check(memref.ReinterpretCastOp)(check_same_elements)
 for _op_type in (memref.AllocOp, memref.AllocaOp):
     amend(_op_type, parse=_parse_allocation, print=_print_allocation)
 for _op_type in (memref.CastOp, memref.MemorySpaceCastOp):

@@ -202,7 +202,7 @@ def _parse_indices(parser: Parser) -> list[Parser.Argument]:
     return [name.resolve(IndexType()) for name in names]
 
 
-def _parse_for(cls: type[Operation], parser: Parser) -> Operation:
+def _parse_for(cls: type[IRDLOperation], parser: Parser) -> Operation:
     properties = _parse_flag(parser, "unsigned", "unsignedCmp")
     index, bounds = parser.parse_argument(expect_type=False), []
     for word in ("=", "to", "step"):
@@ -215,9 +215,8 @@ def _parse_for(cls: type[Operation], parser: Parser) -> Operation:
     return cls.create(
         operands=[*(parser.resolve_operand(bound, index_type) for bound in bounds), *initial],
         result_types=types,
-        properties=properties,
         regions=[_terminated(parser.parse_region([index.resolve(index_type), *arguments]))],
-        attributes=parser.parse_optional_attr_dict(),
+        **split_attributes(cls, properties | parser.parse_optional_attr_dict()),
     )
 
 
@@ -275,9 +274,8 @@ def _parse_parallel(cls: type[IRDLOperation], parser: Parser) -> Operation:
     return cls.build(
         operands=[*bounds, parser.resolve_operands(initial, types, parser.pos)],
         result_types=[types],
-        properties=properties,
         regions=[_terminated(parser.parse_region(indices), scf.ReduceOp)],
-        attributes=parser.parse_optional_attr_dict(),
+        **split_attributes(cls, properties | parser.parse_optional_attr_dict()),
     )
 
 

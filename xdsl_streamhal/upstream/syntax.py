@@ -1,9 +1,9 @@
 """Pieces of MLIR's syntax and type rules that the ops of several dialects share."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import (
     IndexType,
     MemRefType,
     TensorType,
+    UnrankedMemRefType,
     UnrankedTensorType,
     VectorType,
     i1,
@@ -19,11 +20,12 @@ from xdsl.dialects.builtin import (
 from xdsl.dialects.utils import parse_dynamic_index_list_without_types, split_dynamic_index_list
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.irdl import IRDLOperation
-from xdsl.parser import Parser
+from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
-_CONTAINERS = (TensorType, MemRefType, VectorType, UnrankedTensorType)
+_Op = TypeVar("_Op", bound=IRDLOperation)
+_CONTAINERS = (TensorType, MemRefType, VectorType, UnrankedTensorType, UnrankedMemRefType)
 _COUNTERS = re.compile(r"(_\d+)+$")
 
 
@@ -42,6 +44,17 @@ def shape_of(type: Attribute) -> tuple[int, ...]:
     return type.get_shape() if isinstance(type, TensorType | MemRefType | VectorType) else ()
 
 
+@lru_cache(maxsize=4096)
+def vector_type(element: Attribute, shape: tuple[int, ...]) -> VectorType[Any]:
+    """xDSL verifies each type that is built, which costs more than building an op."""
+    return VectorType(element, shape)
+
+
+def tensor_types(outputs: Iterable[SSAValue | None]) -> list[Attribute]:
+    """The result types of an op with these outputs."""
+    return [output.type for output in outputs if output is not None and isinstance(output.type, TensorType)]
+
+
 def booleans_like(type: Attribute) -> Attribute:
     if isinstance(type, TensorType):
         return TensorType(i1, type.shape, type.encoding)
@@ -51,6 +64,7 @@ def booleans_like(type: Attribute) -> Attribute:
 
 
 def shapes_may_match(left: Sequence[int], right: Sequence[int]) -> bool:
+    """Whether two shapes can be equal at run time."""
     return len(left) == len(right) and all(a == b or DYNAMIC_INDEX in (a, b) for a, b in zip(left, right, strict=True))
 
 
@@ -137,6 +151,29 @@ def parse_properties(parser: Parser) -> dict[str, Attribute]:
     return properties
 
 
+def parse_entries(parser: Parser) -> dict[str, Attribute]:
+    """MLIR's `prop-dict attr-dict`, such as `<alignment = 64> {note}`, as one dictionary."""
+    entries = parse_properties(parser)
+    entries |= parser.parse_optional_comma_separated_list(parser.Delimiter.ANGLE, parser._parse_attribute_entry) or ()
+    return entries | parser.parse_optional_attr_dict()
+
+
+def parse_optional_key(parser: AttrParser, name: str) -> bool:
+    """Whether `name =` comes next."""
+    return bool(parser.parse_optional_keyword(name) and parser.parse_punctuation("="))
+
+
+def parse_arguments(parser: Parser) -> list[Parser.Argument]:
+    """`(%a: index, %b: index)`, for the region that follows."""
+
+    def parse_argument() -> Parser.Argument:
+        argument = parser.parse_argument()
+        argument.location = parser.parse_optional_location()
+        return argument
+
+    return parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_argument)
+
+
 def split_attributes(op_type: type[IRDLOperation], entries: Mapping[str, Attribute]) -> dict[str, Any]:
     """The `properties` and `attributes` arguments for an op whose custom form has one dictionary for both."""
     declared = op_type.get_irdl_definition().properties
@@ -144,6 +181,14 @@ def split_attributes(op_type: type[IRDLOperation], entries: Mapping[str, Attribu
         "properties": {name: value for name, value in entries.items() if name in declared},
         "attributes": {name: value for name, value in entries.items() if name not in declared},
     }
+
+
+def with_entries(op: _Op, entries: Mapping[str, Attribute]) -> _Op:
+    """The op with what its dictionary holds. Older releases put properties there, which must not go unseen."""
+    split = split_attributes(type(op), entries)
+    op.properties |= split["properties"]
+    op.attributes |= split["attributes"]
+    return op
 
 
 def print_attributes(printer: Printer, op: Operation, shown_elsewhere: Collection[str] = ()) -> None:

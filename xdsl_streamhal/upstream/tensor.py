@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     DenseArrayBase,
     IndexType,
+    IntegerType,
     TensorType,
     UnitAttr,
     UnrankedTensorType,
@@ -41,6 +42,7 @@ from xdsl_streamhal.upstream.patching import (
     has_attributes,
     stricter_check,
 )
+from xdsl_streamhal.upstream.reshapes import check_cast, check_collapse_shape, check_expand_shape, check_same_elements
 from xdsl_streamhal.upstream.syntax import (
     check_dynamic_sizes,
     check_index_count,
@@ -210,6 +212,8 @@ class ParallelInsertSliceOp(IRDLOperation):
 
 def _check_slices_at(dimensions: DenseArrayBase[Any], whole: Attribute, indices: Attribute, slices: Attribute) -> None:
     chosen, shape, coordinates = dimensions.get_values(), shape_of(whole), shape_of(indices)
+    if not isinstance(element_type_of(indices), IntegerType | IndexType):
+        raise VerifyException("the indices must be integers")
     if list(chosen) != sorted(set(chosen) & set(range(len(shape)))) or coordinates[-1:] != (len(chosen),):
         raise VerifyException("expects increasing dimensions, one for each coordinate in the indices")
     kept = (*coordinates[:-1], *(1 if position in chosen else size for position, size in enumerate(shape)))
@@ -238,35 +242,11 @@ def _verify_pad(op: tensor.PadOp) -> None:
 
 def _verify_reshape(op: tensor.ReshapeOp) -> None:
     source, result = shape_of(op.source.type), shape_of(op.result.type)
-    check_types("elements", [element_type_of(op.source.type)], [element_type_of(op.result.type)])
+    check_same_elements(op)
     if shape_of(op.shape.type) != (len(result),):
         raise VerifyException("length of shape operand differs from the result's tensor rank")
     if DYNAMIC_INDEX not in (*source, *result) and math.prod(source) != math.prod(result):
         raise VerifyException("source and destination tensor should have the same number of elements")
-
-
-def _check_groups(reassociation: Any, collapsed: Sequence[int], expanded: Sequence[int]) -> None:
-    groups = [
-        [expanded[index.value.data] for index in group if index.value.data < len(expanded)] for group in reassociation
-    ]
-    # With no group at all, dimensions of size 1 come or go.
-    covered = sum(map(len, reassociation)) if groups else expanded.count(1)
-    products = [DYNAMIC_INDEX if DYNAMIC_INDEX in group else math.prod(group) for group in groups]
-    if covered != len(expanded) or not shapes_may_match(products, collapsed):
-        raise VerifyException("the reassociation does not turn the source's shape into the result's")
-
-
-def _verify_expand_shape(op: tensor.ExpandShapeOp) -> None:
-    sizes = op.static_output_shape.get_values()
-    verify_dynamic_index_list(sizes, op.dynamic_output_shape, DYNAMIC_INDEX)
-    if not shapes_may_match(sizes, shape_of(op.result.type)):
-        raise VerifyException(f"output_shape does not match the result type {op.result.type}")
-    _check_groups(op.reassociation, shape_of(op.src.type), shape_of(op.result.type))
-
-
-@stricter_check(tensor.CollapseShapeOp)
-def _check_collapse_shape(op: tensor.CollapseShapeOp) -> None:
-    _check_groups(op.reassociation, shape_of(op.result.type), shape_of(op.src.type))
 
 
 @stricter_check(tensor.ExtractSliceOp, tensor.InsertSliceOp)
@@ -308,6 +288,8 @@ amend(tensor.EmptyOp, syntax="`(` $dynamic_sizes `)` attr-dict `:` type($tensor)
 generic_when(has_attributes, tensor.EmptyOp)
 amend(tensor.PadOp, verifier=_verify_pad)
 amend(tensor.ReshapeOp, verifier=_verify_reshape)
-amend(tensor.ExpandShapeOp, verifier=_verify_expand_shape)
+amend(tensor.ExpandShapeOp, verifier=check_expand_shape)
+stricter_check(tensor.CastOp)(check_cast)
+stricter_check(tensor.CollapseShapeOp)(check_collapse_shape)
 also_read(tensor.ReshapeOp, "$source `(` $shape `)` attr-dict `:` functional-type(operands, results)")
 also_read(tensor.YieldOp, "$arguments attr-dict `:` type($arguments)")

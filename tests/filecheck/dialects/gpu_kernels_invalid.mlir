@@ -31,3 +31,11 @@ func.func @f(%v: vector<16xf32>, %first: vector<f32>) {
   %0:2 = vector.scan <add>, %v, %first reduction_dim = 1, inclusive = true : vector<16xf32>, vector<f32>
   return
 }
+
+// -----
+
+func.func @f(%x: f32, %v: vector<4xf32>) {
+  // expected-error @+1 {{Expected attribute 1 : i32}}
+  %0 = amdgpu.mfma 4x4x1 %x * %x + %v {blocks = 16 : i32} : f32, f32, vector<4xf32>
+  return
+}

@@ -34,3 +34,16 @@ util.func @f(%v: tensor<4xf32>) {
   check.expect_eq_const(%v, dense<1.0> : tensor<2xf32>) : tensor<4xf32>
   util.return
 }
+
+// -----
+
+// expected-error @+1 {{!hal.buffer has 1 parameters, but needs 0}}
+util.func private @f(%b: !hal.buffer<f32>)
+
+// -----
+
+func.func @f() {
+  // expected-error @+1 {{is out of range for an index}}
+  %0 = hal.interface.workgroup.id[0] {upper_bound = 99999999999999999999 : index} : index
+  return
+}

@@ -44,3 +44,12 @@ util.func @host(%fence: !hal.fence, %timeout: i32, %from: i64, %n: index) {
   %ready = stream.timepoint.await on(#hal.device.affinity<@device>) %loaded => %bias : !stream.resource<constant>{%n}
   util.return
 }
+
+// CHECK-LABEL: @properties_among_attributes
+func.func @properties_among_attributes(%x: f32) {
+  // CHECK-NEXT: amdgpu.dpp %x %x row_mirror row_mask(10) bound_ctrl(true) : f32
+  %moved = amdgpu.dpp %x %x row_mirror {bound_ctrl = true, row_mask = 10 : i32} : f32
+  // CHECK-NEXT: gpu.subgroup_reduce add %x cluster(size = 4) :
+  %sum = gpu.subgroup_reduce add %x {cluster_size = 4 : i32} : (f32) -> f32
+  return
+}

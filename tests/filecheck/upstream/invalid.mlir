@@ -238,3 +238,117 @@ func.func @f(%x: f32) {
   %0 = arith.extf %x : f32 to f16
   return
 }
+
+// -----
+
+func.func @f(%t: tensor<4xf32>) {
+  // expected-error @+1 {{has elements of types (i32), but expects (f32)}}
+  %0 = tensor.cast %t : tensor<4xf32> to tensor<?xi32>
+  return
+}
+
+// -----
+
+func.func @f(%t: tensor<2x2xf32>) {
+  // expected-error @+1 {{has elements of types (f16), but expects (f32)}}
+  %0 = tensor.collapse_shape %t [[0, 1]] : tensor<2x2xf32> into tensor<4xf16>
+  return
+}
+
+// -----
+
+func.func @f(%m: memref<4xf32>) {
+  // expected-error @+1 {{are cast incompatible}}
+  %0 = memref.cast %m : memref<4xf32> to memref<5xf32>
+  return
+}
+
+// -----
+
+func.func @f(%m: memref<2x2xf32>) {
+  // expected-error @+1 {{does not turn the source's shape into the result's}}
+  %0 = memref.collapse_shape %m [[0, 1]] : memref<2x2xf32> into memref<8xf32>
+  return
+}
+
+// -----
+
+func.func @f(%m: memref<4xf32>) {
+  // expected-error @+1 {{dynamic}}
+  %0 = memref.expand_shape %m [[0, 1]] output_shape [-9223372036854775808, 2] : memref<4xf32> into memref<2x2xf32>
+  return
+}
+
+// -----
+
+func.func @f(%m: memref<f32>, %i: index) {
+  // expected-error @+1 {{'memref.load' op expected an index for each dimension}}
+  %0 = memref.load %m[%i] : memref<f32>
+  return
+}
+
+// -----
+
+func.func @f(%m: memref<2x2xf32>, %i: index, %x: f32) {
+  // expected-error @+1 {{incorrect number of indices}}
+  %0 = memref.atomic_rmw addf %x, %m[%i] : (f32, memref<2x2xf32>) -> f32
+  return
+}
+
+// -----
+
+func.func @f(%m: memref<4xf32>, %i: index, %on: vector<1xi1>, %v: vector<4xf32>) {
+  // expected-error @+1 {{has the mask vector<1xi1> for vector<4xf32>}}
+  vector.maskedstore %m[%i], %on, %v : memref<4xf32>, vector<1xi1>, vector<4xf32>
+  return
+}
+
+// -----
+
+func.func @f(%m: memref<4xcomplex<f32>>, %i: index, %v: vector<4xf32>) {
+  // expected-error @+1 {{cannot move vector<4xf32>}}
+  vector.transfer_write %v, %m[%i] : vector<4xf32>, memref<4xcomplex<f32>>
+  return
+}
+
+// -----
+
+func.func @f(%v: vector<4294967296xf32>) {
+  // expected-error @+1 {{but the limit is 1048576}}
+  vector.to_elements %v : vector<4294967296xf32>
+  return
+}
+
+// -----
+
+func.func @f() {
+  // expected-error @+1 {{has a number that is out of range}}
+  %0 = vector.constant_mask [99999999999999999999] : vector<4xi1>
+  return
+}
+
+// -----
+
+func.func @f(%x: f32) {
+  // expected-error @+1 {{cluster size 0 is not a power of two}}
+  %0 = gpu.subgroup_reduce add %x cluster(size = 0) : (f32) -> f32
+  return
+}
+
+// -----
+
+// expected-error @+1 {{function_type}}
+"func.func"() <{sym_name = "f"}> ({
+  func.return
+}) : () -> ()
+
+// -----
+
+func.func @f(%m: memref<4xindex>) {
+  linalg.map outs(%m : memref<4xindex>) () {
+    // expected-error @+1 {{expected dim (-1) to be lower than the number of loops (1)}}
+    %i = linalg.index -1 : index
+    linalg.yield %i : index
+  }
+  return
+}

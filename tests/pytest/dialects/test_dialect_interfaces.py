@@ -44,3 +44,5 @@ def test_symbol_lookup_follows_changes_to_the_module(read):
     module.body.block.insert_op_before(replacement, last)
     second.detach()
     assert find_symbol(first, "renamed") is replacement
+    replacement.detach()
+    assert find_symbol(first, "renamed") is None

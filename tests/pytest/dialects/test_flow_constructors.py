@@ -63,7 +63,7 @@ def test_dispatches():
         operands, results = [pair, n, flow.ShapedValue(row, [n])], [PAIR, flow.Tied(2)]
         dispatch = flow.DispatchOp(SymbolRefAttr("e", ["k"]), [n], operands, results)
         assert [dispatch.tied_operand(at) for at in range(2)] == [None, row]
-        assert [dispatch.dims_of_argument(0), dispatch.dims_of_argument(2), dispatch.dims_of_result(1)] == [
+        assert [dispatch.shaped_arguments[0].dims, dispatch.shaped_arguments[2].dims, dispatch.dims_of_result(1)] == [
             (),
             (n,),
             (n,),

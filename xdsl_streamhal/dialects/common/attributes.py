@@ -25,6 +25,17 @@ def print_trailing_type(printer: Printer, type: Attribute) -> None:
     printer.print_attribute(type)
 
 
+class IreeType(ParametrizedAttribute, TypeAttribute):
+    """A type of one of IREE's dialects."""
+
+    @classmethod
+    def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
+        start, parameters = parser.pos, super().parse_parameters(parser)
+        if len(parameters) != (count := len(cls.get_irdl_definition().parameters)):
+            parser.raise_error(f"!{cls.name} has {len(parameters)} parameters, but needs {count}", start)
+        return parameters
+
+
 class NamedParameter(ParametrizedAttribute):
     """`<"scope"::"key", {config}> : type`: a value that a parameter archive supplies at run time."""
 

@@ -23,7 +23,7 @@ from xdsl.dialects.builtin import (
     i64,
 )
 from xdsl.ir import Attribute, TypeAttribute
-from xdsl.irdl import AttrConstraint, BaseAttr, EqAttrConstraint, VarConstraint, VerificationContext
+from xdsl.irdl import AnyInt, AttrConstraint, BaseAttr, EqAttrConstraint, VarConstraint, VerificationContext
 from xdsl.utils.exceptions import VerifyException
 
 _Attr = TypeVar("_Attr", bound=Attribute, covariant=True)
@@ -42,6 +42,12 @@ class Satisfies(AttrConstraint[_Attr]):
 
     def mapping_type_vars(self, type_var_mapping: Mapping[Any, Any]) -> AttrConstraint[_Attr]:
         return self
+
+
+class _Within64Bits(AnyInt):
+    def verify(self, i: int, constraint_context: VerificationContext) -> None:
+        if i.bit_length() > 64:
+            raise VerifyException(f"the number {i} is out of range for an index")
 
 
 def instance_of(description: str, classes: Any) -> Satisfies[Attribute]:
@@ -77,7 +83,8 @@ VISIBILITIES = ("public", "private", "nested")
 VISIBILITY = Satisfies[StringAttr](
     "public, private or nested", lambda attr: isinstance(attr, StringAttr) and attr.data in VISIBILITIES
 )
-INDEX_ATTR = IntegerAttr.constr(INDEX)
+# xDSL gives an index any number of bits.
+INDEX_ATTR = IntegerAttr.constr(INDEX, value=_Within64Bits())
 BOOL_ATTR = IntegerAttr.constr(I1)
 I32_ATTR = IntegerAttr.constr(I32)
 I64_ATTR = IntegerAttr.constr(I64)

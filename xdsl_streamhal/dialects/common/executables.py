@@ -25,6 +25,7 @@ from xdsl_streamhal.dialects.common.operation import IreeOp, index_attr
 from xdsl_streamhal.dialects.common.phrases import read, write
 from xdsl_streamhal.dialects.common.ties import parse_result_list
 from xdsl_streamhal.upstream.core.symbols import find_symbol
+from xdsl_streamhal.upstream.syntax import parse_arguments
 
 EXECUTABLE = f"custom<Visibility>($sym_visibility) $sym_name {ATTRIBUTES} custom<Body>($body)"
 FUNCTION_EXPORT = f"""custom<Visibility>($sym_visibility) custom<ExportedName>($sym_name, $function_ref)
@@ -32,20 +33,13 @@ FUNCTION_EXPORT = f"""custom<Visibility>($sym_visibility) custom<ExportedName>($
 WORKGROUP_INFO = "`[` $dimension `]` attr-dict `:` type($result)"
 
 
-def parse_arguments(parser: Parser) -> list[Parser.Argument]:
-    """`(%a: index, %b: index)`, for the region that follows."""
-
-    def parse_argument() -> Parser.Argument:
-        argument = parser.parse_argument()
-        argument.location = parser.parse_optional_location()
-        return argument
-
-    return parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_argument)
-
-
 def print_arguments(printer: Printer, region: Region) -> None:
     with printer.in_parens():
         printer.print_list(region.blocks[0].args if region.blocks else (), printer.print_block_argument)
+
+
+def entry_point_array(entry_point: SymbolRefAttr | Sequence[SymbolRefAttr]) -> ArrayAttr[SymbolRefAttr]:
+    return ArrayAttr([entry_point] if isinstance(entry_point, SymbolRefAttr) else entry_point)
 
 
 def require_returns(op: IreeOp, region: Region, what: str, types: Sequence[Attribute]) -> None:

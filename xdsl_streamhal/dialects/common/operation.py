@@ -1,6 +1,6 @@
 """The base class of our ops, and the checks that their verifiers share."""
 
-from collections.abc import Iterable, Mapping, Sequence, Sized
+from collections.abc import Iterable, Mapping, Sized
 from typing import Any
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, IndexType, IntegerAttr, MemRefType, TensorType
@@ -24,7 +24,6 @@ __all__ = [
     "op_definition",
     "ops_of",
     "require_entries",
-    "shapes_agree",
     "size_count",
 ]
 
@@ -38,13 +37,6 @@ class SizeAwareType:
     def accepts(self, other: Attribute) -> bool:
         """Whether a global or a signature of this type takes a value of the other."""
         return self == other
-
-
-def shapes_agree(first: Sequence[int], second: Sequence[int]) -> bool:
-    """Whether two shapes can be equal at run time."""
-    return len(first) == len(second) and all(
-        a == b or DYNAMIC_INDEX in (a, b) for a, b in zip(first, second, strict=True)
-    )
 
 
 def dynamic_dim_count(type: Attribute | None) -> int:

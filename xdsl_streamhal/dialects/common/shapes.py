@@ -99,9 +99,6 @@ class ShapedCall(IreeOp):
     def shaped_results(self) -> list[ShapedValue]:
         return with_their_dims(self.results, self.result_dims)
 
-    def dims_of_argument(self, position: int) -> Sequence[SSAValue]:
-        return self.shaped_arguments[position].dims
-
     def dims_of_result(self, position: int) -> Sequence[SSAValue]:
         return self.shaped_results[position].dims
 

@@ -1,6 +1,6 @@
 """Channels, and the collectives on tensors."""
 
-from xdsl.dialects.builtin import IndexType, IntegerAttr, i32
+from xdsl.dialects.builtin import IntegerAttr, i32
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import operand_def, opt_prop_def, prop_def, result_def, traits_def, var_operand_def
 from xdsl.irdl.declarative_assembly_format import AttributeVariable, ParsingState
@@ -8,6 +8,7 @@ from xdsl.parser import Parser
 from xdsl.traits import Pure
 
 from xdsl_streamhal.dialects.common.arguments import string_attr
+from xdsl_streamhal.dialects.common.channels import ELEMENT_TYPES, REDUCTIONS, ChannelQuery
 from xdsl_streamhal.dialects.common.constraints import INDEX, INTEGERS, STRING, TENSOR, same
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, Keyword, OptionalString
 from xdsl_streamhal.dialects.common.operation import (
@@ -55,37 +56,30 @@ class ChannelSplitOp(IreeOp):
         super().__init__(operands=[channel, color, key], result_types=[ChannelType()])
 
 
-class _ChannelInfo(IreeOp):
-    channel = operand_def(CHANNEL)
-    result = result_def(INDEX)
-
-    traits = traits_def(Pure())
-    assembly_format = f"$channel `:` type($result) {ATTRIBUTES}"
-
-    def __init__(self, channel: SSAValue) -> None:
-        super().__init__(operands=[channel], result_types=[IndexType()])
-
-
 @op_definition
-class ChannelRankOp(_ChannelInfo):
+class ChannelRankOp(ChannelQuery):
     """The position of this participant."""
 
     name = "flow.channel.rank"
 
+    channel = operand_def(CHANNEL)
+
 
 @op_definition
-class ChannelCountOp(_ChannelInfo):
+class ChannelCountOp(ChannelQuery):
     """The number of participants."""
 
     name = "flow.channel.count"
 
+    channel = operand_def(CHANNEL)
+
 
 class CollectiveElement(Keyword):
-    NAMES = ("si8", "ui8", "si16", "ui16", "si32", "ui32", "si64", "ui64", "f16", "f32", "f64", "bf16")
+    NAMES = ELEMENT_TYPES
 
 
 class CollectiveReduction(Keyword):
-    NAMES = ("none", "sum", "product", "minimum", "maximum", "average")
+    NAMES = REDUCTIONS
 
 
 def _syntax(*operands: str) -> str:

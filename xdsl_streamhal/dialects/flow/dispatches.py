@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from xdsl.dialects.builtin import ArrayAttr, IndexType, SymbolRefAttr, TensorType
+from xdsl.dialects.builtin import IndexType, SymbolRefAttr, TensorType
 from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.irdl import IRDLOperation, region_def, traits_def, var_operand_def, var_result_def
 from xdsl.irdl.declarative_assembly_format import (
@@ -26,7 +26,7 @@ from xdsl_streamhal.dialects.common.executables import (
     CallsExport,
     Count,
     EntryPoints,
-    parse_arguments,
+    entry_point_array,
     print_arguments,
     require_returns,
 )
@@ -49,7 +49,7 @@ from xdsl_streamhal.dialects.common.shapes import (
 )
 from xdsl_streamhal.dialects.common.ties import SizedFunctionType
 from xdsl_streamhal.dialects.iree_tensor_ext import DispatchTensorType, TensorAccess
-from xdsl_streamhal.upstream.syntax import parse_isolated_region
+from xdsl_streamhal.upstream.syntax import parse_arguments, parse_isolated_region
 
 _WORKLOAD = "(`` `[` $workload^ `]`)?"
 
@@ -227,11 +227,10 @@ class DispatchOp(ShapedCall, CallsExport):
         results: Sequence[MaybeShapedResult | Tied],
     ) -> None:
         types, result_dims = shaped_results(results, arguments)
-        entry_points = ArrayAttr([entry_point] if isinstance(entry_point, SymbolRefAttr) else entry_point)
         super().__init__(
             operands=[workload, *shaped_operands(arguments), result_dims],
             result_types=[types],
-            properties={"entry_points": entry_points, "tied_operands": tie_array(results)},
+            properties={"entry_points": entry_point_array(entry_point), "tied_operands": tie_array(results)},
         )
 
     def verify_(self) -> None:

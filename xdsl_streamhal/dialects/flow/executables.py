@@ -3,13 +3,10 @@
 from xdsl.dialects.builtin import (
     IndexType,
 )
-from xdsl.ir import SSAValue
 from xdsl.irdl import BaseAttr, lazy_traits_def, operand_def, result_def, traits_def, var_operand_def
 from xdsl.traits import (
     HasParent,
-    IsTerminator,
     Pure,
-    ReturnLike,
     SingleBlockImplicitTerminator,
 )
 
@@ -36,6 +33,7 @@ from xdsl_streamhal.dialects.common.operation import (
 from xdsl_streamhal.dialects.common.shapes import (
     ShapedValue,
 )
+from xdsl_streamhal.dialects.common.terminators import End, Return
 from xdsl_streamhal.dialects.common.traits import Views
 from xdsl_streamhal.dialects.iree_tensor_ext import DispatchTensorType
 
@@ -55,16 +53,12 @@ class ExecutableOp(FunctionExecutable):
 
 
 @op_definition
-class ExecutableEndOp(IreeOp):
+class ExecutableEndOp(End):
     """Ends an executable."""
 
     name = "flow.executable_end"
 
-    traits = traits_def(IsTerminator(), HasParent(ExecutableOp))
-    assembly_format = "attr-dict"
-
-    def __init__(self) -> None:
-        super().__init__()
+    traits = traits_def(HasParent(ExecutableOp))
 
 
 @op_definition
@@ -81,18 +75,10 @@ class ExecutableExportOp(FunctionExport):
 
 
 @op_definition
-class ReturnOp(IreeOp):
+class ReturnOp(Return):
     """Ends a region of a dispatch or an export, with its results or the workgroup count."""
 
     name = "flow.return"
-
-    operands_ = var_operand_def()
-
-    traits = traits_def(IsTerminator(), ReturnLike(), Pure())
-    assembly_format = "attr-dict ($operands_^ `:` type($operands_))?"
-
-    def __init__(self, *values: SSAValue) -> None:
-        super().__init__(operands=[values])
 
 
 @op_definition

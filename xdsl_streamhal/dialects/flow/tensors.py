@@ -24,7 +24,7 @@ from xdsl_streamhal.dialects.common.attributes import type_of
 from xdsl_streamhal.dialects.common.constraints import INDEX, LOADABLE, PRIMITIVE, STRING, TENSOR, Satisfies, same
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, Directive, Rows, dims, shaped
 from xdsl_streamhal.dialects.common.effects import AllocatesResults, HasOutsideEffect
-from xdsl_streamhal.dialects.common.operation import SEGMENTS, IreeOp, op_definition, shapes_agree
+from xdsl_streamhal.dialects.common.operation import SEGMENTS, IreeOp, op_definition
 from xdsl_streamhal.dialects.common.phrases import read, write
 from xdsl_streamhal.dialects.common.shapes import (
     MaybeShaped,
@@ -38,6 +38,7 @@ from xdsl_streamhal.dialects.common.shapes import (
 )
 from xdsl_streamhal.dialects.common.traits import TiedTo
 from xdsl_streamhal.dialects.iree_tensor_ext import Reinterpretation
+from xdsl_streamhal.upstream.syntax import shapes_may_match
 
 _TYPED = Satisfies[Attribute]("a value with a type", lambda attr: type_of(attr) is not None)
 
@@ -119,7 +120,7 @@ class TensorDynamicConstantOp(IreeOp):
         fits = (
             isinstance(literal, TensorType)
             and literal.element_type == type.element_type
-            and shapes_agree(literal.get_shape(), type.get_shape())
+            and shapes_may_match(literal.get_shape(), type.get_shape())
         )
         self.require(fits, f"has a value that is no {type}")
 

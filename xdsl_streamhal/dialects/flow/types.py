@@ -1,10 +1,10 @@
 """The types and attributes of `flow`."""
 
 from xdsl.dialects.builtin import DictionaryAttr, NoneAttr, StringAttr
-from xdsl.ir import Attribute, ParametrizedAttribute, TypeAttribute
+from xdsl.ir import Attribute
 from xdsl.irdl import BaseAttr, irdl_attr_definition
 
-from xdsl_streamhal.dialects.common.attributes import NamedParameter
+from xdsl_streamhal.dialects.common.attributes import IreeType, NamedParameter
 
 
 @irdl_attr_definition
@@ -20,7 +20,7 @@ class NamedParameterAttr(NamedParameter):
 
 
 @irdl_attr_definition
-class ChannelType(ParametrizedAttribute, TypeAttribute):
+class ChannelType(IreeType):
     """A group of participants in collectives."""
 
     name = "flow.channel"

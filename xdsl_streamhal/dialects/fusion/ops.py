@@ -19,7 +19,6 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import (
-    irdl_op_definition,
     lazy_traits_def,
     operand_def,
     prop_def,
@@ -33,7 +32,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import HasParent, IsolatedFromAbove, IsTerminator, NoMemoryEffect, Pure
 
-from xdsl_streamhal.dialects.common.operation import IreeOp
+from xdsl_streamhal.dialects.common.operation import IreeOp, op_definition
 from xdsl_streamhal.dialects.fusion.steps import MODES, Form, Read, Resize, Shape, Step
 from xdsl_streamhal.dialects.fusion.syntax import ReadAttr, parse_inputs, parse_mode, print_inputs
 
@@ -67,7 +66,7 @@ def is_scalar_op(op: Operation) -> bool:
     return op.name.startswith(("arith.", "math.")) and all(map(is_scalar, (*op.operand_types, *op.result_types)))
 
 
-@irdl_op_definition
+@op_definition
 class ResizeOp(IreeOp):
     """Resamples each dimension whose size changes, by `nearest` or `linear` as OpenCV does. A `?` keeps its size."""
 
@@ -114,7 +113,7 @@ class ResizeOp(IreeOp):
         printer.print_string(f" : {self.source.type} -> {self.result.type}")
 
 
-@irdl_op_definition
+@op_definition
 class YieldOp(IreeOp):
     """Ends the body of a region with an element for each result."""
 
@@ -217,7 +216,7 @@ def _parse_result_types(parser: Parser) -> list[Attribute]:
     return parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
 
 
-@irdl_op_definition
+@op_definition
 class ElementwiseOp(RegionOp):
     """A scalar body at each point of one shape. An input is read through its prologue, and then broadcast."""
 
@@ -237,7 +236,7 @@ class ElementwiseOp(RegionOp):
         self._verify_body(self.body.block)
 
 
-@irdl_op_definition
+@op_definition
 class TransformOp(RegionOp):
     """A chain of crops, casts, resizes and transposes, of which only the last value is stored."""
 
@@ -260,7 +259,7 @@ class TransformOp(RegionOp):
         self.require_types("results", self.result_types, [read.after(Form.of(source.type)).type])
 
 
-@irdl_op_definition
+@op_definition
 class BatchOp(RegionOp):
     """One body for several members, whose results lie one after another along dimension 0."""
 

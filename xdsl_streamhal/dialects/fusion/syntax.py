@@ -21,6 +21,7 @@ from xdsl_streamhal.dialects.fusion.steps import (
     Step,
     Transpose,
 )
+from xdsl_streamhal.upstream.syntax import parse_typed_operand
 
 _LARGEST = 2**62
 
@@ -101,9 +102,7 @@ def parse_inputs(parser: Parser) -> list[tuple[SSAValue, Read]]:
     """`(%value : type -> read, …)`"""
 
     def parse_input() -> tuple[SSAValue, Read]:
-        operand = parser.parse_unresolved_operand()
-        parser.parse_punctuation(":")
-        value = parser.resolve_operand(operand, parser.parse_type())
+        value = parse_typed_operand(parser)
         return value, _parse_read(parser) if parser.parse_optional_punctuation("->") else AS_IT_IS
 
     return parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_input)

@@ -15,7 +15,7 @@ from xdsl.dialects.builtin import (
     i1,
     i32,
 )
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region
 from xdsl.irdl import (
     IRDLOperation,
     lazy_traits_def,
@@ -24,7 +24,6 @@ from xdsl.irdl import (
     region_def,
     result_def,
     traits_def,
-    var_operand_def,
 )
 from xdsl.irdl.declarative_assembly_format import AttributeVariable, ParsingState, RegionVariable
 from xdsl.parser import Parser
@@ -32,9 +31,7 @@ from xdsl.printer import Printer
 from xdsl.traits import (
     HasParent,
     IsolatedFromAbove,
-    IsTerminator,
     Pure,
-    ReturnLike,
     SingleBlockImplicitTerminator,
     SymbolOpInterface,
 )
@@ -51,14 +48,7 @@ from xdsl_streamhal.dialects.common.constraints import (
     array_of,
 )
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, Body, Directive, Visibility
-from xdsl_streamhal.dialects.common.executables import (
-    Count,
-    Executable,
-    Export,
-    parse_arguments,
-    print_arguments,
-    require_returns,
-)
+from xdsl_streamhal.dialects.common.executables import Count, Executable, Export, print_arguments, require_returns
 from xdsl_streamhal.dialects.common.functions import parse_keyword_attributes
 from xdsl_streamhal.dialects.common.operation import (
     IreeOp,
@@ -66,11 +56,13 @@ from xdsl_streamhal.dialects.common.operation import (
     op_definition,
 )
 from xdsl_streamhal.dialects.common.phrases import read, write
+from xdsl_streamhal.dialects.common.terminators import End, Return
 from xdsl_streamhal.dialects.common.ties import parse_result_list, print_one_or_list
 from xdsl_streamhal.dialects.hal.interface import PipelineLayoutAttr
 from xdsl_streamhal.dialects.hal.types import DeviceType
 from xdsl_streamhal.dialects.opaque import parse_bare_or_named
 from xdsl_streamhal.upstream.core.symbols import find_symbol
+from xdsl_streamhal.upstream.syntax import parse_arguments
 
 _NAMED = "custom<Visibility>($sym_visibility) $sym_name"
 _TARGET = "hal.executable.target"
@@ -167,16 +159,8 @@ class ExecutableSourceOp(Executable):
         )
 
 
-class _End(IreeOp):
-    traits = traits_def(IsTerminator())
-    assembly_format = "attr-dict"
-
-    def __init__(self) -> None:
-        super().__init__()
-
-
 @op_definition
-class ExecutableEndOp(_End):
+class ExecutableEndOp(End):
     """Ends an executable."""
 
     name = "hal.executable_end"
@@ -185,7 +169,7 @@ class ExecutableEndOp(_End):
 
 
 @op_definition
-class ExecutableVariantEndOp(_End):
+class ExecutableVariantEndOp(End):
     """Ends a variant."""
 
     name = "hal.executable.variant_end"
@@ -194,7 +178,7 @@ class ExecutableVariantEndOp(_End):
 
 
 @op_definition
-class ExecutableSourceEndOp(_End):
+class ExecutableSourceEndOp(End):
     """Ends the source of an executable."""
 
     name = "hal.executable.source_end"
@@ -203,18 +187,12 @@ class ExecutableSourceEndOp(_End):
 
 
 @op_definition
-class ReturnOp(IreeOp):
+class ReturnOp(Return):
     """Gives a workgroup count, the verdict of a condition, or constants."""
 
     name = "hal.return"
 
-    operands_ = var_operand_def()
-
-    traits = traits_def(IsTerminator(), ReturnLike(), Pure())
     assembly_format = "($operands_^ `:` type($operands_))? attr-dict"
-
-    def __init__(self, *values: SSAValue) -> None:
-        super().__init__(operands=[values])
 
 
 def parse_condition(parser: Parser) -> Region:
@@ -301,7 +279,8 @@ class ExecutableExportOp(Export):
             chain.append(fallback)
         if self.condition_fallback:
             self.require(
-                chain[1:] and chain[1].layout == self.layout, "needs a fallback that is an export with its layout"
+                chain[1:] and chain[1].properties.get("layout") == self.layout,
+                "needs a fallback that is an export with its layout",
             )
 
 

@@ -31,6 +31,7 @@ from xdsl_streamhal.dialects.common.operation import SEGMENTS, IreeOp, dynamic_d
 from xdsl_streamhal.dialects.common.phrases import read, write
 from xdsl_streamhal.dialects.common.shapes import MaybeShapedResult, result_with_dims
 from xdsl_streamhal.dialects.hal.flags import DescriptorFlags, LayoutFlags
+from xdsl_streamhal.upstream.syntax import parse_optional_key
 
 _DESCRIPTOR_TYPES = ("uniform_buffer", "storage_buffer")
 
@@ -96,8 +97,7 @@ class PipelineLayoutAttr(ParametrizedAttribute):
 
         constants, flags = 0, NoneAttr()
         with parser.in_angle_brackets():
-            if parser.parse_optional_keyword("constants"):
-                parser.parse_punctuation("=")
+            if parse_optional_key(parser, "constants"):
                 constants = parser.parse_integer(allow_boolean=False, allow_negative=False)
                 parser.parse_punctuation(",")
             key("bindings")

@@ -1,41 +1,42 @@
 """The types of `hal`."""
 
-from xdsl.ir import Attribute, ParametrizedAttribute, TypeAttribute
+from xdsl.ir import Attribute
 from xdsl.irdl import BaseAttr, irdl_attr_definition
 
+from xdsl_streamhal.dialects.common.attributes import IreeType
 from xdsl_streamhal.dialects.common.element_codes import code_of
 
 
 @irdl_attr_definition
-class BufferType(ParametrizedAttribute, TypeAttribute):
+class BufferType(IreeType):
     """Memory that crosses the module's boundary."""
 
     name = "hal.buffer"
 
 
 @irdl_attr_definition
-class BufferViewType(ParametrizedAttribute, TypeAttribute):
+class BufferViewType(IreeType):
     """A buffer with a shape, an element type and an encoding."""
 
     name = "hal.buffer_view"
 
 
 @irdl_attr_definition
-class FenceType(ParametrizedAttribute, TypeAttribute):
+class FenceType(IreeType):
     """An event that callers wait for or signal."""
 
     name = "hal.fence"
 
 
 @irdl_attr_definition
-class DeviceType(ParametrizedAttribute, TypeAttribute):
+class DeviceType(IreeType):
     """A device."""
 
     name = "hal.device"
 
 
 @irdl_attr_definition
-class AllocatorType(ParametrizedAttribute, TypeAttribute):
+class AllocatorType(IreeType):
     """What allocates a device's buffers."""
 
     name = "hal.allocator"

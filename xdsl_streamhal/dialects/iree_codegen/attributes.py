@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntAttr, NoneAttr, StringAttr, SymbolRefAttr
 from xdsl.ir import Attribute, ParametrizedAttribute
@@ -12,6 +13,7 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 import xdsl_streamhal.dialects.opaque  # noqa: F401  (the pipeline and the configuration may be carried as text)
+from xdsl_streamhal.upstream.syntax import parse_optional_key
 
 
 @irdl_attr_definition
@@ -59,8 +61,7 @@ class TranslationInfoAttr(ParametrizedAttribute):
 
     @classmethod
     def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
-        def has(field: str) -> bool:
-            return bool(parser.parse_optional_keyword(field) and parser.parse_punctuation("="))
+        has = partial(parse_optional_key, parser)
 
         def number() -> int:
             return parser.parse_integer(allow_boolean=False)

@@ -6,12 +6,12 @@ from xdsl.irdl import SameVariadicResultSize, operand_def, result_def, traits_de
 from xdsl.traits import Pure
 
 from xdsl_streamhal.dialects.common.effects import Reads, Writes
-from xdsl_streamhal.dialects.common.operation import IreeOp, op_definition, shapes_agree
-from xdsl_streamhal.upstream.syntax import element_type_of, shape_of
+from xdsl_streamhal.dialects.common.operation import IreeOp, op_definition
+from xdsl_streamhal.upstream.syntax import element_type_of, shape_of, shapes_may_match
 
 
 def _require_alike(op: IreeOp, tensor: SSAValue, buffer: SSAValue) -> None:
-    op.require(shapes_agree(shape_of(tensor.type), shape_of(buffer.type)), "needs a tensor of its buffer's shape")
+    op.require(shapes_may_match(shape_of(tensor.type), shape_of(buffer.type)), "needs a tensor of its buffer's shape")
     op.require_types("elements", [element_type_of(tensor.type)], [element_type_of(buffer.type)])
 
 

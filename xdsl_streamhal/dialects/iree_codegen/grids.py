@@ -13,15 +13,24 @@ from xdsl.dialects.builtin import (
     SymbolRefAttr,
     i64,
 )
+from xdsl.dialects.utils import print_dynamic_index_list
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.irdl import opt_prop_def, prop_def, region_def, traits_def, var_operand_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsolatedFromAbove, IsTerminator, Pure, ReturnLike
+from xdsl.traits import IsolatedFromAbove
 
 from xdsl_streamhal.dialects.common.effects import HasOutsideEffect
 from xdsl_streamhal.dialects.common.executables import require_returns
 from xdsl_streamhal.dialects.common.operation import IreeOp, op_definition
+from xdsl_streamhal.dialects.common.terminators import Return
+from xdsl_streamhal.upstream.syntax import (
+    mixed_indices,
+    parse_integer_array,
+    parse_mixed_indices,
+    parse_optional_key,
+    with_entries,
+)
 
 _SIZE_TYPES = {"subgroup_size": i64, "workgroup_local_memory": IndexType()}
 
@@ -38,26 +47,18 @@ class WorkgroupCountHintOp(IreeOp):
     traits = traits_def(HasOutsideEffect())
 
     def __init__(self, sizes: Sequence[int | SSAValue]) -> None:
-        static = DenseArrayBase.from_list(i64, [each if isinstance(each, int) else DYNAMIC_INDEX for each in sizes])
-        dynamic = [each for each in sizes if isinstance(each, SSAValue)]
+        dynamic, static = mixed_indices(sizes)
         super().__init__(operands=[dynamic], properties={"static_sizes": static})
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        def size() -> int | SSAValue:
-            return parser.parse_optional_operand(IndexType()) or parser.parse_integer(allow_boolean=False)
-
-        op = cls(parser.parse_comma_separated_list(parser.Delimiter.PAREN, size))
-        op.attributes |= parser.parse_optional_attr_dict()
-        return op
+        dynamic, static = parse_mixed_indices(parser, parser.Delimiter.PAREN)
+        op = cls.create(operands=dynamic, properties={"static_sizes": static})
+        return with_entries(op, parser.parse_optional_attr_dict())
 
     def print(self, printer: Printer) -> None:
-        dynamic = iter(self.sizes)
-        with printer.in_parens():
-            printer.print_list(
-                self.static_sizes.get_values(),
-                lambda each: printer.print_operand(next(dynamic)) if each == DYNAMIC_INDEX else printer.print_int(each),
-            )
+        static = self.static_sizes.get_values()
+        print_dynamic_index_list(printer, DYNAMIC_INDEX, self.sizes, static, delimiter=Parser.Delimiter.PAREN)
         printer.print_op_attributes(self.attributes)
 
     def verify_(self) -> None:
@@ -90,18 +91,15 @@ class DispatchConfigOp(IreeOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        def has(keyword: str) -> bool:
-            return bool(parser.parse_optional_keyword(keyword) and parser.parse_punctuation("="))
-
         function, sizes = parser.parse_symbol_name().data, dict[str, Attribute]()
-        if has("workgroup_size"):
-            numbers = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_integer)
-            sizes["workgroup_size"] = DenseArrayBase.from_list(i64, numbers)
-        sizes |= {name: IntegerAttr(parser.parse_integer(), type_) for name, type_ in _SIZE_TYPES.items() if has(name)}
-        op = cls(function, parser.parse_region())
-        op.properties |= sizes
-        op.attributes |= parser.parse_optional_attr_dict()
-        return op
+        if parse_optional_key(parser, "workgroup_size"):
+            sizes["workgroup_size"] = parse_integer_array(parser)
+        sizes |= {
+            name: IntegerAttr(parser.parse_integer(), type_)
+            for name, type_ in _SIZE_TYPES.items()
+            if parse_optional_key(parser, name)
+        }
+        return with_entries(cls(function, parser.parse_region()), sizes | parser.parse_optional_attr_dict())
 
     def print(self, printer: Printer) -> None:
         printer.print_string(f" {self.function_ref} ")
@@ -118,15 +116,7 @@ class DispatchConfigOp(IreeOp):
 
 
 @op_definition
-class YieldOp(IreeOp):
+class YieldOp(Return):
     """Ends the region of a `dispatch_config`."""
 
     name = "iree_codegen.yield"
-
-    values = var_operand_def()
-
-    traits = traits_def(IsTerminator(), ReturnLike(), Pure())
-    assembly_format = "attr-dict ($values^ `:` type($values))?"
-
-    def __init__(self, *values: SSAValue) -> None:
-        super().__init__(operands=[values])

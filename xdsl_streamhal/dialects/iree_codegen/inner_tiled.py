@@ -16,9 +16,15 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-from xdsl_streamhal.dialects.common.operation import SEGMENTS, IreeOp, op_definition, shapes_agree
+from xdsl_streamhal.dialects.common.operation import SEGMENTS, IreeOp, op_definition
 from xdsl_streamhal.dialects.iree_gpu import Intrinsic, IntrinsicAttr, MmaSemanticsAttr
-from xdsl_streamhal.upstream.syntax import element_type_of, parse_properties, shape_of, split_attributes
+from xdsl_streamhal.upstream.syntax import (
+    element_type_of,
+    parse_entries,
+    shape_of,
+    shapes_may_match,
+    split_attributes,
+)
 
 _PRINTED = ("indexing_maps", "iterator_types", "kind", "semantics", "permutations")
 
@@ -105,18 +111,11 @@ class InnerTiledOp(IreeOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        def parse_property() -> None:
-            name = parser.parse_identifier()
-            parser.parse_punctuation("=")
-            entries[name] = parser.parse_attribute()
-
         names, operands = [], []
         for keyword in ("ins", "outs"):
             parser.parse_keyword(keyword)
             names.append(parser.parse_comma_separated_list(parser.Delimiter.PAREN, parser.parse_unresolved_operand))
-        entries = parse_properties(parser)
-        parser.parse_optional_comma_separated_list(parser.Delimiter.ANGLE, parse_property)
-        entries |= parser.parse_optional_attr_dict()
+        entries = parse_entries(parser)
         for word, group in zip((":", "into"), names, strict=True):
             parser.parse_characters(word)
             types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
@@ -160,7 +159,7 @@ class InnerTiledOp(IreeOp):
             fits = map_.num_dims == len(self.iterator_types) and len(set(loops)) == len(map_.results) < len(shape)
             self.require(fits, f"needs indexing map {at} to be a projected permutation that leaves a tile")
             known = [extents.setdefault(loop, size) for loop, size in zip(loops, shape, strict=False)]
-            self.require(shapes_agree(known, shape[: len(loops)]), f"has operand #{at} that does not fit its loops")
+            self.require(shapes_may_match(known, shape[: len(loops)]), f"has operand #{at} that does not fit its loops")
         self.require_count("loops in use", extents, len(self.iterator_types))
 
     def _verify_tiles(self, intrinsic: Intrinsic) -> None:

@@ -12,6 +12,7 @@ from xdsl.printer import Printer
 
 import xdsl_streamhal.dialects.opaque  # noqa: F401  (for the dialect's other attributes)
 from xdsl_streamhal.dialects.iree_gpu.intrinsics import Intrinsic, intrinsic_named
+from xdsl_streamhal.upstream.syntax import parse_optional_key
 
 
 @irdl_attr_definition
@@ -82,8 +83,7 @@ class IntrinsicAttr(ParametrizedAttribute):
     @classmethod
     def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
         with parser.in_angle_brackets():
-            if parser.parse_optional_keyword("intrinsic"):
-                parser.parse_punctuation("=")
+            parse_optional_key(parser, "intrinsic")
             name, has_flag = StringAttr(parser.parse_identifier()), parser.parse_optional_punctuation(",")
             return name, _parse_flag(parser, "col_major")[1] if has_flag else IntAttr(0)
 

@@ -19,10 +19,11 @@ from xdsl.irdl import (
     var_operand_def,
     var_result_def,
 )
-from xdsl.traits import IsTerminator, Pure, ReturnLike
+from xdsl.traits import Pure
 
 from xdsl_streamhal.dialects.common.executables import require_returns
 from xdsl_streamhal.dialects.common.operation import IreeOp, op_definition
+from xdsl_streamhal.dialects.common.terminators import Return
 
 
 @op_definition
@@ -46,18 +47,10 @@ class BarrierRegionOp(IreeOp):
 
 
 @op_definition
-class YieldOp(IreeOp):
+class YieldOp(Return):
     """Ends a `barrier_region`."""
 
     name = "iree_gpu.yield"
-
-    values = var_operand_def()
-
-    traits = traits_def(IsTerminator(), ReturnLike(), Pure())
-    assembly_format = "attr-dict ($values^ `:` type($values))?"
-
-    def __init__(self, *values: SSAValue) -> None:
-        super().__init__(operands=[values])
 
 
 @op_definition

@@ -10,14 +10,8 @@ from xdsl.utils.exceptions import VerifyException
 
 from xdsl_streamhal.dialects.common.constraints import SHAPED, array_of, instance_of
 from xdsl_streamhal.dialects.common.operation import op_definition
-from xdsl_streamhal.dialects.iree_linalg_ext.base import (
-    RESULTS,
-    DestinationOp,
-    body_of,
-    operand_group,
-    shape_of,
-    tensor_types,
-)
+from xdsl_streamhal.dialects.iree_linalg_ext.base import RESULTS, DestinationOp, body_of, operand_group, shape_of
+from xdsl_streamhal.upstream.syntax import tensor_types
 
 _INPUTS = f"attr-dict {operand_group('ins', 'query', 'key', 'value', 'scale', 'mask?')}"
 _FLOAT = instance_of("a float", AnyFloat)
@@ -71,7 +65,7 @@ class AttentionOp(_Attention):
     ) -> None:
         super().__init__(
             operands=[query, key, value, scale, mask, output],
-            result_types=[tensor_types(output)],
+            result_types=[tensor_types([output])],
             properties={"indexing_maps": ArrayAttr(map(AffineMapAttr, indexing_maps))},
             regions=[body_of(score_type)],
         )
@@ -112,7 +106,7 @@ class OnlineAttentionOp(_Attention):
     ) -> None:
         super().__init__(
             operands=[query, key, value, scale, mask, output, max, sum],
-            result_types=[tensor_types(output, max, sum)],
+            result_types=[tensor_types([output, max, sum])],
             properties={"indexing_maps": ArrayAttr(map(AffineMapAttr, indexing_maps))},
             regions=[body_of(score_type)],
         )

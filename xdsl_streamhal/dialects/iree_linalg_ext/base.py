@@ -4,21 +4,20 @@ from collections.abc import Callable, Sequence, Set
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, IndexType, IntegerAttr, MemRefType, TensorType, VectorType, i64
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
-from xdsl.irdl import prop_def, result_def, traits_def, var_operand_def, var_result_def
+from xdsl.irdl import prop_def, result_def, traits_def, var_result_def
 from xdsl.traits import (
     EffectInstance,
-    IsTerminator,
     MemoryEffect,
     MemoryEffectKind,
     NoMemoryEffect,
-    Pure,
     RecursiveMemoryEffect,
-    ReturnLike,
 )
 from xdsl.utils.exceptions import VerifyException
 
 from xdsl_streamhal.dialects.common.constraints import I64_ATTR, INDEX, TENSOR
-from xdsl_streamhal.dialects.common.operation import IreeOp, op_definition, shapes_agree
+from xdsl_streamhal.dialects.common.operation import IreeOp, op_definition
+from xdsl_streamhal.dialects.common.terminators import Return
+from xdsl_streamhal.upstream.syntax import shapes_may_match, tensor_types
 
 RESULTS = "(`->` type($results_)^)?"
 DIMENSION = "`dimension` `(` $dimension `)`"
@@ -50,10 +49,6 @@ def without(shape: Sequence[int], dimension: int) -> list[int]:
     return [*shape[:dimension], *shape[dimension + 1 :]]
 
 
-def tensor_types(*outputs: SSAValue | None) -> list[Attribute]:
-    return [output.type for output in outputs if output is not None and isinstance(output.type, TensorType)]
-
-
 def body_of(*types: Attribute) -> Region:
     """An empty block, for the caller to fill and to end with a `YieldOp`."""
     return Region(Block(arg_types=types))
@@ -80,10 +75,10 @@ class DestinationOp(IreeOp):
     traits = traits_def(_PureOnTensors(), RecursiveMemoryEffect())
 
     def require_results(self, *outputs: SSAValue | None) -> None:
-        self.require_types("results", self.result_types, tensor_types(*outputs))
+        self.require_types("results", self.result_types, tensor_types(outputs))
 
     def require_shape(self, what: str, actual: Sequence[int], expected: Sequence[int]) -> None:
-        if not shapes_agree(actual, expected):
+        if not shapes_may_match(actual, expected):
             have, need = (
                 "x".join("?" if n == DYNAMIC_INDEX else str(n) for n in shape) for shape in (actual, expected)
             )
@@ -103,18 +98,10 @@ class DestinationOp(IreeOp):
 
 
 @op_definition
-class YieldOp(IreeOp):
+class YieldOp(Return):
     """Ends the body of an op of this dialect."""
 
     name = "iree_linalg_ext.yield"
-
-    operands_ = var_operand_def()
-
-    traits = traits_def(IsTerminator(), ReturnLike(), Pure())
-    assembly_format = "attr-dict ($operands_^ `:` type($operands_))?"
-
-    def __init__(self, *values: SSAValue) -> None:
-        super().__init__(operands=[values])
 
 
 @op_definition

@@ -41,13 +41,8 @@ from xdsl_streamhal.dialects.common.operation import (
     SEGMENTS,
     op_definition,
 )
-from xdsl_streamhal.dialects.iree_linalg_ext.base import (
-    RESULTS,
-    DestinationOp,
-    body_of,
-    operand_group,
-    tensor_types,
-)
+from xdsl_streamhal.dialects.iree_linalg_ext.base import RESULTS, DestinationOp, body_of, operand_group
+from xdsl_streamhal.upstream.syntax import tensor_types
 
 
 class LoopKind(StrEnum):
@@ -99,7 +94,7 @@ class _MappedOperands(DestinationOp):
     ) -> None:
         super().__init__(
             operands=[inputs, outputs],
-            result_types=[tensor_types(*outputs)],
+            result_types=[tensor_types(outputs)],
             properties={
                 "indexing_maps": ArrayAttr(map(AffineMapAttr, indexing_maps)),
                 "iterator_types": ArrayAttr(map(IteratorTypeAttr, iterator_types)),

@@ -40,15 +40,8 @@ from xdsl_streamhal.dialects.common.operation import (
     SEGMENTS,
     op_definition,
 )
-from xdsl_streamhal.dialects.iree_linalg_ext.base import (
-    RESULTS,
-    DestinationOp,
-    element_of,
-    operand_group,
-    shape_of,
-    tensor_types,
-)
-from xdsl_streamhal.upstream.syntax import mixed_indices
+from xdsl_streamhal.dialects.iree_linalg_ext.base import RESULTS, DestinationOp, element_of, operand_group, shape_of
+from xdsl_streamhal.upstream.syntax import mixed_indices, tensor_types
 
 _PADDINGS = ("input_pad_low", "input_pad_high", "output_pad_low", "output_pad_high")
 _NO_PADDING = DenseArrayBase.from_list(i64, [])
@@ -194,7 +187,7 @@ class Im2colOp(DestinationOp):
                 *paddings,
                 pad_value,
             ],
-            result_types=[tensor_types(output)],
+            result_types=[tensor_types([output])],
             properties={
                 "static_output_sizes": ArrayAttr(static for _, static in groups),
                 **{f"static_{name}": static for name, (_, static) in mixed.items()},

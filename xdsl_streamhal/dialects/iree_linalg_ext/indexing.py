@@ -27,8 +27,8 @@ from xdsl_streamhal.dialects.iree_linalg_ext.base import (
     operand_group,
     pairwise_body,
     shape_of,
-    tensor_types,
 )
+from xdsl_streamhal.upstream.syntax import tensor_types
 
 
 class _Indexed(DestinationOp):
@@ -81,7 +81,7 @@ class ScatterOp(_Indexed):
     ) -> None:
         super().__init__(
             operands=[updates, indices, mask, original],
-            result_types=[tensor_types(original)],
+            result_types=[tensor_types([original])],
             properties={
                 "dimension_map": DenseArrayBase.from_list(i64, dimension_map),
                 "unique_indices": BoolAttr.from_bool(unique_indices),
@@ -120,7 +120,7 @@ class GatherOp(_Indexed):
     ) -> None:
         super().__init__(
             operands=[source, indices, mask, output],
-            result_types=[tensor_types(output)],
+            result_types=[tensor_types([output])],
             properties={"dimension_map": DenseArrayBase.from_list(i64, dimension_map)},
         )
 
@@ -148,7 +148,7 @@ class MapStoreOp(DestinationOp):
 
     def __init__(self, input: SSAValue, output: SSAValue) -> None:
         super().__init__(
-            operands=[input, output], result_types=[tensor_types(output)], regions=[body_of(*_indices(input))]
+            operands=[input, output], result_types=[tensor_types([output])], regions=[body_of(*_indices(input))]
         )
 
     def verify_(self) -> None:
@@ -172,7 +172,7 @@ class MapLoadOp(DestinationOp):
 
     def __init__(self, source: SSAValue, output: SSAValue) -> None:
         super().__init__(
-            operands=[source, output], result_types=[tensor_types(output)], regions=[body_of(*_indices(output))]
+            operands=[source, output], result_types=[tensor_types([output])], regions=[body_of(*_indices(output))]
         )
 
     def verify_(self) -> None:

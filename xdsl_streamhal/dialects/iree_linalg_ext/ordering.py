@@ -17,9 +17,9 @@ from xdsl_streamhal.dialects.iree_linalg_ext.base import (
     operand_group,
     pairwise_body,
     shape_of,
-    tensor_types,
     without,
 )
+from xdsl_streamhal.upstream.syntax import tensor_types
 
 
 class _AlongDimension(DestinationOp):
@@ -46,7 +46,7 @@ class SortOp(_AlongDimension):
     ) -> None:
         super().__init__(
             operands=[inputs, outputs],
-            result_types=[tensor_types(*outputs)],
+            result_types=[tensor_types(outputs)],
             properties={"dimension": IntegerAttr(dimension, i64), "is_stable": BoolAttr.from_bool(is_stable)},
             regions=[pairwise_body(*inputs)],
         )
@@ -89,7 +89,7 @@ class ScanOp(_AlongDimension):
     ) -> None:
         super().__init__(
             operands=[input, output, accumulator],
-            result_types=[tensor_types(output, accumulator)],
+            result_types=[tensor_types([output, accumulator])],
             properties={"dimension": IntegerAttr(dimension, i64), "inclusive": BoolAttr.from_bool(inclusive)},
             regions=[pairwise_body(input)],
         )
@@ -142,7 +142,7 @@ class TopkOp(_AlongDimension):
     ) -> None:
         super().__init__(
             operands=[values, indices, output_values, output_indices],
-            result_types=[tensor_types(output_values, output_indices)],
+            result_types=[tensor_types([output_values, output_indices])],
             properties={"dimension": IntegerAttr(dimension, i64)},
             regions=[pairwise_body(values)],
         )
@@ -180,7 +180,7 @@ class TopkV2Op(_AlongDimension):
     ) -> None:
         super().__init__(
             operands=[values, indices, output_values, output_indices],
-            result_types=[tensor_types(output_values, output_indices)],
+            result_types=[tensor_types([output_values, output_indices])],
             properties={"dimension": IntegerAttr(dimension, i64), "is_sorted": flag(is_sorted)},
             regions=[pairwise_body(values)],
         )
@@ -217,7 +217,7 @@ class ArgCompareOp(_AlongDimension):
     ) -> None:
         super().__init__(
             operands=[values, indices, output_value, output_index, index_base],
-            result_types=[tensor_types(output_value, output_index)],
+            result_types=[tensor_types([output_value, output_index])],
             properties={"dimension": IntegerAttr(dimension, i64)},
             regions=[pairwise_body(values)],
         )
@@ -258,7 +258,9 @@ class FftOp(DestinationOp):
         real_coeff: SSAValue | None = None,
         imag_coeff: SSAValue | None = None,
     ) -> None:
-        super().__init__(operands=[stage, real_coeff, imag_coeff, real, imag], result_types=[tensor_types(real, imag)])
+        super().__init__(
+            operands=[stage, real_coeff, imag_coeff, real, imag], result_types=[tensor_types([real, imag])]
+        )
 
     def verify_(self) -> None:
         shape = shape_of(self.real)

@@ -13,8 +13,9 @@ from xdsl.utils.type import get_element_type_or_self
 from xdsl_streamhal.dialects.common.arguments import flag, integer_attr
 from xdsl_streamhal.dialects.common.constraints import I64_ATTR, SHAPED, array_of
 from xdsl_streamhal.dialects.common.operation import op_definition
-from xdsl_streamhal.dialects.iree_linalg_ext.base import RESULTS, DestinationOp, operand_group, shape_of, tensor_types
+from xdsl_streamhal.dialects.iree_linalg_ext.base import RESULTS, DestinationOp, operand_group, shape_of
 from xdsl_streamhal.upstream.linalg.scalars import ScalarBody
+from xdsl_streamhal.upstream.syntax import tensor_types
 
 
 class Quantization(DestinationOp):
@@ -37,7 +38,7 @@ class Quantization(DestinationOp):
         low, high = (integer_attr(each, i64) for each in bounds)
         properties = {"indexing_maps": ArrayAttr(map(AffineMapAttr, maps)), "quant_min": low, "quant_max": high}
         properties |= {name: flag(is_set) for name, is_set in flags.items()}
-        super().__init__(operands=operands, result_types=[tensor_types(operands[-1])], properties=properties)
+        super().__init__(operands=operands, result_types=[tensor_types([operands[-1]])], properties=properties)
 
     def scalar_body(self) -> Region:
         return ScalarBody(self.operands).finish(lambda body, *elements: self.compute(body, *elements[:-1]))

@@ -15,15 +15,9 @@ from xdsl_streamhal.dialects.common.constraints import (
     I64_ATTR,
     SHAPED,
 )
-from xdsl_streamhal.dialects.common.operation import op_definition, shapes_agree
-from xdsl_streamhal.dialects.iree_linalg_ext.base import (
-    RESULTS,
-    DestinationOp,
-    element_of,
-    operand_group,
-    shape_of,
-    tensor_types,
-)
+from xdsl_streamhal.dialects.common.operation import op_definition
+from xdsl_streamhal.dialects.iree_linalg_ext.base import RESULTS, DestinationOp, element_of, operand_group, shape_of
+from xdsl_streamhal.upstream.syntax import shapes_may_match, tensor_types
 
 
 def _syntax(dimensions: str) -> str:
@@ -54,7 +48,7 @@ class WinogradTransform(DestinationOp):
         """`dimensions` are those of height and width."""
         super().__init__(
             operands=[input, output],
-            result_types=[tensor_types(output)],
+            result_types=[tensor_types([output])],
             properties={
                 "output_tile_size": IntegerAttr(output_tile_size, i64),
                 "kernel_size": IntegerAttr(kernel_size, i64),
@@ -126,7 +120,7 @@ class WinogradFilterTransformOp(WinogradTransform):
         height, width, *channels = (
             shape if len(shape) == 2 or self.is_channels_last else (*shape[2:], shape[1], shape[0])
         )
-        fits = shapes_agree((height, width), [self.kernel_size.value.data] * 2)
+        fits = shapes_may_match((height, width), [self.kernel_size.value.data] * 2)
         return (self.input_tile_size, self.input_tile_size, *channels) if fits else None
 
 
@@ -146,7 +140,7 @@ class WinogradOutputTransformOp(WinogradTransform):
 
     def output_shape(self, shape: Sequence[int]) -> Sequence[int] | None:
         step = self.output_tile_size.value.data
-        if not shapes_agree(shape[:2], [self.input_tile_size] * 2):
+        if not shapes_may_match(shape[:2], [self.input_tile_size] * 2):
             return None
         if len(shape) == 2:
             return step, step

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, SymbolRefAttr, i32
+from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, i32
 from xdsl.ir import Attribute, Block, Region, SSAValue
 
 from xdsl_streamhal.dialects.common.arguments import MaybeSized, Tied, columns, with_size
@@ -107,7 +107,3 @@ def sized_results(
 
 def capturing_region(resources: Iterable[SSAValue]) -> Region:
     return Region(Block(arg_types=[each.type for each in resources]))
-
-
-def entry_point_array(entry_point: SymbolRefAttr | Sequence[SymbolRefAttr]) -> ArrayAttr[SymbolRefAttr]:
-    return ArrayAttr([entry_point] if isinstance(entry_point, SymbolRefAttr) else entry_point)

@@ -23,7 +23,7 @@ from xdsl.traits import HasParent
 from xdsl_streamhal.dialects.common.arguments import MaybeSized, Tied, columns, symbol_ref, tie_array
 from xdsl_streamhal.dialects.common.constraints import DICTIONARIES, INDEX, INTEGERS
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, ON, Directive
-from xdsl_streamhal.dialects.common.executables import EntryPoints
+from xdsl_streamhal.dialects.common.executables import EntryPoints, entry_point_array
 from xdsl_streamhal.dialects.common.functions import FunctionOp
 from xdsl_streamhal.dialects.common.operation import SEGMENTS, op_definition
 from xdsl_streamhal.dialects.common.phrases import read, write
@@ -33,7 +33,6 @@ from xdsl_streamhal.dialects.stream.arguments import (
     NewResource,
     ResourceRange,
     capturing_region,
-    entry_point_array,
     range_operands,
     sized_results,
 )

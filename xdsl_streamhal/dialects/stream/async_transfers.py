@@ -42,6 +42,7 @@ from xdsl_streamhal.dialects.stream.types import (
     ResourceType,
     parse_choice,
 )
+from xdsl_streamhal.upstream.syntax import parse_optional_key
 
 _SOURCE_TO_RESULT = f"`:` {sized('source')} `->` {sized('result')}"
 _FILL_PATTERN = Satisfies[Attribute]("i8, i16, i32 or i64", lambda type: type in (i8, i16, i32, i64))
@@ -178,8 +179,7 @@ class TransferStorage(Directive):
     storage: AttributeVariable
 
     def parse(self, parser: Parser, state: ParsingState) -> None:
-        if parser.parse_optional_keyword("storage"):
-            parser.parse_punctuation("=")
+        if parse_optional_key(parser, "storage"):
             self.storage.set(state, IntegerAttr(self.POLICIES.index(parse_choice(parser, self.POLICIES)), i32))
 
     def is_present(self, op: IRDLOperation) -> bool:

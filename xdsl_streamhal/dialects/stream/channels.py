@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import operand_def, opt_operand_def, opt_prop_def, result_def, traits_def, var_result_def
 from xdsl.traits import Pure
 
 from xdsl_streamhal.dialects.common.arguments import string_attr
+from xdsl_streamhal.dialects.common.channels import ChannelQuery
 from xdsl_streamhal.dialects.common.constraints import INDEX, STRING
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, ON
 from xdsl_streamhal.dialects.common.operation import SEGMENTS, op_definition
@@ -82,26 +82,19 @@ class ChannelSplitOp(StreamOp):
         super().__init__(operands=[channel, color, key], result_types=[ChannelType()])
 
 
-class _ChannelQuery(StreamOp):
-    channel = operand_def(CHANNEL)
-    result = result_def(INDEX)
-
-    traits = traits_def(Pure())
-    assembly_format = f"$channel `:` type($result) {ATTRIBUTES}"
-
-    def __init__(self, channel: SSAValue) -> None:
-        super().__init__(operands=[channel], result_types=[IndexType()])
-
-
 @op_definition
-class ChannelRankOp(_ChannelQuery):
+class ChannelRankOp(ChannelQuery, StreamOp):
     """This participant's position in its group."""
 
     name = "stream.channel.rank"
 
+    channel = operand_def(CHANNEL)
+
 
 @op_definition
-class ChannelCountOp(_ChannelQuery):
+class ChannelCountOp(ChannelQuery, StreamOp):
     """The number of participants."""
 
     name = "stream.channel.count"
+
+    channel = operand_def(CHANNEL)

@@ -45,19 +45,13 @@ from xdsl_streamhal.dialects.common.arguments import (
 from xdsl_streamhal.dialects.common.constraints import DICTIONARIES, I32, INDEX, INTEGERS, PRIMITIVE, Satisfies
 from xdsl_streamhal.dialects.common.directives import ATTRIBUTES, ON, Body, Directive, Rows, sized
 from xdsl_streamhal.dialects.common.effects import HasOutsideEffect, Reads, Writes
-from xdsl_streamhal.dialects.common.executables import EntryPoints
+from xdsl_streamhal.dialects.common.executables import EntryPoints, entry_point_array
 from xdsl_streamhal.dialects.common.functions import FunctionOp, Parameter
 from xdsl_streamhal.dialects.common.operation import SEGMENTS, op_definition
 from xdsl_streamhal.dialects.common.phrases import ACCESS_MODES, read, read_optional_access_mode, write
 from xdsl_streamhal.dialects.common.ties import SizedFunctionType
 from xdsl_streamhal.dialects.common.traits import CapturesOperands, Copies, TiedTo
-from xdsl_streamhal.dialects.stream.arguments import (
-    Binding,
-    access_array,
-    binding_operands,
-    capturing_region,
-    entry_point_array,
-)
+from xdsl_streamhal.dialects.stream.arguments import Binding, access_array, binding_operands, capturing_region
 from xdsl_streamhal.dialects.stream.base import (
     AWAIT_THEN,
     SIGNALS,

@@ -36,6 +36,7 @@ from xdsl_streamhal.dialects.common.executables import (
     WorkgroupSize,
 )
 from xdsl_streamhal.dialects.common.operation import dynamic_dim_count, op_definition
+from xdsl_streamhal.dialects.common.terminators import End
 from xdsl_streamhal.dialects.common.traits import Views
 from xdsl_streamhal.dialects.stream.base import StreamOp
 from xdsl_streamhal.dialects.stream.traits import Streamable
@@ -57,16 +58,12 @@ class ExecutableOp(FunctionExecutable, StreamOp):
 
 
 @op_definition
-class ExecutableEndOp(StreamOp):
+class ExecutableEndOp(End, StreamOp):
     """Ends an executable."""
 
     name = "stream.executable.end"
 
-    traits = traits_def(IsTerminator(), HasParent(ExecutableOp))
-    assembly_format = "attr-dict"
-
-    def __init__(self) -> None:
-        super().__init__()
+    traits = traits_def(HasParent(ExecutableOp))
 
 
 @op_definition

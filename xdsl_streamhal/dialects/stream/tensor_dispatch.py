@@ -18,7 +18,7 @@ from xdsl.printer import Printer
 from xdsl_streamhal.dialects.common.arguments import Tied, columns, tie_array, with_size
 from xdsl_streamhal.dialects.common.constraints import INDEX, INTEGERS, TYPES
 from xdsl_streamhal.dialects.common.directives import ON, Directive
-from xdsl_streamhal.dialects.common.executables import EntryPoints
+from xdsl_streamhal.dialects.common.executables import EntryPoints, entry_point_array
 from xdsl_streamhal.dialects.common.operation import SEGMENTS, UNTIED, index_array, op_definition, size_count
 from xdsl_streamhal.dialects.common.phrases import read, read_extents, write, write_extents
 from xdsl_streamhal.dialects.common.ties import (
@@ -30,7 +30,7 @@ from xdsl_streamhal.dialects.common.ties import (
     take_sizes,
 )
 from xdsl_streamhal.dialects.common.traits import SizedBy, TiedTo
-from xdsl_streamhal.dialects.stream.arguments import EncodedTensor, NewTensor, entry_point_array, sized_results
+from xdsl_streamhal.dialects.stream.arguments import EncodedTensor, NewTensor, sized_results
 from xdsl_streamhal.dialects.stream.base import WORKLOAD, PlacedOp, ProducesOrUpdates
 from xdsl_streamhal.dialects.stream.executables import StreamDispatch
 from xdsl_streamhal.dialects.stream.traits import TensorPhase

@@ -10,7 +10,8 @@ from xdsl.irdl import BaseAttr, irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
-from xdsl_streamhal.dialects.common.attributes import NamedParameter
+from xdsl_streamhal.dialects.common.attributes import IreeType, NamedParameter
+from xdsl_streamhal.dialects.common.channels import ELEMENT_TYPES, REDUCTIONS
 from xdsl_streamhal.dialects.common.constraints import PRIMITIVE, Satisfies, same
 from xdsl_streamhal.dialects.common.operation import SizeAwareType
 
@@ -57,28 +58,28 @@ class ResourceType(Data[Lifetime], TypeAttribute, SizeAwareType):
 
 
 @irdl_attr_definition
-class TimepointType(ParametrizedAttribute, TypeAttribute):
+class TimepointType(IreeType):
     """A moment by which some work is done."""
 
     name = "stream.timepoint"
 
 
 @irdl_attr_definition
-class FileType(ParametrizedAttribute, TypeAttribute):
+class FileType(IreeType):
     """Bytes that can be read into resources, or written from them."""
 
     name = "stream.file"
 
 
 @irdl_attr_definition
-class BindingType(ParametrizedAttribute, TypeAttribute):
+class BindingType(IreeType):
     """A range of a resource, as a kernel sees it."""
 
     name = "stream.binding"
 
 
 @irdl_attr_definition
-class ChannelType(ParametrizedAttribute, TypeAttribute):
+class ChannelType(IreeType):
     """A participant in a group of devices that run collectives."""
 
     name = "stream.channel"
@@ -153,9 +154,6 @@ COLLECTIVE_PARAMETERS = {
 }
 """Each kind of collective, and what its extra operand is called."""
 
-_REDUCTIONS = ("none", "sum", "product", "minimum", "maximum", "average")
-_ELEMENT_TYPES = ("si8", "ui8", "si16", "ui16", "si32", "ui32", "si64", "ui64", "f16", "f32", "f64", "bf16")
-
 
 class Collective(NamedTuple):
     kind: str
@@ -173,9 +171,9 @@ class CollectiveAttr(Data[Collective]):
     def parse_parameter(cls, parser: AttrParser) -> Collective:
         with parser.in_angle_brackets():
             kind = parse_choice(parser, list(COLLECTIVE_PARAMETERS))
-            reduction = parse_choice(parser, _REDUCTIONS) if parser.parse_optional_keyword("with") else None
+            reduction = parse_choice(parser, REDUCTIONS) if parser.parse_optional_keyword("with") else None
             parser.parse_punctuation(":")
-            return Collective(kind, reduction, parse_choice(parser, _ELEMENT_TYPES))
+            return Collective(kind, reduction, parse_choice(parser, ELEMENT_TYPES))
 
     def print_parameter(self, printer: Printer) -> None:
         kind, reduction, element_type = self.data

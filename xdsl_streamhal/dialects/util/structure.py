@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from xdsl.dialects.builtin import FlatSymbolRefAttrConstr, FunctionType, StringAttr, SymbolRefAttr
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.irdl import opt_prop_def, prop_def, region_def, traits_def, var_operand_def, var_result_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -13,9 +13,7 @@ from xdsl.traits import (
     HasParent,
     IsolatedFromAbove,
     IsTerminator,
-    Pure,
     RecursiveMemoryEffect,
-    ReturnLike,
 )
 
 from xdsl_streamhal.dialects.common.arguments import string_attr
@@ -24,6 +22,7 @@ from xdsl_streamhal.dialects.common.directives import OptionalString
 from xdsl_streamhal.dialects.common.functions import FunctionOp, parse_keyword_attributes
 from xdsl_streamhal.dialects.common.operation import op_definition
 from xdsl_streamhal.dialects.common.phrases import read, write
+from xdsl_streamhal.dialects.common.terminators import Return
 from xdsl_streamhal.dialects.common.ties import TiedFunctionType
 from xdsl_streamhal.dialects.common.traits import CallsFunction, TiedTo
 from xdsl_streamhal.dialects.util.base import UtilOp
@@ -165,18 +164,12 @@ class HoistableConversionOp(UtilOp):
 
 
 @op_definition
-class ReturnOp(UtilOp):
+class ReturnOp(Return, UtilOp):
     """Leaves a function, an initializer or a conversion."""
 
     name = "util.return"
 
-    operands_ = var_operand_def()
-
-    traits = traits_def(IsTerminator(), ReturnLike(), Pure(), HasParent(FuncOp, InitializerOp, HoistableConversionOp))
-    assembly_format = "attr-dict ($operands_^ `:` type($operands_))?"
-
-    def __init__(self, *operands: SSAValue | Operation) -> None:
-        super().__init__(operands=[operands])
+    traits = traits_def(HasParent(FuncOp, InitializerOp, HoistableConversionOp))
 
     def verify_(self) -> None:
         if (parent := self.parent_op()) is not None:

@@ -4,17 +4,17 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ArrayAttr, IntAttr
-from xdsl.ir import Attribute, Data, ParametrizedAttribute, TypeAttribute
+from xdsl.ir import Attribute, Data, ParametrizedAttribute
 from xdsl.irdl import BaseAttr, irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
-from xdsl_streamhal.dialects.common.attributes import parse_trailing_type, print_trailing_type
+from xdsl_streamhal.dialects.common.attributes import IreeType, parse_trailing_type, print_trailing_type
 from xdsl_streamhal.dialects.common.operation import SizeAwareType
 
 
 @irdl_attr_definition
-class BufferType(ParametrizedAttribute, TypeAttribute, SizeAwareType):
+class BufferType(IreeType, SizeAwareType):
     """Bytes in host memory."""
 
     name = "util.buffer"
@@ -24,28 +24,28 @@ BUFFER = BaseAttr(BufferType)
 
 
 @irdl_attr_definition
-class ObjectType(ParametrizedAttribute, TypeAttribute):
+class ObjectType(IreeType):
     """A reference to any object."""
 
     name = "util.object"
 
 
 @irdl_attr_definition
-class UnusedType(ParametrizedAttribute, TypeAttribute):
+class UnusedType(IreeType):
     """A placeholder in a list of types."""
 
     name = "util.unused"
 
 
 @irdl_attr_definition
-class VariantType(ParametrizedAttribute, TypeAttribute):
+class VariantType(IreeType):
     """Any value: the `?` of a list."""
 
     name = "util.variant"
 
 
 @irdl_attr_definition
-class ListType(ParametrizedAttribute, TypeAttribute):
+class ListType(IreeType):
     """A resizable list."""
 
     name = "util.list"
@@ -69,7 +69,7 @@ class ListType(ParametrizedAttribute, TypeAttribute):
 
 
 @irdl_attr_definition
-class PtrType(ParametrizedAttribute, TypeAttribute):
+class PtrType(IreeType):
     """The address of a global."""
 
     name = "util.ptr"

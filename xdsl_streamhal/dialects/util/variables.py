@@ -22,16 +22,17 @@ from xdsl_streamhal.dialects.common.arguments import flag
 from xdsl_streamhal.dialects.common.attributes import type_of
 from xdsl_streamhal.dialects.common.constraints import ANY_TYPE, SYMBOL_NAME, VISIBILITY
 from xdsl_streamhal.dialects.common.directives import Directive, Visibility
-from xdsl_streamhal.dialects.common.operation import SizeAwareType, op_definition, shapes_agree
+from xdsl_streamhal.dialects.common.operation import SizeAwareType, op_definition
 from xdsl_streamhal.dialects.common.phrases import write
 from xdsl_streamhal.dialects.util.base import UtilOp
 from xdsl_streamhal.dialects.util.types import PtrType
 from xdsl_streamhal.upstream.core.symbols import find_symbol
+from xdsl_streamhal.upstream.syntax import shapes_may_match
 
 
 def _can_hold(stored: Attribute, accessed: Attribute) -> bool:
     if isinstance(stored, TensorType) and isinstance(accessed, TensorType):
-        return shapes_agree(stored.get_shape(), accessed.get_shape())
+        return shapes_may_match(stored.get_shape(), accessed.get_shape())
     if isinstance(stored, SizeAwareType):
         return stored.accepts(accessed)
     return stored == accessed or isinstance(stored, UnrankedTensorType) or isinstance(accessed, UnrankedTensorType)

@@ -10,7 +10,6 @@ from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
-    irdl_op_definition,
     lazy_traits_def,
     operand_def,
     opt_operand_def,
@@ -27,11 +26,18 @@ from xdsl.utils.exceptions import VerifyException
 
 from xdsl_streamhal.dialects.vector_ext.attributes import NestedLayoutAttr
 from xdsl_streamhal.dialects.vector_ext.layout import Layout
-from xdsl_streamhal.upstream.syntax import check_types, element_type_of, parse_properties, shape_of, split_attributes
-from xdsl_streamhal.upstream.vector import vector_type
+from xdsl_streamhal.upstream.definitions import op_definition
+from xdsl_streamhal.upstream.syntax import (
+    check_types,
+    element_type_of,
+    parse_entries,
+    shape_of,
+    split_attributes,
+    vector_type,
+)
 
 
-@irdl_op_definition
+@op_definition
 class ToLayoutOp(IRDLOperation):
     """The same value in the given layout: an anchor if the value has no layout yet, else a change of layout."""
 
@@ -55,15 +61,7 @@ class ToLayoutOp(IRDLOperation):
         parser.parse_keyword("layout")
         with parser.in_parens():
             entries = {"layout": parser.parse_attribute()}
-
-        def parse_property() -> None:
-            name = parser.parse_identifier()
-            parser.parse_punctuation("=")
-            entries[name] = parser.parse_attribute()
-
-        entries |= parse_properties(parser)
-        parser.parse_optional_comma_separated_list(parser.Delimiter.ANGLE, parse_property)
-        entries |= parser.parse_optional_attr_dict()
+        entries |= parse_entries(parser)
         parser.parse_punctuation(":")
         type_ = parser.parse_type()
         operands = [parser.resolve_operand(value, type_)]
@@ -108,21 +106,21 @@ class _CastOp(IRDLOperation):
             raise VerifyException("requires the same element type for all operands and results")
 
 
-@irdl_op_definition
+@op_definition
 class ToSimtOp(_CastOp):
     """A thread's part of a whole vector."""
 
     name = "iree_vector_ext.to_simt"
 
 
-@irdl_op_definition
+@op_definition
 class ToSimdOp(_CastOp):
     """The whole vector that the threads' parts make up."""
 
     name = "iree_vector_ext.to_simd"
 
 
-@irdl_op_definition
+@op_definition
 class YieldOp(AbstractYieldOperation[Attribute]):
     """Ends the comparator of an `arg_compare`."""
 
@@ -130,7 +128,7 @@ class YieldOp(AbstractYieldOperation[Attribute]):
     traits = lazy_traits_def(lambda: (IsTerminator(), HasParent(ArgCompareOp), Pure()))
 
 
-@irdl_op_definition
+@op_definition
 class ArgCompareOp(IRDLOperation):
     """The best value along a dimension, and its index. The region says whether its first argument beats its second."""
 

@@ -18,7 +18,7 @@ from xdsl_streamhal.upstream.linalg.named import TableOperation
 from xdsl_streamhal.upstream.linalg.scalars import ARITY, ScalarBody
 from xdsl_streamhal.upstream.linalg.table import NamedOp, elementwise
 from xdsl_streamhal.upstream.patching import classmethod_of, generic_when, stricter_check
-from xdsl_streamhal.upstream.syntax import element_type_of
+from xdsl_streamhal.upstream.syntax import element_type_of, parse_optional_key
 
 
 @op_definition
@@ -37,8 +37,7 @@ class ElementwiseOp(TableOperation):
 
     @classmethod
     def parse(cls, parser: Parser, **implied: Attribute) -> Any:
-        if not implied and parser.parse_optional_keyword("kind"):
-            parser.parse_punctuation("=")
+        if not implied and parse_optional_key(parser, "kind"):
             implied = {"kind": parser.parse_attribute()}
         return super().parse(
             parser, **(implied or {"kind": ElementwiseKindAttr(ElementwiseKindAttr.parse_parameter(parser))})
@@ -60,7 +59,9 @@ def _mend_body(op_type: Any, function: str) -> None:
 
     @classmethod_of(op_type)
     def get_hidden_region(cls: type, inputs: Sequence[SSAValue], outputs: Sequence[SSAValue]) -> Region:
-        if outputs and is_special(outputs[0].type):
+        if not outputs:
+            raise VerifyException("expects an output")
+        if is_special(outputs[0].type):
             return ScalarBody([*inputs, *outputs]).finish(elementwise(function, 2).compute)
         return stock_body(inputs, outputs)
 

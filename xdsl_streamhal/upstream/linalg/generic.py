@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, cast
 
-from xdsl.dialects.builtin import AnyFloat, ArrayAttr, DictionaryAttr, IntegerType, StringAttr, TensorType
+from xdsl.dialects.builtin import AnyFloat, ArrayAttr, DictionaryAttr, IntegerType, StringAttr
 from xdsl.dialects.linalg.abstract_ops import LinalgStructuredOperation
 from xdsl.dialects.linalg.attrs import IteratorType, IteratorTypeAttr
 from xdsl.dialects.linalg.ops import GenericOp, IndexOp, TransposeOp, YieldOp
@@ -19,8 +19,10 @@ from xdsl_streamhal.upstream.syntax import (
     check_types,
     element_type_of,
     parse_arrow_types,
+    parse_optional_key,
     parse_properties,
     split_attributes,
+    tensor_types,
 )
 
 PARALLEL, REDUCTION = IteratorTypeAttr.parallel(), IteratorTypeAttr.reduction()
@@ -57,15 +59,7 @@ def print_ins_and_outs(printer: Printer, inputs: Sequence[SSAValue], outputs: Se
 
 
 def parse_trailing_attributes(parser: Parser) -> dict[str, Attribute]:
-    if not parser.parse_optional_keyword("attrs"):
-        return {}
-    parser.parse_punctuation("=")
-    return parser.parse_optional_attr_dict()
-
-
-def tensor_types(outputs: Sequence[SSAValue]) -> list[Attribute]:
-    """The result types of an op with these outputs."""
-    return [output.type for output in outputs if isinstance(output.type, TensorType)]
+    return parser.parse_optional_attr_dict() if parse_optional_key(parser, "attrs") else {}
 
 
 def verify_loop_nest(op: Operation) -> None:
@@ -106,7 +100,7 @@ def _check_loop_exists(op: IndexOp) -> None:
     structured: Any = parent
     if parent is None:
         raise VerifyException("expected parent op with LinalgOp interface")
-    if not 0 <= op.dim.value.data < (count := len(structured.get_iterator_types())):
+    if op.dim.value.data not in range(count := len(structured.get_iterator_types())):
         raise VerifyException(f"expected dim ({op.dim.value.data}) to be lower than the number of loops ({count})")
 
 

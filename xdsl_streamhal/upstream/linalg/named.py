@@ -34,7 +34,6 @@ from xdsl_streamhal.upstream.linalg.generic import (
     parse_ins_and_outs,
     parse_trailing_attributes,
     print_ins_and_outs,
-    tensor_types,
     verify_loop_nest,
 )
 from xdsl_streamhal.upstream.linalg.scalars import ScalarBody
@@ -49,11 +48,13 @@ from xdsl_streamhal.upstream.patching import (
 from xdsl_streamhal.upstream.syntax import (
     element_type_of,
     parse_arrow_types,
+    parse_optional_key,
     parse_properties,
     print_arrow_types,
     print_attributes,
     shape_of,
     split_attributes,
+    tensor_types,
 )
 
 _PROPERTY_TYPES = {
@@ -177,10 +178,7 @@ def _check_operand_counts(row: NamedOp, inputs: Sequence[SSAValue], outputs: Seq
 
 
 def _parse_optional_maps(parser: Parser) -> dict[str, Attribute]:
-    if not parser.parse_optional_keyword("indexing_maps"):
-        return {}
-    parser.parse_punctuation("=")
-    return {"indexing_maps": parser.parse_attribute()}
+    return {"indexing_maps": parser.parse_attribute()} if parse_optional_key(parser, "indexing_maps") else {}
 
 
 def _differs_from_stock(op: TableOperation) -> bool:

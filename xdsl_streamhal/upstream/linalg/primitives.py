@@ -31,7 +31,6 @@ from xdsl_streamhal.upstream.linalg.generic import (
     has_plain_elements,
     parse_ins_and_outs,
     print_ins_and_outs,
-    tensor_types,
     verify_loop_nest,
 )
 from xdsl_streamhal.upstream.linalg.named import maps_attribute
@@ -46,10 +45,12 @@ from xdsl_streamhal.upstream.patching import (
 )
 from xdsl_streamhal.upstream.syntax import (
     element_type_of,
+    parse_arguments,
     parse_integer_array,
     parse_properties,
     shape_of,
     split_attributes,
+    tensor_types,
 )
 
 
@@ -109,17 +110,11 @@ def parse(cls: Any, parser: Parser) -> Operation:
     if payload:
         body = _body_around(*payload, operands, is_reduction=cls is ReduceOp)
     elif has_body:
-        body = parser.parse_region(parser.parse_comma_separated_list(parser.Delimiter.PAREN, lambda: _argument(parser)))
+        body = parser.parse_region(parse_arguments(parser))
     else:
         body = ScalarBody(operands).finish(lambda body, element, *outs: element)
     result_types = tensor_types(outputs)
     return cls.create(operands=operands, result_types=result_types, regions=[body], **split_attributes(cls, entries))
-
-
-def _argument(parser: Parser) -> Parser.Argument:
-    argument = parser.parse_argument()
-    argument.location = parser.parse_optional_location()
-    return argument
 
 
 def _parse_optional_payload(parser: Parser) -> tuple[type[IRDLOperation], dict[str, Attribute]] | None:

@@ -35,7 +35,7 @@ _BINARY_OPS: dict[str, tuple[str | None, ...]] = {
 }
 
 ARITY = dict.fromkeys([*_UNARY_OPS, "reciprocal", "square"], 1) | dict.fromkeys(_BINARY_OPS, 2) | {"select": 3}
-"""The functions of `Body.apply`, with their number of operands."""
+"""The functions of `ScalarBody.apply`, with their number of operands."""
 
 
 @cache

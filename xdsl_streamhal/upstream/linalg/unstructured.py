@@ -30,17 +30,18 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from xdsl_streamhal.upstream.definitions import op_definition
-from xdsl_streamhal.upstream.linalg.generic import tensor_types
 from xdsl_streamhal.upstream.syntax import (
     check_types,
     element_type_of,
     mixed_indices,
     parse_integer_array,
     parse_mixed_indices,
+    parse_optional_key,
     parse_typed_operand,
     shape_of,
     shapes_may_match,
     split_attributes,
+    tensor_types,
 )
 
 
@@ -144,8 +145,7 @@ class _TilingOperation(IRDLOperation):
                 padding = parse_typed_operand(parser)
         entries: dict[str, Attribute] = {}
         for keyword in ("outer_dims_perm", "inner_dims_pos"):
-            if parser.parse_optional_keyword(keyword):
-                parser.parse_punctuation("=")
+            if parse_optional_key(parser, keyword):
                 entries[keyword] = parse_integer_array(parser)
         parser.parse_keyword("inner_tiles")
         parser.parse_punctuation("=")

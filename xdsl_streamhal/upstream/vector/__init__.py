@@ -3,6 +3,7 @@
 from xdsl.dialects import vector
 
 from xdsl_streamhal.upstream.patching import extend
+from xdsl_streamhal.upstream.syntax import vector_type
 from xdsl_streamhal.upstream.vector.masking import ConstantMaskOp, MaskOp, YieldOp, mask_around
 from xdsl_streamhal.upstream.vector.memory import GatherOp, ScatterOp
 from xdsl_streamhal.upstream.vector.printing import PunctuationAttr
@@ -18,7 +19,6 @@ from xdsl_streamhal.upstream.vector.shapes import (
     StepOp,
     ToElementsOp,
     TransposeOp,
-    vector_type,
 )
 from xdsl_streamhal.upstream.vector.transfers import (
     Transfer,

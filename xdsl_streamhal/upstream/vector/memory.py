@@ -1,7 +1,8 @@
-"""Gathers and scatters."""
+"""Gathers, scatters, and the masks of loads and stores."""
 
 from collections.abc import Sequence
 
+from xdsl.dialects import vector
 from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType, MemRefType, TensorType, VectorType, i1
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
@@ -17,6 +18,7 @@ from xdsl.traits import MemoryReadEffect, MemoryWriteEffect
 from xdsl.utils.exceptions import VerifyException
 
 from xdsl_streamhal.upstream.definitions import op_definition
+from xdsl_streamhal.upstream.patching import stricter_check
 from xdsl_streamhal.upstream.syntax import check_index_count, check_types, element_type_of, shape_of
 from xdsl_streamhal.upstream.vector.shapes import check_shape
 
@@ -83,3 +85,10 @@ class ScatterOp(IRDLOperation):
 
     def verify_(self) -> None:
         _check_indexed_access(self, self.values)
+
+
+@stricter_check(vector.MaskedLoadOp, vector.MaskedStoreOp)
+def _check_mask(op: vector.MaskedLoadOp | vector.MaskedStoreOp) -> None:
+    values = op.result if isinstance(op, vector.MaskedLoadOp) else op.value_to_store
+    if shape_of(op.mask.type) != shape_of(values.type):
+        raise VerifyException(f"has the mask {op.mask.type} for {values.type}")

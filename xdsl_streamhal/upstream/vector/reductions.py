@@ -32,12 +32,12 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
+from xdsl_streamhal.upstream.arith import NO_FAST_MATH, parse_fast_math, print_fast_math
 from xdsl_streamhal.upstream.definitions import op_definition
 from xdsl_streamhal.upstream.keyword_attributes import KeywordAttr
 from xdsl_streamhal.upstream.patching import stricter_check
-from xdsl_streamhal.upstream.syntax import check_types, element_type_of, shape_of, split_attributes
+from xdsl_streamhal.upstream.syntax import check_types, element_type_of, shape_of, split_attributes, with_entries
 
-_NO_FAST_MATH = FastMathFlagsAttr("none")
 _ITERATOR_TYPES = ("parallel", "reduction")
 
 
@@ -65,7 +65,7 @@ class MultiReductionOp(IRDLOperation):
     acc = operand_def()
     kind = prop_def(vector.CombiningKindAttr)
     reduction_dims = prop_def(DenseArrayBase[I64])
-    fastmath = prop_def(FastMathFlagsAttr, default_value=_NO_FAST_MATH)
+    fastmath = prop_def(FastMathFlagsAttr, default_value=NO_FAST_MATH)
     dest = result_def()
     traits = traits_def(Pure())
 
@@ -81,26 +81,18 @@ class MultiReductionOp(IRDLOperation):
         parser.parse_punctuation(",")
         acc, entries = parser.parse_unresolved_operand(), parser.parse_optional_attr_dict()
         dimensions = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_integer)
-        if parser.parse_optional_keyword("fastmath"):
-            entries["fastmath"] = FastMathFlagsAttr(FastMathFlagsAttr.parse_parameter(parser))
-        entries |= parser.parse_optional_attr_dict()
+        entries |= parse_fast_math(parser) | parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
         resolved = parser.resolve_operand(source, parser.parse_type())
         parser.parse_keyword("to")
-        op = cls(kind, resolved, parser.resolve_operand(acc, parser.parse_type()), dimensions)
-        split = split_attributes(cls, entries)
-        op.properties.update(split["properties"])
-        op.attributes.update(split["attributes"])
-        return op
+        return with_entries(cls(kind, resolved, parser.resolve_operand(acc, parser.parse_type()), dimensions), entries)
 
     def print(self, printer: Printer) -> None:
         printer.print_string(f" <{self.kind.data}>, ")
         printer.print_list(self.operands, printer.print_operand)
         printer.print_op_attributes(self.attributes)
         printer.print_string(f" {list(self.reduction_dims.get_values())}")
-        if self.fastmath != _NO_FAST_MATH:
-            printer.print_string(" fastmath")
-            self.fastmath.print_parameter(printer)
+        print_fast_math(printer, self.fastmath)
         printer.print_string(f" : {self.source.type} to {self.dest.type}")
 
     def verify_(self) -> None:
@@ -136,7 +128,7 @@ class ContractOp(IRDLOperation):
     indexing_maps = prop_def(ArrayAttr[AffineMapAttr])
     iterator_types = prop_def(ArrayAttr[IteratorTypeAttr])
     kind = prop_def(vector.CombiningKindAttr, default_value=vector.CombiningKindAttr(vector.CombiningKindFlag.ADD))
-    fastmath = prop_def(FastMathFlagsAttr, default_value=_NO_FAST_MATH)
+    fastmath = prop_def(FastMathFlagsAttr, default_value=NO_FAST_MATH)
     result = result_def()
     traits = traits_def(Pure())
 
@@ -171,7 +163,7 @@ class ContractOp(IRDLOperation):
         if traits.name != "dictionary":
             parser.raise_error("expected the contraction's indexing_maps and iterator_types")
         operands = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_unresolved_operand)
-        entries = {"kind": vector.CombiningKindAttr(vector.CombiningKindFlag.ADD), "fastmath": _NO_FAST_MATH}
+        entries = {"kind": vector.CombiningKindAttr(vector.CombiningKindFlag.ADD), "fastmath": NO_FAST_MATH}
         entries |= dict(traits.data) | parser.parse_optional_attr_dict()
         if isinstance(iterators := entries.get("iterator_types"), ArrayAttr):
             entries["iterator_types"] = ArrayAttr(
@@ -188,7 +180,7 @@ class ContractOp(IRDLOperation):
     def print(self, printer: Printer) -> None:
         iterators = ArrayAttr(StringAttr(each.data) for each in self.iterator_types)
         traits = {"indexing_maps": self.indexing_maps, "iterator_types": iterators, "kind": self.kind}
-        printer.print_op_attributes(traits | ({} if self.fastmath == _NO_FAST_MATH else {"fastmath": self.fastmath}))
+        printer.print_op_attributes(traits | ({} if self.fastmath == NO_FAST_MATH else {"fastmath": self.fastmath}))
         printer.print_string(" ")
         printer.print_list(self.operands, printer.print_operand)
         printer.print_op_attributes(self.attributes)

@@ -12,7 +12,7 @@ from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from xdsl_streamhal.upstream.definitions import op_definition
-from xdsl_streamhal.upstream.syntax import check_types, element_type_of, shape_of, split_attributes
+from xdsl_streamhal.upstream.syntax import check_types, element_type_of, parse_optional_key, shape_of, split_attributes
 from xdsl_streamhal.upstream.vector.reductions import check_kind
 
 
@@ -60,8 +60,7 @@ class ScanOp(IRDLOperation):
         parser.parse_punctuation(",")
         names = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_unresolved_operand)
         # Older releases have these two among the attributes.
-        if parser.parse_optional_keyword("reduction_dim"):
-            parser.parse_punctuation("=")
+        if parse_optional_key(parser, "reduction_dim"):
             entries["reduction_dim"] = IntegerAttr(parser.parse_integer(), i64)
             for word in (",", "inclusive", "="):
                 parser.parse_characters(word)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 from xdsl.dialects import vector
@@ -26,13 +25,9 @@ from xdsl.utils.exceptions import VerifyException
 
 from xdsl_streamhal.upstream.definitions import op_definition
 from xdsl_streamhal.upstream.patching import stricter_check
-from xdsl_streamhal.upstream.syntax import check_types, element_type_of, shape_of, split_attributes
+from xdsl_streamhal.upstream.syntax import check_types, element_type_of, shape_of, split_attributes, vector_type
 
-
-@lru_cache(maxsize=4096)
-def vector_type(element: Attribute, shape: tuple[int, ...]) -> VectorType[Any]:
-    """xDSL verifies each type that is built, which costs more than building an op."""
-    return VectorType(element, shape)
+_MOST_LISTED_ELEMENTS = 1 << 20
 
 
 def check_shape(what: str, value: SSAValue, shape: Sequence[int], element: Attribute) -> None:
@@ -231,7 +226,10 @@ class ToElementsOp(IRDLOperation):
 
 
 def _element_types(type_: Attribute) -> list[Attribute]:
-    return [element_type_of(type_)] * math.prod(shape_of(type_))
+    count = math.prod(shape_of(type_))
+    if not 0 <= count <= _MOST_LISTED_ELEMENTS:
+        raise VerifyException(f"lists the elements of {type_}, but the limit is {_MOST_LISTED_ELEMENTS}")
+    return [element_type_of(type_)] * count
 
 
 def _print_operands_and_type(printer: Printer, op: IRDLOperation, type_: Attribute) -> None:

@@ -7,9 +7,10 @@ from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, BoolAttr, IndexType,
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 from xdsl.parser import Parser
+from xdsl.utils.exceptions import VerifyException
 
-from xdsl_streamhal.upstream.patching import classmethod_of
-from xdsl_streamhal.upstream.syntax import shape_of
+from xdsl_streamhal.upstream.patching import classmethod_of, stricter_check
+from xdsl_streamhal.upstream.syntax import check_types, shape_of, tensor_types
 
 Transfer: TypeAlias = vector.TransferReadOp | vector.TransferWriteOp
 
@@ -50,7 +51,21 @@ def _mask_type(vec_type: VectorType, perm_map: AffineMap) -> VectorType:
     return VectorType(i1, [shape[each] for each in kept], ArrayAttr(scalable[each] for each in kept))
 
 
+def _verify_transfer(op: Transfer, memory: Any, vector_type: Any, *others: Any) -> None:
+    try:
+        _stock_verify_transfer(op, memory, vector_type, *others)
+    except AssertionError:
+        raise VerifyException(f"cannot move {vector_type} to or from {memory}") from None
+
+
+_stock_verify_transfer = vector.VectorTransferOperation.verify_op
+vector.VectorTransferOperation.verify_op = staticmethod(_verify_transfer)  # pyright: ignore
 vector.VectorTransferOperation.infer_transfer_op_mask_type = staticmethod(_mask_type)  # pyright: ignore
+
+
+@stricter_check(vector.TransferWriteOp)
+def _check_write(op: vector.TransferWriteOp) -> None:
+    check_types("results", op.result_types, tensor_types([op.source]))
 
 
 @classmethod_of(vector.TransferReadOp, vector.TransferWriteOp)
