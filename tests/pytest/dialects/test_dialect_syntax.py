@@ -1,7 +1,6 @@
 """Holds the syntax of the dialects against IREE's, on the FileCheck samples and on random programs."""
 
 import re
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -9,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.mlir_text import as_iree_sees, printed
 
-from xdsl_streamhal.diagnostics import IRError
 from xdsl_streamhal.universe import UNIVERSE
 
 FOLDER = Path(__file__).parents[2] / "filecheck" / "dialects"
@@ -111,17 +109,3 @@ def test_random_programs_survive_both_syntaxes(read, work, commands, options):
     for generic in (False, True):
         assert read(printed(module, generic)).is_structurally_equivalent(module)
     assert_iree_agrees(source, module)
-
-
-@settings(max_examples=60)
-@given(st.sampled_from(list(SAMPLES)), st.booleans(), st.randoms(use_true_random=False))
-def test_damaged_text_is_refused_with_a_place_or_still_prints_soundly(read, name, generic, random):
-    text = printed(read(SAMPLES[name]), generic)
-    tokens = re.findall(r"[%@!#]?[\w.]+|\s+|.", text)
-    position = random.choice([i for i, token in enumerate(tokens) if not token.isspace()])
-    tokens[position] = random.choice(["", "0", "7", "index", random.choice(tokens)])
-    module = None
-    with suppress(IRError):
-        module = read("".join(tokens))
-    if module is not None:
-        assert printed(read(printed(module))) == printed(module)

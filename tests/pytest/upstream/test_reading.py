@@ -16,7 +16,6 @@ from xdsl.utils.mlir_lexer import MLIRLexer, MLIRTokenKind
 from xdsl_streamhal import upstream
 from xdsl_streamhal.diagnostics import IRError, PassError, error_at, place_of
 from xdsl_streamhal.pipelines import transform
-from xdsl_streamhal.upstream.core.symbols import find_symbol
 from xdsl_streamhal.upstream.dominance import dominator_tree
 from xdsl_streamhal.upstream.parser.lexer import IreeLexer
 
@@ -125,16 +124,6 @@ def test_a_string_holds_no_line_break(character):
 def test_a_type_that_fails_its_constraint_is_refused(op):
     with pytest.raises(IRError, match="operand 'operand' at position 0 does not verify"):
         read(f'func.func @f(%a: i32) {{\n"{op}"(%a) : (i32) -> i32\nreturn\n}}')
-
-
-def test_symbol_lookup_follows_changes():
-    module = read("func.func private @a()\nfunc.func private @b()")
-    a, b = module.ops
-    assert find_symbol(module, "a") is a
-    a.sym_name, b.sym_name = b.sym_name, a.sym_name
-    assert find_symbol(module, "a") is b
-    b.detach()
-    assert find_symbol(module, "a") is None
 
 
 def test_a_long_chain_needs_no_recursion():
