@@ -107,6 +107,10 @@ def test_a_function_that_fits_nowhere_is_skipped():
     assert report and statuses(report) == ["reference", "skipped", "equal"]
 
 
+def test_a_part_after_the_module_has_become_empty():
+    assert sh.validate(log_of(MODULE, "module {\n}", helper())).culprit.status == "signature"
+
+
 def test_stages_keep_their_text():
     stages = stages_of(log_of(MODULE, helper("subf")))
     assert [each.text() for each in stages] == [MODULE, MODULE.replace("addf %x", "subf %x")]

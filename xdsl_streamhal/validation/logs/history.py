@@ -52,9 +52,9 @@ class _Compilation:
         return self._directory
 
     def put(self, position: Position, piece: OpText) -> None:
-        self.root = spliced(self.root, position, piece)
-        if piece.children:
+        if piece.children or piece_at(self.root, position).children:
             self._directory = None
+        self.root = spliced(self.root, position, piece)
 
 
 def _refuse(message: str) -> NoReturn:
