@@ -31,6 +31,18 @@ _BLOCK_CHARACTERS = 1 << 20
 _GZIP_MAGIC = b"\x1f\x8b"
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[mK]")
 _HEAD_BYTES = 512
+_NO_PROGRAMS = {
+    rb"PK\x03\x04.{26}[\w .-]+/data\.pkl|\x80[\x02-\x05]": "a PyTorch file or a pickle; export the model as ONNX",
+    rb"PK\x03\x04|.{7}\0IREE": "a zip archive or a compiled module, not IR; give the model or the MLIR it comes from",
+    rb"BZh\d|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|.{257}ustar[\0 ][0 ][0\0]": "packed; unpack it first",
+    rb"IRPA|GGUF|.{4}\0\0\0\0\{": "a parameter archive, not IR; give it with --parameters",
+    rb".{3}\0ORTM": "a model in ONNX Runtime's own format; give the .onnx file that it was made from",
+    rb".{3}\0TFL3|\x89HDF": "a model of TensorFlow Lite or Keras; convert it to ONNX",
+    rb'[{<]?\s*"?ir_?[vV]ersion"?:': "an ONNX model as text; `onnx.load` and `onnx.save` make a binary file of it",
+    rb"(?i)\s*<(!doctype|html|\?xml)": "a web page, so perhaps a download has failed",
+    rb"version https://git-lfs": "only a pointer of Git LFS; `git lfs pull` fetches the file",
+}
+"""How files start that are given by mistake, and what they are."""
 _DUMP_HEADER = "// -----// IR Dump "
 _COMPILER_MESSAGES = re.compile(rf"^{COMPILER_MESSAGE}.*(?:\n(?!{_DUMP_HEADER}).*)*", re.MULTILINE)
 
@@ -163,17 +175,8 @@ def _binary_format(data: bytes | bytearray, name: str) -> Literal["onnx", "bytec
 
 
 def _refuse_what_is_no_program(data: bytes | bytearray, name: str) -> None:
-    if data.startswith(b"PK\x03\x04") or data[8:12] == b"IREE":
-        what = "this is an archive or a compiled module, not IR; give the ONNX model or the MLIR that it comes from"
-    elif data.startswith((b"IRPA", b"GGUF")) or data[4:9] == b"\0\0\0\0{":
-        what = "this is a parameter archive, not IR; give it with --parameters"
-    elif data.startswith((b"\xfd7zXZ", b"BZh", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf")) or data[257:262] == b"ustar":
-        what = "this file is packed; unpack it first, since only a single file in gzip is read"
-    elif data.startswith(b"version https://git-lfs"):
-        what = "this is only a pointer of Git LFS; `git lfs pull` fetches the file"
-    else:
-        return
-    raise IRError(Diagnostic(what, Place(name, 1, 1)))
+    if what := next((what for start, what in _NO_PROGRAMS.items() if re.match(start, data, re.DOTALL)), None):
+        raise IRError(Diagnostic(f"this is {what}", Place(name, 1, 1)))
 
 
 def _decode(data: bytearray, name: str) -> str:

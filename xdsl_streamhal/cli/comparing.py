@@ -1,12 +1,10 @@
-"""What `validate`, `explore` and `reduce` share: their flags, their sources and the display of progress."""
+"""What `validate`, `explore` and `reduce` share: their flags and their sources."""
 
 from __future__ import annotations
 
 import argparse
 import os
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,31 +15,6 @@ from xdsl_streamhal.frontends.reading import read_program
 from xdsl_streamhal.pipelines import ModuleSource
 from xdsl_streamhal.sources import SPLIT_MARKER, Source
 from xdsl_streamhal.validation.logs.dumps import is_log_file
-
-_STAGES_PER_PROGRESS_LINE = 200
-
-
-@contextmanager
-def progress() -> Iterator[Callable[[int, int, str], None]]:
-    """A bar on a terminal, and an occasional line elsewhere."""
-    if not sys.stderr.isatty():
-
-        def print_line(done: int, total: int, label: str) -> None:
-            if done and not done % _STAGES_PER_PROGRESS_LINE:
-                print(f"streamhal: {done} of {total} stages done", file=sys.stderr)
-
-        yield print_line
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-
-    columns = BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        # A search may end long before its last stage, so the bar only shows that it is at work.
-        task = bar.add_task("reading the input", total=None)
-        yield lambda done, total, label: bar.update(
-            task, description=f"stage {done + 1} of at most {total}: {label}" if done < total else label
-        )
 
 
 def new_parser(command: str, description: str) -> argparse.ArgumentParser:

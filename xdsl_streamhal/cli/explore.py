@@ -7,6 +7,7 @@ import os
 from collections.abc import Sequence
 
 from xdsl_streamhal.cli import comparing, flags
+from xdsl_streamhal.cli.progress import progress_display
 from xdsl_streamhal.diagnostics import CallError, StreamHalError
 from xdsl_streamhal.pipelines import ModuleSource
 from xdsl_streamhal.validation import Status
@@ -22,7 +23,7 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
 
 
 def _explored(args: argparse.Namespace, sources: Sequence[ModuleSource]) -> Exploration:
-    with comparing.progress() as progress:
+    with progress_display() as progress:
         return explore(sources, flags.pipeline(args), progress=progress, **comparing.stage_options(args))
 
 

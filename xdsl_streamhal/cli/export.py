@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from xdsl_streamhal.cli import flags
+from xdsl_streamhal.cli.progress import progress_display
 from xdsl_streamhal.frontends.reading import read_program
 from xdsl_streamhal.program import export
 
@@ -19,18 +20,13 @@ def main(words: Sequence[str]) -> int:
     parser.add_argument("-o", "--output", required=True, type=Path, metavar="DIR", help="the folder for the files")
     parser.add_argument("--name", default="net", help="of the files, and the prefix of all names in C (default: net)")
     parser.add_argument("--triple", help="such as aarch64-linux-gnu or thumbv7em-none-eabihf (default: this machine's)")
-    parser.add_argument("--cpu", help="one of LLVM's names, or host (default: one that is portable)")
+    parser.add_argument("--cpu", help="one of LLVM's names, or host (default: a portable one, which is slower)")
     parser.add_argument("--weights-file", action="store_true", help="put the weights into NAME.weights, not NAME.o")
     flags.add_program_flags(parser)
     args = parser.parse_args(words)
-    export(
-        read_program(args.file),
-        args.output,
-        args.passes,
-        name=args.name,
-        triple=args.triple,
-        cpu=args.cpu,
-        parameters=flags.archives(args),
-        weights_file=args.weights_file,
-    )
+    options = {name: getattr(args, name) for name in ("name", "triple", "cpu", "weights_file")}
+    with progress_display() as progress:
+        source = read_program(args.file)
+        progress(0, 0, "compiling")
+        export(source, args.output, args.passes, parameters=flags.archives(args), **options)
     return 0

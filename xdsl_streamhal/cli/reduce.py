@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from xdsl_streamhal.cli import INTERRUPTED, comparing, flags
+from xdsl_streamhal.cli.progress import progress_display
 from xdsl_streamhal.frontends.reading import read_program
 from xdsl_streamhal.reduction import reduce
 
@@ -19,7 +20,7 @@ def main(words: Sequence[str]) -> int:
         "--test", metavar="COMMAND", help="gets the program's path as its last word, and fails by its exit status"
     )
     args = comparing.parse(parser, words)
-    with comparing.progress() as progress:
+    with progress_display() as progress:
 
         def say(news: str) -> None:
             print(f"streamhal: {news}", file=sys.stderr)

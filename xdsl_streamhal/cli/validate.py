@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from xdsl_streamhal.cli import comparing, flags
+from xdsl_streamhal.cli.progress import progress_display
 from xdsl_streamhal.diagnostics import CallError, Diagnostic, IRError
 from xdsl_streamhal.pipelines import ModuleSource, passes_of
 from xdsl_streamhal.validation import Report, ValidationError, validate
@@ -21,7 +22,7 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
 
 def _report(args: argparse.Namespace, sources: Sequence[ModuleSource]) -> Report:
     given = [f"--input={each}" for each in args.input] + [f"--parameters={each}" for each in args.parameters]
-    with comparing.progress() as progress:
+    with progress_display() as progress:
         report = validate(
             sources,
             flags.pipeline(args),

@@ -7,7 +7,7 @@ and that the results overwrite. `environment` points to words that belong to one
 from enum import IntEnum, StrEnum, auto
 from typing import NamedTuple
 
-VERSION = 3
+VERSION = 4
 """Goes up whenever saved artifacts no longer fit this file, the runtime's functions or their own format."""
 
 ENTRY = "entry"

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
+import lzma
 import os
 import zipfile
+import zlib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from enum import StrEnum, auto
@@ -16,11 +19,12 @@ import numpy as np
 from xdsl_streamhal.codegen import abi
 from xdsl_streamhal.codegen.abi import SlotKind, SlotType
 from xdsl_streamhal.data.elements import Array, element_named
-from xdsl_streamhal.diagnostics import CallError, Diagnostic, Place
+from xdsl_streamhal.diagnostics import CallError, Diagnostic, Fault, Place
 from xdsl_streamhal.interpreter.signatures import Kind, Port
 from xdsl_streamhal.sources import write_files
 
-_MANIFEST = "manifest.json"
+_MANIFEST, _SEAL = "manifest.json", "seal"
+_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, KeyError, OSError, RuntimeError, ValueError)
 
 
 class Code(NamedTuple):
@@ -140,7 +144,6 @@ class Artifact:
     def _write(self, file: IO[bytes]) -> None:
         manifest = {
             **vars(self),
-            "abi": abi.VERSION,
             "code": {symbol: (each.exports, each.imports) for symbol, each in self.code.items()},
             "constants": list(self.constants),
         }
@@ -150,20 +153,37 @@ class Artifact:
                 archive.writestr(zipfile.ZipInfo(f"{symbol}.o"), code.data)
             for name, data in self.constants.items():
                 archive.writestr(zipfile.ZipInfo(f"{name}.bin"), np.ascontiguousarray(data).data)
+            archive.writestr(zipfile.ZipInfo(_SEAL), f"{abi.VERSION} {_digest(archive)}")
 
     @staticmethod
     def read(path: str | os.PathLike[str]) -> Artifact:
         try:
-            with zipfile.ZipFile(path) as archive:
-                manifest = json.loads(archive.read(_MANIFEST))
-                if manifest["abi"] == abi.VERSION:
-                    return _artifact(manifest, archive)
-            problem = "another version made this artifact; compile the program again"
+            with open(path, "rb") as file:
+                return _read(file)
         except OSError as error:
             problem = f"cannot read this artifact: {error.strerror}"
-        except (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError, RuntimeError) as error:
-            problem = f"this is not an artifact, or it is damaged: {error}"
+        except Fault as fault:
+            problem = fault.message
         raise CallError(Diagnostic(problem, Place(os.fspath(path))))
+
+
+def _read(file: IO[bytes]) -> Artifact:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            version, _, digest = archive.read(_SEAL).decode().partition(" ")
+            if int(version) != abi.VERSION:
+                raise Fault("another version made this artifact; compile the program again")
+            if digest != _digest(archive):
+                raise ValueError("its contents have changed since it was saved")
+            return _artifact(json.loads(archive.read(_MANIFEST)), archive)
+    except _DAMAGE as error:
+        raise Fault(f"this is not an artifact, or it is damaged: {str(error) or 'it is cut off'}") from None
+
+
+def _digest(archive: zipfile.ZipFile) -> str:
+    """The checksums of a zip file show damage. This shows a member that was edited, replaced or dropped."""
+    members = sorted((each.filename, each.file_size, each.CRC) for each in archive.infolist() if each.filename != _SEAL)
+    return hashlib.sha256(repr(members).encode()).hexdigest()
 
 
 def _plain(value: Diagnostic | Port) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import math
-from collections.abc import Iterator
+import os
 from pathlib import Path
 from typing import IO, Any
 from urllib.parse import quote
@@ -12,8 +12,27 @@ from urllib.parse import quote
 import onnx
 import onnx.inliner
 import onnx.version_converter
-from google.protobuf.message import DecodeError
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, external_data_helper, helper, numpy_helper
+from onnx import (
+    FunctionProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    TensorProto,
+    external_data_helper,
+    helper,
+    numpy_helper,
+)
+
+from xdsl_streamhal.frontends.onnx_checks import (
+    ModelError,
+    check_is_covered,
+    check_tensor,
+    decoded,
+    explaining,
+    graphs_in,
+    nodes_in,
+    subgraphs_in,
+)
 
 OPSET = 17
 """IREE lacks the older forms of many operators."""
@@ -26,10 +45,6 @@ _ONNX_DOMAIN = ("", "ai.onnx")
 NODE_PREFIX = "node "
 
 
-class ModelError(Exception):
-    """The model is damaged, or cannot be imported as it is."""
-
-
 class TensorStore:
     """Reads the model's tensors wherever they are kept, and moves the large ones to a file."""
 
@@ -40,28 +55,35 @@ class TensorStore:
 
     def raw(self, tensor: TensorProto) -> TensorProto:
         """A copy with its elements in `raw_data`, the one field that IREE reads for all types."""
+        check_tensor(tensor)
         copy = TensorProto()
         copy.CopyFrom(tensor)
         if external_data_helper.uses_external_data(copy):
-            location = external_data_helper.ExternalDataInfo(copy).location
-            if not self._folder:
-                raise ModelError(f"the model keeps data in '{location}', so give it as a file and not through a pipe")
-            external_data_helper.load_external_data_for_tensor(copy, self._folder)
-            copy.data_location = TensorProto.DEFAULT
-            if location not in self.digests:
-                with open(Path(self._folder, location), "rb") as file:
-                    self.digests[location] = hashlib.file_digest(file, "sha256").hexdigest()
-        try:
+            self._load_external(copy)
+        with explaining(f"the data of the tensor '{tensor.name}' does not fit its shape"):
             return numpy_helper.from_array(numpy_helper.to_array(copy), tensor.name)
-        except ValueError as error:
-            raise ModelError(f"the data of the tensor '{tensor.name}' does not fit its shape: {error}") from None
+
+    def _load_external(self, tensor: TensorProto) -> None:
+        location = {each.key: each.value for each in tensor.external_data}.get("location", "")
+        if not self._folder:
+            raise ModelError(f"the model keeps data in '{location}', so give it as a file and not through a pipe")
+        path = Path(self._folder, location)
+        if not os.path.lexists(path):
+            raise ModelError(f"the model keeps data in '{location}', but that file is not in its folder")
+        with explaining(f"cannot read the tensor '{tensor.name}' from '{location}'"):
+            external_data_helper.load_external_data_for_tensor(tensor, self._folder)
+            if location not in self.digests:
+                with open(path, "rb") as file:
+                    self.digests[location] = hashlib.file_digest(file, "sha256").hexdigest()
+        tensor.data_location = TensorProto.DEFAULT
 
     def move_out(self, name: str, tensor: TensorProto) -> onnx.ValueInfoProto:
+        data = self.raw(tensor).raw_data
         self._file.write(bytes(-self._file.tell() % self._alignment))
         start = self._file.tell()
         # IREE prints a key without escaping it.
         key = quote(name, safe=_PLAIN_IN_KEYS)
-        self.ranges[key] = (start, start + self._file.write(self.raw(tensor).raw_data))
+        self.ranges[key] = (start, start + self._file.write(data))
         return helper.make_tensor_value_info(name, tensor.data_type, list(tensor.dims))
 
 
@@ -69,14 +91,6 @@ def is_weight(tensor: TensorProto) -> bool:
     # IREE's constants have no packed form, but its parameters do.
     is_large = math.prod(tensor.dims) > LARGEST_CONSTANT or tensor.data_type in _PACKED
     return is_large and tensor.data_type != TensorProto.STRING
-
-
-def graphs_in(graph: GraphProto) -> Iterator[GraphProto]:
-    yield graph
-    for node in graph.node:
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                yield from graphs_in(attribute.g)
 
 
 def make_weights_inputs(graph: GraphProto, tensors: TensorStore) -> None:
@@ -89,16 +103,17 @@ def make_weights_inputs(graph: GraphProto, tensors: TensorStore) -> None:
     for index in reversed(initializers):
         del graph.initializer[index]
     for index, node in reversed(list(enumerate(graph.node))):
-        if node.op_type == "Constant" and node.attribute and is_weight(node.attribute[0].t):
+        is_constant = node.op_type == "Constant" and len(node.attribute) == len(node.output) == 1
+        if is_constant and is_weight(node.attribute[0].t):
             graph.input.append(tensors.move_out(node.output[0], node.attribute[0].t))
             del graph.node[index]
 
 
-def load_constants(graph: GraphProto, tensors: TensorStore) -> None:
-    for each in graphs_in(graph):
-        attributes = [attribute.t for node in each.node for attribute in node.attribute if attribute.HasField("t")]
-        for tensor in [*each.initializer, *attributes]:
-            tensor.CopyFrom(tensors.raw(tensor))
+def load_constants(body: GraphProto | FunctionProto, tensors: TensorStore) -> None:
+    graphs = graphs_in(body) if isinstance(body, GraphProto) else subgraphs_in(body)
+    attributes = [attribute.t for node in nodes_in(body) for attribute in node.attribute if attribute.HasField("t")]
+    for tensor in [*(tensor for each in graphs for tensor in each.initializer), *attributes]:
+        tensor.CopyFrom(tensors.raw(tensor))
 
 
 def described(node: NodeProto) -> str:
@@ -111,16 +126,26 @@ def upgraded(model: ModelProto) -> ModelProto:
     version = next(each.version for each in model.opset_import if each.domain in _ONNX_DOMAIN)
     if version >= OPSET:
         return model
-    try:
+    with explaining(f"ONNX cannot upgrade the model from opset {version} to {OPSET}"):
         return onnx.version_converter.convert_version(model, OPSET)
-    except Exception as error:
-        cause = str(error).rpartition("failed: ")[2]
-        raise ModelError(f"ONNX cannot upgrade the model from opset {version} to {OPSET}: {cause}") from None
+
+
+def with_shapes(model: ModelProto) -> ModelProto:
+    with explaining("ONNX cannot infer the model's shapes"):
+        return onnx.shape_inference.infer_shapes(model, data_prop=True)
+
+
+def inlined(model: ModelProto) -> ModelProto:
+    with explaining("the model is not valid"):
+        onnx.checker.check_model(model)
+        if model.functions:
+            onnx.checker.check_model(model := onnx.inliner.inline_local_functions(model))
+    return model
 
 
 def without_batched_qlinear_matmul(model: ModelProto) -> ModelProto:
     """IREE's importer loses the zero points of one that has batch dimensions."""
-    graphs = list(graphs_in(model.graph))
+    graphs = graphs_in(model.graph)
     values = (value for graph in graphs for value in (*graph.value_info, *graph.output))
     batched = {value.name for value in values if len(value.type.tensor_type.shape.dim) > 2}
     is_changed = False
@@ -131,7 +156,7 @@ def without_batched_qlinear_matmul(model: ModelProto) -> ModelProto:
                     graph.node.insert(index + 1, step)
                 del graph.node[index]
                 is_changed = True
-    return onnx.shape_inference.infer_shapes(model, data_prop=True) if is_changed else model
+    return with_shapes(model) if is_changed else model
 
 
 def steps_of_qlinear_matmul(node: NodeProto) -> list[NodeProto]:
@@ -156,28 +181,19 @@ def steps_of_qlinear_matmul(node: NodeProto) -> list[NodeProto]:
 
 def prepared(data: bytes, tensors: TensorStore) -> tuple[ModelProto, list[str]]:
     """The model as the importer wants it, and its nodes as the user knows them. Each is renamed after its number."""
-    try:
-        model = onnx.load_model_from_string(data)
-    except DecodeError:
-        raise ModelError("this is not an ONNX model, or it is damaged or cut off") from None
-    if not model.HasField("graph"):
-        raise ModelError("this is not an ONNX model: it has no graph")
-    if any(graph.sparse_initializer for graph in graphs_in(model.graph)):
-        raise ModelError("the model has sparse initializers, which IREE's importer lacks")
+    model = decoded(data)
     model.graph.name = model.graph.name or "main"
     # From version 4 on, an initializer need not be an input too.
     model.ir_version = max(model.ir_version, 4)
     if not any(each.domain in _ONNX_DOMAIN for each in model.opset_import):
         model.opset_import.append(helper.make_opsetid("", OPSET))
-    nodes = [node for graph in graphs_in(model.graph) for node in graph.node]
+    nodes = nodes_in(model.graph)
     lines = [*map(described, nodes)]
     for line, node in enumerate(nodes, 1):
         node.name = f"{NODE_PREFIX}{line}"
-        if node.op_type == "LSTM" and any(node.input[7:]):
-            raise ModelError(f"the LSTM of node {line} has peepholes, which IREE's importer would ignore")
     make_weights_inputs(model.graph, tensors)
-    if model.functions:
-        model = onnx.inliner.inline_local_functions(model)
-    load_constants(model.graph, tensors)
-    onnx.checker.check_model(model)
-    return without_batched_qlinear_matmul(onnx.shape_inference.infer_shapes(upgraded(model), data_prop=True)), lines
+    for body in (model.graph, *model.functions):
+        load_constants(body, tensors)
+    model = inlined(model)
+    check_is_covered(model.graph)
+    return without_batched_qlinear_matmul(with_shapes(upgraded(model))), lines

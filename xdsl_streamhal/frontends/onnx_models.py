@@ -18,11 +18,14 @@ from xdsl_streamhal.sources import Binary, Source
 
 # A model changes no input, so its one function needs no fences.
 _FLAGS = ("--iree-input-type=onnx", "--iree-torch-emit-async-entry-points=false")
+_MAX_BYTES = 2 << 30
+"""Protobuf's limit."""
 
 
 def import_model(model: Binary) -> ImportedSource:
     versions = tools.versions("an ONNX model", model.name, tools.COMPILER, "onnx")
     try:
+        _check_size(model)
         imported = _cached(model, versions) or _imported(model, versions)
     except OSError as error:
         raise IRError(Diagnostic(f"cannot import this: {error}", Place(model.name))) from None
@@ -32,6 +35,12 @@ def import_model(model: Binary) -> ImportedSource:
     return ImportedSource(
         imported.text, model.name, origin=origin, weights=imported.weights, unsigned_results=imported.unsigned_results
     )
+
+
+def _check_size(model: Binary) -> None:
+    with model.open() as file:
+        if file.seek(0, os.SEEK_END) >= _MAX_BYTES:
+            raise Fault("a model's own file has a limit of 2 GiB; save its weights as external data")
 
 
 def _cached(model: Binary, versions: list[str]) -> cache.Import | None:

@@ -52,7 +52,8 @@ class Origin:
         """Makes the ops report their lines here, and not those of the imported text, which nobody sees."""
         for op in module.walk():
             op.location = self._location(op.location)
-        module.location = with_position(UnknownLoc(), self._input, 0, self._line_offset)
+        # Without an excerpt: the first line, such as a model's first node, has no part in an error about the whole.
+        module.location = FileLineColLoc(StringAttr(self.name), IntAttr(1 + self._line_offset), IntAttr(1))
 
     def _location(self, location: LocationAttr) -> LocationAttr:
         found = next(_file_locations(location), None)

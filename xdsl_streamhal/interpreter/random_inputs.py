@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,6 +15,7 @@ from xdsl.dialects.builtin import TensorType
 from xdsl.ir import IRNode, Operation
 
 from xdsl_streamhal.analysis.resources.boundary import declaration_of
+from xdsl_streamhal.data.allocation import MAX_ALLOCATION_BYTES
 from xdsl_streamhal.data.draws import DYNAMIC_SIZE, FLOATS, INTEGERS, Draw, Shape, as_finite, at_thresholds
 from xdsl_streamhal.data.elements import Array, element_named
 from xdsl_streamhal.diagnostics import CallError, error_at
@@ -75,6 +77,9 @@ def with_random_inputs(signature: FunctionSignature, given: Sequence[Any], draw:
             message = f"cannot make up {port.name} of @{signature.name}: nothing states its shape and type"
             raise CallError(error_at(signature.function, message))
         shape = port.example_shape or [next(sizes) if size is None else size for size in port.shape]
+        if (size := element.byte_length(math.prod(max(each, 1) for each in shape))) > MAX_ALLOCATION_BYTES:
+            message = f"cannot make up {port.name} of @{signature.name}: its {size} bytes are over the limit of 1 TiB"
+            raise CallError(error_at(signature.function, message))
         if element.kind == "integer":
             values = integers(next(ranges) if takes_integers(port) else "2", shape, element.bits)
             inputs.append(np.asarray(element.wrap(np.asarray(at_thresholds(values, element, draw, random)))))

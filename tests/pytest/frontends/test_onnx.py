@@ -178,6 +178,8 @@ def test_errors_name_the_node(tmp_path):
     graph = "main (float[n, k] x, float[m, 2] w) => (float[n, 2] y) { a = Neg(x) y = MatMul(a, w) }"
     with pytest.raises(sh.ExecutionError, match=r"model\.onnx:2:1: error: .*\ny = MatMul\(a, w\)"):
         result(saved(tmp_path, model_of(graph)), np.ones((2, 3), np.float32), np.ones((4, 2), np.float32))
+    with pytest.raises(sh.CallError, match=r"model\.onnx:1:1: error: @main takes 2 inputs .* but got 0$"):
+        result(tmp_path / "model.onnx")
 
 
 def test_a_cut_off_model_is_named(layer, tmp_path):
