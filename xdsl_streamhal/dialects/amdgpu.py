@@ -20,7 +20,7 @@ from xdsl.traits import Pure
 from xdsl_streamhal.dialects.common.effects import HasOutsideEffect
 from xdsl_streamhal.dialects.common.operation import SEGMENTS, IreeOp, op_definition
 from xdsl_streamhal.dialects.common.phrases import read, write
-from xdsl_streamhal.dialects.rocdl import MfmaPermutationAttr
+from xdsl_streamhal.dialects.rocdl import MfmaPermutationAttr, SchedGroupMaskAttr
 from xdsl_streamhal.upstream.keyword_attributes import KeywordAttr
 from xdsl_streamhal.upstream.syntax import element_type_of, shape_of, with_entries
 
@@ -187,4 +187,29 @@ class LdsBarrierOp(IreeOp):
         super().__init__()
 
 
-AmdGpu = Dialect("amdgpu", [DppOp, FatRawBufferCastOp, LdsBarrierOp, MfmaOp], [AddressSpaceAttr, DppPermAttr])
+@op_definition
+class SchedBarrierOp(IreeOp):
+    """Tells the back end which instructions it may move past this point. It orders no threads."""
+
+    name = "amdgpu.sched_barrier"
+
+    opts = prop_def(SchedGroupMaskAttr)
+
+    traits = traits_def(HasOutsideEffect())
+
+    def __init__(self, allowed: str = "none") -> None:
+        super().__init__(properties={"opts": SchedGroupMaskAttr(allowed)})
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        read(parser, "allow =")
+        return with_entries(cls(SchedGroupMaskAttr.parse_kinds(parser)), parser.parse_optional_attr_dict())
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" allow = {self.opts.data}")
+        printer.print_op_attributes(self.attributes)
+
+
+AmdGpu = Dialect(
+    "amdgpu", [DppOp, FatRawBufferCastOp, LdsBarrierOp, MfmaOp, SchedBarrierOp], [AddressSpaceAttr, DppPermAttr]
+)

@@ -1,8 +1,10 @@
 """What IREE's kernels use of MLIR's `rocdl` dialect before they are in LLVM's."""
 
 from xdsl.dialects.builtin import i32
-from xdsl.ir import Dialect, SSAValue
+from xdsl.ir import Data, Dialect, SSAValue
 from xdsl.irdl import irdl_attr_definition, operand_def, result_def
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
 
 from xdsl_streamhal.dialects.common.operation import IreeOp, op_definition
 from xdsl_streamhal.upstream.keyword_attributes import KeywordAttr
@@ -14,6 +16,25 @@ class MfmaPermutationAttr(KeywordAttr):
 
     name = "rocdl.mfma_perm_b"
     KEYWORDS = ("none",)
+
+
+@irdl_attr_definition
+class SchedGroupMaskAttr(Data[str]):
+    """Kinds of instructions, such as `valu|mfma_wmma`."""
+
+    name = "rocdl.sched_group_mask"
+
+    @staticmethod
+    def parse_kinds(parser: AttrParser) -> str:
+        return "|".join(parser.parse_list(parser.Delimiter.NONE, parser.parse_identifier, "|"))
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> str:
+        with parser.in_angle_brackets():
+            return cls.parse_kinds(parser)
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.data}>")
 
 
 @op_definition
@@ -35,4 +56,4 @@ class ReadLaneOp(IreeOp):
         self.require_types("a result", self.result_types, [self.source.type])
 
 
-Rocdl = Dialect("rocdl", [ReadLaneOp], [MfmaPermutationAttr])
+Rocdl = Dialect("rocdl", [ReadLaneOp], [MfmaPermutationAttr, SchedGroupMaskAttr])

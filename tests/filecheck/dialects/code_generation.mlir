@@ -19,6 +19,7 @@ builtin.module {
     %read = rocdl.readlane %moved, %lane : (f32, i32) -> f32
     %product = nvgpu.mma.sync(%a, %b, %b) mmaShape = [16 : i64, 8 : i64, 16 : i64] : (vector<4x2xf16>, vector<2x2xf16>, vector<2x2xf16>) -> vector<2x2xf16>
     amdgpu.lds_barrier
+    amdgpu.sched_barrier allow = valu|mfma_wmma
     iree_codegen.workgroup_count_hint(%n, 2)
     func.return
   }

@@ -27,6 +27,26 @@ def run(body, **options):
     return program.main(RAMP, np.zeros(64, np.float32))[1].tolist(), program.statistics()
 
 
+@pytest.mark.parametrize("stored", ["%copy", "%x"])
+def test_a_barrier_on_workgroup_memory_waits_for_the_loads_that_fed_it(stored):
+    body = f"""%old = memref.load %o[%mirror] : memref<64xf32>
+    %sum = arith.addf %old, %x : f32
+    %own = memref.alloca() : memref<f32>
+    memref.store %sum, %own[] : memref<f32>
+    %copy = memref.load %own[] : memref<f32>
+    memref.store {stored}, %tile[%t] : {SHARED}
+    gpu.barrier memfence [#gpu.address_space<workgroup>]
+    amdgpu.sched_barrier allow = none
+    {GET}{OUT}"""
+    if stored == "%x":
+        with pytest.raises(sh.HazardError, match="no barrier on global memory"):
+            run(body)
+    else:
+        assert run(body)[0] == RAMP[63::-1].tolist()
+        with pytest.raises(sh.HazardError, match="no barrier on global memory"):
+            run(body.replace("gpu.barrier", "//").replace(GET, "%y = arith.negf %x : f32\n"))
+
+
 def test_a_barrier_orders_an_exchange():
     assert run(PUT + "gpu.barrier\n" + GET + OUT)[0] == RAMP[63::-1].tolist()
 

@@ -104,9 +104,14 @@ def tokens(lexer_type, text):
 
 
 @settings(derandomize=True, deadline=None, max_examples=500)
-@given(st.text('ax0e19._$-+>{}#%^!@"\\/ \né', max_size=12))
+@given(st.text('ax0e19._$-+>{}#%^!@"\\/ \n', max_size=12))
 def test_the_lexer_agrees_with_xdsls(text):
     assert tokens(IreeLexer, text) == tokens(MLIRLexer, text)
+
+
+def test_letters_beyond_ascii_stand_only_in_strings_and_comments():
+    assert tokens(IreeLexer, '"é" // é') == tokens(MLIRLexer, '"é" // é')
+    assert "U+00E9" in tokens(IreeLexer, "{é}")[-1]
 
 
 def test_a_remembered_spelling_does_not_hide_a_longer_one():

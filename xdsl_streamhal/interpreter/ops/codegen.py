@@ -33,6 +33,9 @@ class CodeGeneration(InterpreterFunctions):
     def hint(self, machine: Machine, op: iree_codegen.WorkgroupCountHintOp) -> None:
         """The launch has read it."""
 
+    def scheduling_hint(self, machine: Machine, op: amdgpu.SchedBarrierOp) -> None:
+        """Ops run in their order anyway."""
+
     def leave(self, machine: Machine, op: iree_codegen.YieldOp | iree_gpu.YieldOp) -> ReturnedValues:
         return ReturnedValues(machine.values_of(op.operands))
 

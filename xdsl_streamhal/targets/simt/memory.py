@@ -11,6 +11,8 @@ import numpy as np
 from xdsl.ir import Operation
 
 from xdsl_streamhal.analysis.gpu.banks import bank_conflicts, sector_count
+from xdsl_streamhal.analysis.gpu.dependents import dependent_shared_accesses
+from xdsl_streamhal.analysis.gpu.workgroups import MAX_THREADS
 from xdsl_streamhal.data.elements import Array, Value
 from xdsl_streamhal.diagnostics import Diagnostic, Fault, note_at
 from xdsl_streamhal.interpreter import faults
@@ -83,6 +85,7 @@ class CheckedMemory(PlainMemory):
         self.counters_by_op: defaultdict[Operation, Counter[str]] = defaultdict(Counter)
         self.clock = Clock()
         self.allocations: dict[Owner, CheckedAllocation] = {}
+        self._dependents: dict[Operation, set[Operation]] = {}
 
     def forget(self) -> None:
         self.clock, self.allocations = Clock(), {}
@@ -156,7 +159,7 @@ class CheckedMemory(PlainMemory):
         values = (values if at.selected is None else values[at.selected]).view(raw)
         contents = at.contents.view(raw)
         if allocation.reads and (rivals := allocation.reads.rivals(units, threads)) is not None:
-            self._race(at, "writes", "read", rivals)
+            self._race(at, "writes", "read", self._still_loading(rivals))
         if allocation.writes and (rivals := allocation.writes.rivals(units, threads)) is not None:
             changes = np.repeat(contents[at.elements] != values, units.size // values.size)
             self._race(at, "writes", "wrote", rivals * changes)
@@ -245,6 +248,16 @@ class CheckedMemory(PlainMemory):
             name = allocation.name if access.memory is allocation.window else f"a view of {allocation.name}"
             what = f"{self.machine.thread_name(first[0])} {verb} element {element} of {name}"
             self._report(access.op, allocation, f"out of bounds: {what}, but {why}")
+
+    def _still_loading(self, reads: Array) -> Array:
+        """A barrier on workgroup memory also waits for a load from elsewhere whose value has gone to that memory."""
+        for stamp in np.unique(reads - reads % MAX_THREADS).tolist():
+            if fenced := self.clock.fenced_after(stamp, "workgroup"):
+                if (load := self.clock.access_at(stamp)[0]) not in self._dependents:
+                    self._dependents[load] = dependent_shared_accesses(load)
+                if not self._dependents[load].isdisjoint(fenced):
+                    reads = np.where(reads - reads % MAX_THREADS == stamp, 0, reads)
+        return reads
 
     def _race(self, at: _Located, verb: str, earlier_verb: str, rivals: Array) -> None:
         if not rivals.any():

@@ -76,8 +76,8 @@ class IreeLexer(MLIRLexer):
         return _ShortToken(_KIND_OF_GROUP[group] or KIND_BY_PUNCTUATION_SPELLING[text], text, end, self.input)
 
     def _refuse_odd_character(self) -> None:
-        """xDSL would quote the character, which tells nothing if it cannot be seen."""
-        if (found := _match_odd_character(self.input.content, self.pos)) and not found[1].isalnum():
+        """xDSL would take a letter that MLIR refuses, and quote a character that cannot be seen."""
+        if found := _match_odd_character(self.input.content, self.pos):
             name = unicodedata.name(found[1], "control character").lower()
             message = f"unexpected character U+{ord(found[1]):04X} ({name}); outside strings and comments, IR is ASCII"
             raise ParseError(Span(*found.span(1), self.input), message)

@@ -24,7 +24,7 @@ _PLAIN_STATE = frozenset(each.name for each in fields(Operation))
 
 
 @dataclass(frozen=True, slots=True)
-class _Template:
+class _ParsedLine:
     op_type: type[Operation]
     value_types: list[Attribute]
     """Of the values that the line names."""
@@ -37,7 +37,7 @@ class _Template:
 
 class RepeatedLines(PlacedOperations):
     @cached_property
-    def _templates(self) -> dict[tuple[object, ...], _Template]:
+    def _templates(self) -> dict[tuple[object, ...], _ParsedLine]:
         return {}
 
     def parse_named_op(self, op_type: type[Operation], start: int) -> Operation:
@@ -57,7 +57,7 @@ class RepeatedLines(PlacedOperations):
         op = super().parse_named_op(op_type, start)
         if self.pos == line.end() and _is_plain(op) and set(op._operands) == set(values):
             positions = [*map(values.index, op._operands)]
-            self._templates[key] = _Template(
+            self._templates[key] = _ParsedLine(
                 type(op), types, positions, op.result_types, {**op.properties}, {**op.attributes}
             )
         return op
