@@ -174,7 +174,8 @@ def hang(*_):
 
 
 def outcome(read, given, name, most_bytes):
-    tracemalloc.clear_traces()
+    tracemalloc.reset_peak()
+    before, _ = tracemalloc.get_traced_memory()
     signal.setitimer(signal.ITIMER_PROF, MOST_SECONDS)
     try:
         read(given)
@@ -185,7 +186,7 @@ def outcome(read, given, name, most_bytes):
         found = f"FAULT: {type(error).__name__}: {error}"
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
-    return "FAULT: a huge allocation" if tracemalloc.get_traced_memory()[1] > most_bytes else found
+    return "FAULT: a huge allocation" if tracemalloc.get_traced_memory()[1] - before > most_bytes else found
 
 
 def trials(kind, count, random, folder):
@@ -226,7 +227,7 @@ def main():
             for mutant, found in trials(kind, options.count, Random(options.seed), Path(folder)):
                 counts[found.partition(":")[0]] += 1
                 if found.startswith("FAULT"):
-                    faults.setdefault((kind, re.sub(r"[\d.]+|'.*'", "…", found)[:100]), repr(mutant)[:200])
+                    faults.setdefault((kind, re.sub(r"[\d.]+|'.*'", "…", found)[:100]), repr(mutant)[:2000])
             print(f"| {kind} | {counts['loaded']:,} | {counts['refused']:,} | {counts['FAULT']:,} |", flush=True)
     for (kind, fault), example in faults.items():
         print(f"{kind}: {fault}\n    {example}")

@@ -7,7 +7,7 @@ import math
 import tokenize
 import warnings
 from collections.abc import Iterator, Sequence
-from io import BufferedReader
+from io import BufferedReader, BytesIO
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from xdsl_streamhal.data.notation import parse_type, parse_value
 from xdsl_streamhal.diagnostics import CallError, Diagnostic, Place
 
 IGNORED = ("(ignored)", "(null)")
+_MOST_HEADER_BYTES = 1 << 16
 
 
 def read_values(flag: str, texts: Sequence[str], may_ignore: bool = False) -> list[Any]:
@@ -126,10 +127,10 @@ def _next_array(file: BufferedReader) -> Array:
 
 
 def _check_length(file: BufferedReader) -> None:
-    """numpy allocates whatever the header claims."""
-    start, npy = file.tell(), np.lib.format
-    shape, _, dtype = (npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0)(file)
-    needed = file.tell() + math.prod(shape) * dtype.itemsize
+    """numpy allocates whatever the file claims, for the header as for the array."""
+    start, head, npy = file.tell(), BytesIO(file.read(_MOST_HEADER_BYTES)), np.lib.format
+    shape, _, dtype = (npy.read_array_header_1_0 if npy.read_magic(head) == (1, 0) else npy.read_array_header_2_0)(head)
+    needed = start + head.tell() + math.prod(shape) * dtype.itemsize
     if min(shape, default=0) < 0:
         raise ValueError(f"its shape {list(shape)} has a negative size")
     if (size := file.seek(0, 2)) < needed and not dtype.hasobject:

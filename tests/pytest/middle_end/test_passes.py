@@ -176,7 +176,7 @@ def test_a_refusal_names_the_line_and_changes_nothing(op, problem):
 
 
 def test_validate_steps_through_the_passes():
-    report = sh.validate(NETWORK, BOTH)
+    report = sh.validate(f"func.func @main(%x: {T}) -> {T} {{\n%y = math.absf %x : {T}\nreturn %y : {T}\n}}", BOTH)
     assert report and "flow-form-dispatches" in str(report) and "stream-layout-slabs" in str(report)
 
 

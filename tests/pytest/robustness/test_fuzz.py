@@ -3,6 +3,7 @@
 import contextlib
 import io
 import re
+import tracemalloc
 from pathlib import Path
 from random import Random
 from unittest.mock import Mock
@@ -92,6 +93,16 @@ def test_an_array_file_is_not_believed_about_its_size(tmp_path, size, message):
         np.lib.format.write_array_header_1_0(file, {"descr": "|i1", "fortran_order": False, "shape": (size,)})
     with pytest.raises(sh.CallError, match=f"a.npy: error: .*{message}"):
         read_values("--input", [f"@{path}"])
+
+
+def test_an_array_file_is_not_believed_about_its_header(tmp_path):
+    (path := tmp_path / "a.npy").write_bytes(np.lib.format.magic(2, 0) + (1 << 30).to_bytes(4, "little") + b"{}")
+    tracemalloc.start()
+    with pytest.raises(sh.CallError, match="array header"):
+        read_values("--input", [f"@{path}"])
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 1 << 24
 
 
 def test_a_splat_that_memory_cannot_hold(monkeypatch):

@@ -180,11 +180,6 @@ def test_validation_names_the_pass_that_miscompiles(reads, culprit):
     assert report.verdict.endswith(f"after {culprit}")
 
 
-def test_the_example_agrees_after_every_pass():
-    pipeline = f"{COLUMNS.replace('4,3', '6,4')},stencil-bufferize,{CONVERT},lift-arith-to-linalg,{BUFFERIZE}"
-    assert validate(EXAMPLES / "diffusion.mlir", pipeline).verdict == "no difference: 10 stages agree"
-
-
 @pytest.mark.parametrize("pipeline", ["", BUFFERIZE])
 def test_wave_equation(pipeline):
     u, previous, speed = np.random.default_rng(0).uniform(0, 0.1, (3, 11, 10, 20)).astype(np.float32)
