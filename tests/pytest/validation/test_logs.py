@@ -165,6 +165,19 @@ def test_logs_that_need_a_hand_say_which(tmp_path, saved, message):
         sh.validate(path)
 
 
+def test_no_pass_is_blamed_for_lines_that_were_cut():
+    dump = MODULE.replace(f"dense<5.0> : {VECTOR}", 'dense<"0x0000')
+    report = sh.validate(log_of(MODULE, dump, MODULE.replace("%t", "%u")), inputs=[X])
+    assert statuses(report) == ["reference", "skipped", "equal"] and "cut or wrapped?" in report.table()
+    assert sh.validate(log_of(MODULE, MODULE.replace("%x, %t", "%x, %gone"))).culprit.status == "invalid"
+
+
+def test_modules_nested_without_end():
+    lines = [" " * 2 * depth + "module {" for depth in range(1200)]
+    dump = "\n".join([*lines, *(each.replace("module {", "}") for each in reversed(lines))])
+    assert "nested more than 64 deep" in sh.validate(log_of(dump, dump)).verdict
+
+
 def test_a_folder_that_has_been_on_a_mac(tmp_path):
     for name, text in {"m.1.input.mlir": MODULE, "m.2.abi.mlir": MODULE.replace("addf %x", "subf %x")}.items():
         (tmp_path / name).write_text(text)

@@ -6,6 +6,7 @@ The dump of a function or of an executable is put into the latest form of the wh
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -24,6 +25,10 @@ from xdsl_streamhal.validation.report import StageResult, Status
 from xdsl_streamhal.validation.stages import Progress, Stage, Strand, is_beyond_us, lines_of_part
 
 _EXECUTABLE, _VARIANT = "hal.executable", "hal.executable.variant"
+_BROKEN_RULE = re.compile(
+    r"^'[\w.]+' op |undeclared SSA value|(?:used|defined) with type|already defined|undefined block"
+)
+_BROKEN_SYNTAX = re.compile(r"expected|unterminated|end of file", re.IGNORECASE)
 _WHOLE_MODULES = "add --mlir-print-ir-module-scope --mlir-disable-threading"
 
 
@@ -188,13 +193,17 @@ def _verified(pieces: OpTexts, piece: OpText, may_be_invalid: bool) -> ModuleOp:
     """A compiler verifies after each pass, so what we refuse in a module that we put together is our own gap."""
     if piece.obstacle:
         raise UnsupportedError(piece.obstacle)
+    module = None
     try:
         upstream.verify(module := pieces.module_of(piece))
     except IRError as error:
+        first, *others = error.diagnostics
+        if not may_be_invalid or is_beyond_us(pieces.text_of(piece), error, pieces.context):
+            raise UnsupportedError(first, *others) from None
         # No pass can spoil the syntax, which a printer makes.
-        is_syntax = error.diagnostics[0].message.startswith("Expected '")
-        if not may_be_invalid or is_syntax or is_beyond_us(pieces.text_of(piece), error, pieces.context):
-            raise UnsupportedError(*error.diagnostics) from None
+        if module is None and not _BROKEN_RULE.search(first.message):
+            hint = "; were the log's long lines cut or wrapped?" * bool(_BROKEN_SYNTAX.search(first.message))
+            raise UnsupportedError(replace(first, message=first.message.rstrip(".") + hint), *others) from None
         raise
     return module
 

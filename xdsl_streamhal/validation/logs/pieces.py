@@ -22,6 +22,8 @@ from xdsl_streamhal.sources import Source
 from xdsl_streamhal.validation.logs.layout import Contents, kind_and_name, split_body
 
 _CONTAINERS = ("module", "flow.executable", "stream.executable", "hal.executable", "hal.executable.variant")
+_DEEPEST_SPLIT = 8
+"""Each level copies the text. What lies deeper stays one piece, which the parser holds to its limits."""
 _TOO_LATE = {
     "the kernel is in LLVM's dialect": ("llvm.func",),
     "the kernel is in SPIR-V": ("spirv.module",),
@@ -118,11 +120,11 @@ class OpTexts:
         self._file.seek(text.offset)
         return self._file.read(text.length).decode()
 
-    def _piece(self, op: Source) -> OpText:
+    def _piece(self, op: Source, depth: int = 0) -> OpText:
         kind, name = kind_and_name(op.text)
-        if kind in _CONTAINERS and (split := split_body(op)):
+        if kind in _CONTAINERS and depth < _DEEPEST_SPLIT and (split := split_body(op)):
             shell = OpText(kind, name, op.name, op.line_offset, self._spool(split[0]), b"", 0)
-            return shell.holding([self._piece(each) for each in split[1]])
+            return shell.holding([self._piece(each, depth + 1) for each in split[1]])
         text, used = self._spool(op.text), dict.fromkeys(_USE_OF_RESOURCE.findall(op.text))
         resources = tuple((each, self._resources[each]) for each in used if each in self._resources)
         digest = _digest(b"".join([text.digest, *(blob.digest for _, blob in resources)]))
