@@ -17,7 +17,7 @@ from xdsl.ir import Operation, SSAValue, Use
 from xdsl.utils.type import get_element_type_or_self
 
 from xdsl_streamhal.analysis.host_code import host_steps, is_tensor
-from xdsl_streamhal.analysis.slices import SlicingOp, is_one_run, static_shape
+from xdsl_streamhal.analysis.slices import SlicingOp, is_one_run
 from xdsl_streamhal.analysis.structured import structured_form
 from xdsl_streamhal.analysis.tensor_ops import (
     CHEAP,
@@ -33,6 +33,7 @@ from xdsl_streamhal.analysis.tensor_ops import (
     updated_operands,
 )
 from xdsl_streamhal.data.elements import element_of
+from xdsl_streamhal.upstream.syntax import shape_of
 
 _MOST_OPS = 48
 """On one path through a group. The kernel compiler's time and depth grow with them."""
@@ -72,7 +73,7 @@ def _is_plain_copy(op: SlicingOp, whole: SSAValue) -> bool:
 
 def _has_same_rows(op: Operation) -> bool:
     """Whether a reshape only splits dimensions, or adds and drops those of size 1."""
-    source, result = ([size for size in static_shape(each.type) if size != 1] for each in (op.operands[0], *op.results))
+    source, result = ([size for size in shape_of(each.type) if size != 1] for each in (op.operands[0], *op.results))
     return len(result) >= len(source)
 
 
@@ -80,13 +81,13 @@ def _joins_rows(op: Operation) -> bool:
     """Whether a kernel would have to divide to find each element of a reshape's rows."""
     if not isinstance(op, tensor.CollapseShapeOp) or not op.reassociation.data:
         return False
-    shape = static_shape(op.src.type)
+    shape = shape_of(op.src.type)
     return sum(shape[each.value.data] != 1 for each in op.reassociation.data[-1]) > 1
 
 
 def _points(op: Operation) -> int:
     form = structured_form(op)
-    return typical_count(loop_sizes(form) if form else static_shape(op.results[0].type))
+    return typical_count(loop_sizes(form) if form else shape_of(op.results[0].type))
 
 
 def _is_plain_product(op: Operation) -> bool:
@@ -197,7 +198,7 @@ class Grouping:
         if (form := structured_form(op)) is None:
             return is_softmax and op.name == "linalg.softmax"
         if is_over_rows:
-            points = typical_count(static_shape(anchor.results[0].type)) if is_softmax else _points(anchor)
+            points = typical_count(shape_of(anchor.results[0].type)) if is_softmax else _points(anchor)
             return _points(op) == points if role is Role.REDUCTION else _points(op) <= points
         # A contraction reads a transposed operand faster than it writes a transposed result.
         return (

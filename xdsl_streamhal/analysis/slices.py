@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, ShapedType
+from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase
 from xdsl.ir import Attribute, SSAValue
 
-
-def static_shape(type_: Attribute | None) -> tuple[int, ...]:
-    return type_.get_shape() if isinstance(type_, ShapedType) else ()
+from xdsl_streamhal.upstream.syntax import shape_of
 
 
 class SlicingOp(Protocol):
@@ -32,7 +30,7 @@ class SlicingOp(Protocol):
 
 def kept_dimensions(op: SlicingOp, reduced_type: Attribute) -> list[int]:
     """The dimensions of a slice that a value of lower rank has. Those it lacks have the static size 1."""
-    sizes, wanted = op.static_sizes.get_values(), static_shape(reduced_type)
+    sizes, wanted = op.static_sizes.get_values(), shape_of(reduced_type)
     kept: list[int] = []
     for dimension, size in enumerate(sizes):
         can_drop = size == 1 and dimension - len(kept) < len(sizes) - len(wanted)
@@ -43,7 +41,7 @@ def kept_dimensions(op: SlicingOp, reduced_type: Attribute) -> list[int]:
 
 def is_one_run(op: SlicingOp, whole_type: Attribute) -> bool:
     """Whether the slice's elements follow one another in memory, as far as the types tell."""
-    sizes, shape = op.static_sizes.get_values(), static_shape(whole_type)
+    sizes, shape = op.static_sizes.get_values(), shape_of(whole_type)
     first = next((dimension for dimension, size in enumerate(sizes) if size != 1), len(sizes))
     are_whole = all(
         size == own != DYNAMIC_INDEX for size, own in zip(sizes[first + 1 :], shape[first + 1 :], strict=True)

@@ -13,10 +13,10 @@ from xdsl.ir.affine import AffineDimExpr, AffineMap
 
 from xdsl_streamhal.analysis.host_code import is_tensor
 from xdsl_streamhal.analysis.sizes import TYPICAL_DIMENSION
-from xdsl_streamhal.analysis.slices import static_shape
 from xdsl_streamhal.analysis.structured import Structured, structured_form
 from xdsl_streamhal.data.elements import element_of
 from xdsl_streamhal.upstream.constants import constant_integer, splat_bytes
+from xdsl_streamhal.upstream.syntax import shape_of
 
 Reshape = tensor.ExpandShapeOp | tensor.CollapseShapeOp | tensor.CastOp
 
@@ -64,7 +64,7 @@ def typical_count(shape: Sequence[int]) -> int:
 
 
 def typical_bytes(value: SSAValue) -> int:
-    return element_of(value.type).byte_length(typical_count(static_shape(value.type)))
+    return element_of(value.type).byte_length(typical_count(shape_of(value.type)))
 
 
 def loops_in(indexing_map: AffineMap) -> set[int]:
@@ -74,7 +74,7 @@ def loops_in(indexing_map: AffineMap) -> set[int]:
 def loop_sizes(form: Structured) -> list[int]:
     sizes = [DYNAMIC_INDEX] * len(form.is_reduction)
     for operand, indexing_map in zip((*form.inputs, *form.outputs), form.indexing_maps, strict=True):
-        for result, size in zip(indexing_map.results, static_shape(operand.type), strict=False):
+        for result, size in zip(indexing_map.results, shape_of(operand.type), strict=False):
             if isinstance(result, AffineDimExpr) and size != DYNAMIC_INDEX:
                 sizes[result.position] = size
     return sizes

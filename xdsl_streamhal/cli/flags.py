@@ -5,9 +5,11 @@ from __future__ import annotations
 import argparse
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
+from xdsl_streamhal.cli.progress import progress_display
 from xdsl_streamhal.frontends.reading import read_program
 from xdsl_streamhal.pipelines import Pipeline, passes_of
 from xdsl_streamhal.program import Program, load
@@ -122,4 +124,6 @@ def target_options(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def load_program(args: argparse.Namespace, **options: Any) -> Program:
-    return load(read_program(args.file), pipeline(args), args.target, **target_options(args), **options)
+    # Only a model takes long enough to be worth the import of the display.
+    with progress_display() if args.file.lower().endswith(".onnx") else nullcontext():
+        return load(read_program(args.file), pipeline(args), args.target, **target_options(args), **options)

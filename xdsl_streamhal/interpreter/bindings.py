@@ -11,7 +11,7 @@ from xdsl_streamhal.dialects import iree_tensor_ext as ext
 from xdsl_streamhal.dialects import util
 from xdsl_streamhal.interpreter.buffers import Buffer, Window
 from xdsl_streamhal.interpreter.machine import Machine
-from xdsl_streamhal.interpreter.shapes import shape_of
+from xdsl_streamhal.interpreter.shapes import runtime_shape
 
 
 def typed_view(
@@ -20,7 +20,7 @@ def typed_view(
     if isinstance(type_, util.BufferType):
         return binding.subspan(offset, len(binding) - offset)
     bound = type_.bound_type if isinstance(type_, ext.DispatchTensorType) else type_
-    element, shape, layout = element_of(bound), shape_of(machine, bound, dims), getattr(bound, "layout", None)
+    element, shape, layout = element_of(bound), runtime_shape(machine, bound, dims), getattr(bound, "layout", None)
     if isinstance(layout, StridedLayoutAttr) and layout.get_offset() != 0 and not offset * 8 % element.storage_bits:
         # The type says how far into its memory the memref starts, and later passes compute with that.
         return replace(Window.dense(binding, element, shape), offset=offset * 8 // element.storage_bits)

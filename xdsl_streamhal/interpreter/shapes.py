@@ -10,16 +10,17 @@ import numpy as np
 from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Attribute, SSAValue
 
-from xdsl_streamhal.analysis.slices import SlicingOp, kept_dimensions, static_shape
+from xdsl_streamhal.analysis.slices import SlicingOp, kept_dimensions
 from xdsl_streamhal.data.elements import Array, describe, strided_view
 from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.interpreter.buffers import Window, check_slice
 from xdsl_streamhal.interpreter.faults import index_out_of_bounds
 from xdsl_streamhal.interpreter.machine import Machine
+from xdsl_streamhal.upstream.syntax import shape_of
 
 
-def shape_of(machine: Machine, type_: Attribute, dynamic_sizes: Sequence[SSAValue]) -> tuple[int, ...]:
-    shape = tuple(machine.mixed(static_shape(type_), dynamic_sizes))
+def runtime_shape(machine: Machine, type_: Attribute, dynamic_sizes: Sequence[SSAValue]) -> tuple[int, ...]:
+    shape = tuple(machine.mixed(shape_of(type_), dynamic_sizes))
     if any(size < 0 for size in shape):
         raise Fault(f"negative size in shape {list(shape)}")
     return shape
@@ -39,7 +40,7 @@ def tensor_of(machine: Machine, value: SSAValue, dims: Sequence[SSAValue]) -> Ar
     """A tensor whose dynamic dimensions an op states. Later phases trust those, so they must be its own."""
     tensor = np.asarray(machine.value_of(value))
     if dims:
-        check_fits(tensor.shape, shape_of(machine, value.type, dims))
+        check_fits(tensor.shape, runtime_shape(machine, value.type, dims))
     return tensor
 
 
@@ -98,4 +99,4 @@ def reshaped(array: Array, shape: Sequence[int]) -> Array:
 def split_dynamic_sizes(types: Sequence[Attribute], sizes: Sequence[SSAValue]) -> list[list[SSAValue]]:
     """The dynamic sizes of several types, which an op holds in one list, per type."""
     remaining = iter(sizes)
-    return [[next(remaining) for size in static_shape(type_) if size == DYNAMIC_INDEX] for type_ in types]
+    return [[next(remaining) for size in shape_of(type_) if size == DYNAMIC_INDEX] for type_ in types]

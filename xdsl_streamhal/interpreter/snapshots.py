@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 from xdsl.ir import Operation
 
+from xdsl_streamhal.analysis.kernels import is_kernel
 from xdsl_streamhal.data.elements import Array, Value
 from xdsl_streamhal.interpreter.buffers import Window
-from xdsl_streamhal.interpreter.machine import Machine, is_kernel
+from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.shapes import check_fits
 
 LOADS = ("iree_tensor_ext.dispatch.tensor.load", "bufferization.to_tensor")

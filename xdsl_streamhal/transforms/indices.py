@@ -13,9 +13,9 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from xdsl_streamhal.analysis.sizes import Index, factors, simplest
-from xdsl_streamhal.analysis.slices import static_shape
 from xdsl_streamhal.dialects import util
 from xdsl_streamhal.transforms.building import INDEX, constant
+from xdsl_streamhal.upstream.syntax import shape_of
 
 _RELATIONS = {"eq": operator.eq, "ult": operator.lt, "ule": operator.le}
 
@@ -27,7 +27,7 @@ def mixed(static: Iterable[int], dynamic: Iterable[SSAValue], simplify: bool = T
 
 
 def shape_with(type_: Attribute, dims: Iterable[SSAValue]) -> list[Index]:
-    return mixed(static_shape(type_), dims)
+    return mixed(shape_of(type_), dims)
 
 
 class Indices:
@@ -42,11 +42,11 @@ class Indices:
 
     def dims(self, type_: Attribute, shape: Iterable[Index]) -> list[SSAValue]:
         """The sizes in a shape that its type does not tell."""
-        return self.values(size for size, own in zip(shape, static_shape(type_), strict=True) if own == DYNAMIC_INDEX)
+        return self.values(size for size, own in zip(shape, shape_of(type_), strict=True) if own == DYNAMIC_INDEX)
 
     def like_type(self, type_: Attribute, shape: Iterable[Index]) -> list[Index]:
         """The shape with a value for each size that the type does not tell, even if it is known."""
-        pairs = zip(shape, static_shape(type_), strict=True)
+        pairs = zip(shape, shape_of(type_), strict=True)
         return [self.value(size) if own == DYNAMIC_INDEX else own for size, own in pairs]
 
     def of_integer(self, value: SSAValue) -> Index:

@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import (
     DenseArrayBase,
     IndexType,
     MemRefType,
+    ShapedType,
     TensorType,
     UnrankedMemRefType,
     UnrankedTensorType,
@@ -40,8 +41,8 @@ def element_type_of(type: Attribute) -> Attribute:
     return type.element_type if isinstance(type, _CONTAINERS) else type
 
 
-def shape_of(type: Attribute) -> tuple[int, ...]:
-    return type.get_shape() if isinstance(type, TensorType | MemRefType | VectorType) else ()
+def shape_of(type: Attribute | None) -> tuple[int, ...]:
+    return type.get_shape() if isinstance(type, ShapedType) else ()
 
 
 @lru_cache(maxsize=4096)

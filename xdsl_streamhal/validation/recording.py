@@ -10,13 +10,14 @@ import numpy as np
 from xdsl.interpreter import Interpreter, PythonValues
 from xdsl.ir import Operation, SSAValue
 
+from xdsl_streamhal.analysis.kernels import is_kernel
 from xdsl_streamhal.analysis.resources.calls import Dispatch
 from xdsl_streamhal.analysis.slices import SlicingOp
 from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.data.elements import Array, Element
 from xdsl_streamhal.interpreter.bindings import window_of
 from xdsl_streamhal.interpreter.buffers import Buffer, Window
-from xdsl_streamhal.interpreter.machine import Machine, is_kernel
+from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.shapes import window_slice
 from xdsl_streamhal.interpreter.snapshots import LOADS, STORES
 from xdsl_streamhal.program import Program

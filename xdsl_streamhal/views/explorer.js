@@ -112,6 +112,10 @@ function showStage(index) {
   [rows, unfolded] = [rowsOf(stage), new Set()];
   facts.innerHTML = stage.facts;
   draw();
+  scrollToChange();
+}
+
+function scrollToChange() {
   const first = code.querySelector(".chosen") ?? code.querySelector(".added, .removed");
   code.scrollTop = first ? first.offsetTop - code.clientHeight / 4 : 0;
 }
@@ -119,5 +123,12 @@ function showStage(index) {
 buttons.forEach((button, index) => button.addEventListener("click", () => showStage(index)));
 const firstStage = Number(document.body.dataset.firstStage);
 showStage(firstStage);
+// In a notebook the frame may get its size only later.
 const nav = document.querySelector("nav");
-nav.scrollTop = buttons[firstStage].offsetTop - nav.clientHeight / 2;
+const firstLayout = new ResizeObserver(() => {
+  if (!nav.clientHeight) return;
+  firstLayout.disconnect();
+  scrollToChange();
+  nav.scrollTop = buttons[firstStage].offsetTop - nav.clientHeight / 2;
+});
+firstLayout.observe(nav);

@@ -5,6 +5,7 @@ from __future__ import annotations
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
+from xdsl_streamhal.analysis.kernels import is_kernel
 from xdsl_streamhal.analysis.symbols import qualified_name
 from xdsl_streamhal.codegen.cpu import STEPS
 from xdsl_streamhal.codegen.cpu.compiler import REFUSALS, Compiler, compile_kernel, name_entry
@@ -16,7 +17,6 @@ from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
 from xdsl_streamhal.codegen.cpu.schedule.printer import printed_schedule
 from xdsl_streamhal.codegen.cpu.schedule.stages import schedule_kernel
 from xdsl_streamhal.diagnostics import CallError, error_at
-from xdsl_streamhal.interpreter.machine import is_kernel
 from xdsl_streamhal.interpreter.signatures import functions_in
 
 

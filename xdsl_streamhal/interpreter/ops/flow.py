@@ -21,7 +21,7 @@ from xdsl_streamhal.interpreter.collectives import SINGLE_DEVICE_CHANNEL
 from xdsl_streamhal.interpreter.launching import DispatchedKernel, launch, run_grid
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings
-from xdsl_streamhal.interpreter.shapes import check_fits, checked_indices, reshaped, shape_of, tensor_of
+from xdsl_streamhal.interpreter.shapes import check_fits, checked_indices, reshaped, runtime_shape, tensor_of
 from xdsl_streamhal.interpreter.tied import tied_positions
 from xdsl_streamhal.interpreter.tracing import print_trace
 from xdsl_streamhal.interpreter.transfers import parameter, tensor_of_attribute
@@ -46,10 +46,10 @@ class FlowTensors(InterpreterFunctions):
         return (machine.constants[op],)
 
     def empty(self, machine: Machine, op: flow.TensorEmptyOp | flow.TensorAllocaOp) -> Results:
-        return (machine.undefined(element_of(op.result.type), shape_of(machine, op.result.type, op.result_dims)),)
+        return (machine.undefined(element_of(op.result.type), runtime_shape(machine, op.result.type, op.result_dims)),)
 
     def splat(self, machine: Machine, op: flow.TensorSplatOp) -> Results:
-        return (np.broadcast_to(machine.value_of(op.value), shape_of(machine, op.result.type, op.result_dims)),)
+        return (np.broadcast_to(machine.value_of(op.value), runtime_shape(machine, op.result.type, op.result_dims)),)
 
     def identity(
         self,
@@ -63,7 +63,7 @@ class FlowTensors(InterpreterFunctions):
 
     def reshape(self, machine: Machine, op: flow.TensorReshapeOp) -> Results:
         source = tensor_of(machine, op.source, op.source_dims)
-        return (reshaped(source, shape_of(machine, op.result.type, op.result_dims)),)
+        return (reshaped(source, runtime_shape(machine, op.result.type, op.result_dims)),)
 
     def load(self, machine: Machine, op: flow.TensorLoadOp) -> Results:
         source = tensor_of(machine, op.source, op.source_dims)
@@ -76,7 +76,7 @@ class FlowTensors(InterpreterFunctions):
 
     def slice(self, machine: Machine, op: flow.TensorSliceOp) -> Results:
         source, lengths = tensor_of(machine, op.source, op.source_dims), machine.integers(op.lengths)
-        check_fits(lengths, shape := shape_of(machine, op.result.type, op.result_dims))
+        check_fits(lengths, shape := runtime_shape(machine, op.result.type, op.result_dims))
         part = source[_box(source.shape, machine.integers(op.start_indices), lengths)]
         return (np.empty(shape, source.dtype) if 0 in shape else part,)
 
@@ -94,7 +94,7 @@ class FlowTensors(InterpreterFunctions):
         print_trace(op.key.data, windows, machine.file)
 
     def load_parameter(self, machine: Machine, op: flow.ParameterLoadOp) -> Results:
-        element, shape = element_of(op.result.type), shape_of(machine, op.result.type, op.result_dims)
+        element, shape = element_of(op.result.type), runtime_shape(machine, op.result.type, op.result_dims)
         length, views = element.byte_length(math.prod(shape)), [view_of_type(op.result.type, op)]
         source = parameter(machine, op.source_scope, op.source_key, op.source_offset, length, views)
         return (np.array(Window.dense(source, element, shape).read()),)
@@ -127,7 +127,7 @@ def _dispatch(
     for position, (value, dims) in zip(positions, op.shaped_results, strict=True):
         if not isinstance(value.type, TensorType):
             raise Fault(f"a kernel cannot give a result of type {value.type}")
-        element, shape = element_of(value.type), shape_of(machine, value.type, dims)
+        element, shape = element_of(value.type), runtime_shape(machine, value.type, dims)
         if position is None:
             fresh.append(machine.allocate(element.byte_length(math.prod(shape))))
         windows.append(Window.dense(fresh[-1] if position is None else bindings[position], element, shape))
@@ -152,7 +152,7 @@ class Dispatches(InterpreterFunctions):
         results = machine.run_ssacfg_region(op.body, ())
         for result, (value, dims) in zip(results, op.shaped_results, strict=True):
             if dims:
-                check_fits(result.shape, shape_of(machine, value.type, dims))
+                check_fits(result.shape, runtime_shape(machine, value.type, dims))
         return results
 
     def leave(self, machine: Machine, op: flow.ReturnOp) -> ReturnedValues:

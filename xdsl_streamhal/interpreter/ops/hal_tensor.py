@@ -12,7 +12,7 @@ from xdsl_streamhal.dialects import hal
 from xdsl_streamhal.interpreter.buffers import Buffer, BufferView, Window
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings
-from xdsl_streamhal.interpreter.shapes import shape_of, tensor_of
+from xdsl_streamhal.interpreter.shapes import runtime_shape, tensor_of
 from xdsl_streamhal.upstream.interpretation import implementations
 
 
@@ -26,11 +26,14 @@ class TensorBoundary(InterpreterFunctions):
     def import_tensor(self, machine: Machine, op: hal.TensorImportOp) -> Results:
         source = _storage(machine, op.source, op.wait_fence)
         if isinstance(source, BufferView):
-            shape, code = shape_of(machine, op.target_encoding, op.target_dims), code_of(element_of(op.target_encoding))
+            shape, code = (
+                runtime_shape(machine, op.target_encoding, op.target_dims),
+                code_of(element_of(op.target_encoding)),
+            )
             source.check_type(op.label.data if op.label else "tensor", shape, code, DENSE_ROW_MAJOR)
             source = source.buffer
         offset = machine.integer(op.byte_offset) if op.byte_offset else 0
-        shape = shape_of(machine, op.target.type, op.target_dims)
+        shape = runtime_shape(machine, op.target.type, op.target_dims)
         tensor = Window.dense(source, element_of(op.target.type), shape, offset).read()
         # A tensor keeps its value, whatever the program writes to the buffer later.
         return (np.array(tensor) if source.data.flags.writeable else tensor,)
@@ -40,7 +43,7 @@ class TensorBoundary(InterpreterFunctions):
         (window := machine.new_window(element_of(op.source.type), tensor.shape)).write(tensor)
         if isinstance(op.target.type, hal.BufferType):
             return (window.buffer,)
-        element, shape = element_of(op.source_encoding), shape_of(machine, op.source_encoding, op.source_dims)
+        element, shape = element_of(op.source_encoding), runtime_shape(machine, op.source_encoding, op.source_dims)
         window.buffer.check_range(0, element.byte_length(math.prod(shape)))
         return (BufferView.of(window.buffer, element, shape),)
 

@@ -15,7 +15,7 @@ from xdsl_streamhal.interpreter.bindings import typed_view, window_of
 from xdsl_streamhal.interpreter.buffers import Buffer, Device, Window
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings
-from xdsl_streamhal.interpreter.shapes import shape_of, window_slice
+from xdsl_streamhal.interpreter.shapes import runtime_shape, window_slice
 from xdsl_streamhal.interpreter.snapshots import snapshot, store
 from xdsl_streamhal.upstream.interpretation import implementations
 
@@ -29,7 +29,7 @@ def _from_interface(machine: Machine, is_binding: bool, position: int) -> Any:
 
 def _whole_binding(machine: Machine, op: hal.InterfaceBindingSubspanOp, given: Window) -> Window:
     """The argument of a kernel that runs on its own."""
-    shape = tuple(shape_of(machine, getattr(op.result.type, "bound_type", op.result.type), op.dims))
+    shape = tuple(runtime_shape(machine, getattr(op.result.type, "bound_type", op.result.type), op.dims))
     if shape != given.shape:
         raise Fault(
             f"the constants give this binding the shape {list(shape)}, but its argument has {list(given.shape)}"
@@ -81,7 +81,7 @@ class Kernels(InterpreterFunctions):
 
     def bitcast(self, machine: Machine, op: ext.BitCastOp | flow.TensorBitCastOp) -> Results:
         data, element = element_of(op.source.type).encode(machine.value_of(op.source)), element_of(op.result.type)
-        shape = shape_of(machine, op.result.type, op.result_dims)
+        shape = runtime_shape(machine, op.result.type, op.result_dims)
         if (size := element.byte_length(count := int(np.prod(shape)))) != data.size:
             raise Fault(f"cannot read {data.size} bytes as {size}")
         return (element.decode(data, count).reshape(shape),)

@@ -9,7 +9,6 @@ from xdsl.dialects.builtin import UnitAttr
 from xdsl.interpreter import InterpreterFunctions
 from xdsl.ir import Attribute
 
-from xdsl_streamhal.analysis.slices import static_shape
 from xdsl_streamhal.data.allocation import row_major_strides
 from xdsl_streamhal.data.constants import value_of_attribute
 from xdsl_streamhal.data.elements import Value, element_of
@@ -22,12 +21,13 @@ from xdsl_streamhal.interpreter.shapes import (
     check_same_count,
     checked_indices,
     dimension_size,
-    shape_of,
+    runtime_shape,
     slice_of,
     window_slice,
 )
 from xdsl_streamhal.interpreter.snapshots import snapshot, store
 from xdsl_streamhal.upstream.interpretation import implementations
+from xdsl_streamhal.upstream.syntax import shape_of
 
 
 def _copy_of(machine: Machine, type_: Attribute, values: Value) -> Window:
@@ -51,7 +51,9 @@ def _reshaped(window: Window, shape: list[int]) -> Window:
 @meanings
 class MemRefs(InterpreterFunctions):
     def allocate(self, machine: Machine, op: memref.AllocOp | memref.AllocaOp) -> Results:
-        window = machine.new_window(element_of(op.memref.type), shape_of(machine, op.memref.type, op.dynamic_sizes))
+        window = machine.new_window(
+            element_of(op.memref.type), runtime_shape(machine, op.memref.type, op.dynamic_sizes)
+        )
         if machine.undefined_element:
             # Not a write of the program's, so a target that watches memory must not see it.
             replace(window, buffer=Buffer(window.buffer.data)).write(machine.undefined(window.element, window.shape))
@@ -64,7 +66,7 @@ class MemRefs(InterpreterFunctions):
         variable = machine.lookup(op, op.name_)
         assert isinstance(variable, memref.GlobalOp)
         if variable not in machine.constants:
-            window = machine.new_window(element_of(variable.type), static_shape(variable.type))
+            window = machine.new_window(element_of(variable.type), shape_of(variable.type))
             if not isinstance(variable.initial_value, UnitAttr):
                 window.write(value_of_attribute(variable.initial_value))
             window.buffer.owner.retained = True
@@ -97,7 +99,7 @@ class MemRefs(InterpreterFunctions):
     def cast(self, machine: Machine, op: memref.CastOp | memref.MemorySpaceCastOp) -> Results:
         window = machine.value_of(op.source)
         if op.dest.type.name == "memref":
-            check_fits(window.shape, static_shape(op.dest.type))
+            check_fits(window.shape, shape_of(op.dest.type))
         return (window,)
 
     def assume_alignment(self, machine: Machine, op: memref.AssumeAlignmentOp) -> Results:
@@ -105,7 +107,7 @@ class MemRefs(InterpreterFunctions):
 
     def view(self, machine: Machine, op: memref.ViewOp) -> Results:
         storage = machine.value_of(op.source)
-        shape = shape_of(machine, op.result.type, op.sizes)
+        shape = runtime_shape(machine, op.result.type, op.sizes)
         buffer = storage.buffer.subspan(storage.offset, storage.shape[0])
         return (Window.dense(buffer, element_of(op.result.type), shape, machine.integer(op.byte_shift)),)
 
@@ -137,7 +139,9 @@ class MemRefs(InterpreterFunctions):
     def allocate_tensor(self, machine: Machine, op: bufferization.AllocTensorOp) -> Results:
         if op.copy:
             return (machine.value_of(op.copy),)
-        return (machine.undefined(element_of(op.tensor.type), shape_of(machine, op.tensor.type, op.dynamic_sizes)),)
+        return (
+            machine.undefined(element_of(op.tensor.type), runtime_shape(machine, op.tensor.type, op.dynamic_sizes)),
+        )
 
     def materialize(self, machine: Machine, op: bufferization.MaterializeInDestinationOp) -> Results | None:
         source, destination = machine.value_of(op.source), machine.value_of(op.dest)

@@ -11,7 +11,6 @@ from xdsl.dialects.experimental import dmp
 from xdsl.interpreter import InterpreterFunctions, ReturnedValues
 from xdsl.ir import Operation, SSAValue
 
-from xdsl_streamhal.analysis.slices import static_shape
 from xdsl_streamhal.analysis.stencil.domains import Box, Domains, access_dimensions, combined_parts
 from xdsl_streamhal.analysis.symbols import function_around
 from xdsl_streamhal.data.elements import Array, element_of
@@ -22,6 +21,7 @@ from xdsl_streamhal.interpreter.meanings import Results, meanings
 from xdsl_streamhal.interpreter.points import Neighbourhood, Points
 from xdsl_streamhal.interpreter.shapes import check_fits, checked_indices
 from xdsl_streamhal.upstream.interpretation import implementations
+from xdsl_streamhal.upstream.syntax import shape_of
 
 _SLAB_POINTS = 1 << 16
 """How many points the body runs on at once: its temporaries then stay in the cache."""
@@ -50,7 +50,7 @@ def points_of(machine: Machine, value: SSAValue) -> Points:
 
 
 def _new_points(box: Box, type_: Any) -> Points:
-    return Points(box, np.zeros(box.shape + static_shape(type_.get_element_type()), element_of(type_).dtype))
+    return Points(box, np.zeros(box.shape + shape_of(type_.get_element_type()), element_of(type_).dtype))
 
 
 def _check_exchanged(domains: Domains, op: stencil.AccessOp, exchanged: Sequence[Box]) -> None:

@@ -14,7 +14,7 @@ from xdsl_streamhal.interpreter.collectives import SINGLE_DEVICE_CHANNEL, check_
 from xdsl_streamhal.interpreter.launching import launch
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings
-from xdsl_streamhal.interpreter.shapes import shape_of, split_dynamic_sizes
+from xdsl_streamhal.interpreter.shapes import runtime_shape, split_dynamic_sizes
 from xdsl_streamhal.interpreter.tracing import print_trace
 from xdsl_streamhal.interpreter.transfers import (
     buffer_of_attribute,
@@ -112,14 +112,14 @@ class Boundary(InterpreterFunctions):
         buffer = machine.buffer(op.source)
         if isinstance(op.result.type, hal.BufferType):
             return (buffer,)
-        shape = shape_of(machine, op.source_encoding, op.source_encoding_dims)
+        shape = runtime_shape(machine, op.source_encoding, op.source_encoding_dims)
         view = BufferView.of(buffer.subspan(0, machine.integer(op.source_size)), element_of(op.source_encoding), shape)
         return (view if isinstance(op.result.type, hal.BufferViewType) else view.window.read().copy(),)
 
     def trace(self, machine: Machine, op: stream.TensorTraceOp) -> None:
         encodings = op.resource_encodings.data
         windows = [
-            Window.dense(machine.buffer(resource), element_of(encoding), shape_of(machine, encoding, sizes))
+            Window.dense(machine.buffer(resource), element_of(encoding), runtime_shape(machine, encoding, sizes))
             for resource, encoding, sizes in zip(
                 op.resources, encodings, split_dynamic_sizes(encodings, op.resource_encoding_dims), strict=True
             )

@@ -13,14 +13,14 @@ from xdsl_streamhal.interpreter.buffers import Buffer, Window
 from xdsl_streamhal.interpreter.launching import launch
 from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.interpreter.meanings import Results, meanings
-from xdsl_streamhal.interpreter.shapes import shape_of
+from xdsl_streamhal.interpreter.shapes import runtime_shape
 from xdsl_streamhal.interpreter.tied import dispatch_buffers, uniforms, writable
 from xdsl_streamhal.interpreter.transfers import constant_buffer, fill
 from xdsl_streamhal.upstream.interpretation import implementations
 
 
 def _window(machine: Machine, buffer: Buffer, encoding: Attribute, sizes: Sequence[SSAValue]) -> Window:
-    return Window.dense(buffer, element_of(encoding), shape_of(machine, encoding, sizes))
+    return Window.dense(buffer, element_of(encoding), runtime_shape(machine, encoding, sizes))
 
 
 def _source(machine: Machine, op: stream.TensorSliceOp | stream.TensorLoadOp) -> Window:
@@ -40,7 +40,7 @@ def _run_of(whole: Window, starts: Sequence[int], shape: Sequence[int]) -> Windo
 @meanings
 class StreamTensorOps(InterpreterFunctions):
     def size_of(self, machine: Machine, op: stream.TensorSizeOfOp) -> Results:
-        count = math.prod(shape_of(machine, op.encoding, op.encoding_dims))
+        count = math.prod(runtime_shape(machine, op.encoding, op.encoding_dims))
         return (np.int64(element_of(op.encoding).byte_length(count)),)
 
     def empty(self, machine: Machine, op: stream.TensorEmptyOp) -> Results:

@@ -10,7 +10,6 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType
 from xdsl.interpreter import InterpreterFunctions, ReturnedValues
 from xdsl.ir import Operation, Region, SSAValue
 
-from xdsl_streamhal.analysis.slices import static_shape
 from xdsl_streamhal.data.elements import Array, element_of
 from xdsl_streamhal.diagnostics import Fault
 from xdsl_streamhal.interpreter.faults import index_out_of_bounds
@@ -23,10 +22,11 @@ from xdsl_streamhal.interpreter.shapes import (
     checked_indices,
     dimension_size,
     reshaped,
-    shape_of,
+    runtime_shape,
 )
 from xdsl_streamhal.upstream import tensor as more_tensor
 from xdsl_streamhal.upstream.interpretation import implementations
+from xdsl_streamhal.upstream.syntax import shape_of
 
 
 def _generate(machine: Machine, body: Region, shape: Sequence[int], dtype: np.dtype, needed: Array) -> Array:
@@ -62,18 +62,18 @@ def _slices_at(machine: Machine, whole: Array, indices: SSAValue, dimensions: Se
 class Tensors(InterpreterFunctions):
     def empty(self, machine: Machine, op: tensor.EmptyOp | ub.PoisonOp) -> Results:
         type_ = op.results[0].type
-        return (machine.undefined(element_of(type_), shape_of(machine, type_, op.operands))[()],)
+        return (machine.undefined(element_of(type_), runtime_shape(machine, type_, op.operands))[()],)
 
     def splat(self, machine: Machine, op: tensor.SplatOp) -> Results:
-        return (np.broadcast_to(machine.value_of(op.input), shape_of(machine, op.result.type, op.dynamicSizes)),)
+        return (np.broadcast_to(machine.value_of(op.input), runtime_shape(machine, op.result.type, op.dynamicSizes)),)
 
     def from_elements(self, machine: Machine, op: tensor.FromElementsOp) -> Results:
         elements = np.array(machine.values_of(op.elements), element_of(op.result.type).dtype)
-        return (elements.reshape(static_shape(op.result.type)),)
+        return (elements.reshape(shape_of(op.result.type)),)
 
     def generate(self, machine: Machine, op: more_tensor.GenerateOp) -> Results:
         type_ = op.results[0].type
-        shape = shape_of(machine, type_, op.operands)
+        shape = runtime_shape(machine, type_, op.operands)
         return (_generate(machine, op.regions[0], shape, element_of(type_).dtype, np.array(True)),)
 
     def leave(self, machine: Machine, op: tensor.YieldOp) -> ReturnedValues:
@@ -127,7 +127,7 @@ class Tensors(InterpreterFunctions):
         source, dimensions = machine.value_of(op.source), op.gather_dims.get_values()
         view, index = _slices_at(machine, source, op.indices, dimensions)
         slices = np.array(view[index])
-        if slices.ndim == len(static_shape(op.result.type)):
+        if slices.ndim == len(shape_of(op.result.type)):
             return (slices,)
         return (np.expand_dims(slices, [each - source.ndim for each in dimensions]),)
 

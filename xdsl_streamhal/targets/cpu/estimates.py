@@ -10,9 +10,9 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, ShapedType
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 
-from xdsl_streamhal.analysis.slices import static_shape
 from xdsl_streamhal.analysis.structured import Structured, structured_form
 from xdsl_streamhal.interpreter.loop_nest import accumulations_in, broadcasts
+from xdsl_streamhal.upstream.syntax import shape_of
 
 _SECONDS_PER_ELEMENT = 1e-9
 _SECONDS_PER_STEP = 1e-5
@@ -40,11 +40,11 @@ def interpreted_seconds(op: Operation, most_elements: int) -> float:
         extents = _extents(op.operands, [each.data for each in cast("Any", op.properties["indexing_maps"])])
         return _points(extents, most_elements, op.operands) * _SECONDS_PER_ELEMENT / _BLAS_SPEEDUP
     body = [each for region in op.regions for each in region.walk()]
-    elements = max(_points(static_shape(each.type), most_elements, [each]) for each in shaped)
+    elements = max(_points(shape_of(each.type), most_elements, [each]) for each in shaped)
     seconds = elements * _seconds_per_point([op, *body])
     if op.name == "iree_linalg_ext.arg_compare" or (op.name == "iree_linalg_ext.scan" and _must_scan_in_order(op)):
         steps = _longest(
-            static_shape(op.operands[0].type), [cast("Any", op.properties["dimension"]).value.data], most_elements
+            shape_of(op.operands[0].type), [cast("Any", op.properties["dimension"]).value.data], most_elements
         )
         seconds += steps * len(body) * _SECONDS_PER_STEP / (1 if op.name.endswith("scan") else _SEARCHED_PER_STEP)
     return seconds
@@ -81,7 +81,7 @@ def _seconds_per_point(ops: Iterable[Operation]) -> float:
 def _extents(operands: Sequence[SSAValue], maps: Sequence[AffineMap]) -> list[int]:
     extents = [DYNAMIC_INDEX] * maps[0].num_dims
     for operand, indexing_map in zip(operands, maps, strict=False):
-        for result, size in zip(indexing_map.results, static_shape(operand.type), strict=False):
+        for result, size in zip(indexing_map.results, shape_of(operand.type), strict=False):
             if isinstance(result, AffineDimExpr) and size != DYNAMIC_INDEX:
                 extents[result.position] = size
     return extents
@@ -89,7 +89,7 @@ def _extents(operands: Sequence[SSAValue], maps: Sequence[AffineMap]) -> list[in
 
 def _points(extents: Sequence[int], most_elements: int, operands: Sequence[SSAValue]) -> float:
     """All dynamic sizes are taken to be the same, and as large as every operand allows."""
-    shapes = [static_shape(each.type) for each in operands]
+    shapes = [shape_of(each.type) for each in operands]
     limits = (
         (most_elements / max(_static_product(shape), 1)) ** (1 / shape.count(DYNAMIC_INDEX))
         for shape in shapes

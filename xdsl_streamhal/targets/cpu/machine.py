@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 from xdsl.interpreter import InterpreterFunctions, PythonValues
 from xdsl.ir import Operation
 
+from xdsl_streamhal.analysis.kernels import is_kernel
 from xdsl_streamhal.interpreter.buffers import Buffer
-from xdsl_streamhal.interpreter.machine import Machine, is_kernel
+from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.targets.cpu.tiering import Tiers
 from xdsl_streamhal.upstream.interpretation import implementations
 

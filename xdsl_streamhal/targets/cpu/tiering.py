@@ -14,10 +14,10 @@ from typing import Any
 from xdsl.interpreter import PythonValues
 from xdsl.ir import Operation
 
+from xdsl_streamhal.analysis.kernels import is_kernel
 from xdsl_streamhal.analysis.resources.calls import Dispatch, callee_of, function_run_by
 from xdsl_streamhal.codegen.cpu import Process
 from xdsl_streamhal.diagnostics import CallError
-from xdsl_streamhal.interpreter.machine import is_kernel
 from xdsl_streamhal.interpreter.state import buffers_in
 from xdsl_streamhal.targets.cpu.estimates import interpreted_seconds
 from xdsl_streamhal.upstream.constants import constant_integer

@@ -9,13 +9,14 @@ from typing import Any
 from xdsl.interpreter import OpImplResult, PythonValues
 from xdsl.ir import Operation, SSAValue
 
+from xdsl_streamhal.analysis.kernels import is_kernel
 from xdsl_streamhal.analysis.symbols import symbol_name
 from xdsl_streamhal.data.allocation import aligned_bytes
 from xdsl_streamhal.data.elements import Array
 from xdsl_streamhal.diagnostics import ExecutionError, HazardError, note_at
 from xdsl_streamhal.dialects import stream, util
 from xdsl_streamhal.interpreter.buffers import Buffer, Fence, Owner
-from xdsl_streamhal.interpreter.machine import Machine, is_kernel
+from xdsl_streamhal.interpreter.machine import Machine
 from xdsl_streamhal.targets.sim.allocation import NOT_RUN_YET
 from xdsl_streamhal.targets.sim.dependence import KernelRun
 from xdsl_streamhal.targets.sim.device import Agent, SimDevice, uninitialized_read

@@ -18,7 +18,7 @@ from xdsl_streamhal.interpreter.buffers import Window
 from xdsl_streamhal.interpreter.meanings import Results, meanings
 from xdsl_streamhal.interpreter.ops.memref import MemRefs
 from xdsl_streamhal.interpreter.ops.vector_memory import VectorAccess
-from xdsl_streamhal.interpreter.shapes import shape_of
+from xdsl_streamhal.interpreter.shapes import runtime_shape
 from xdsl_streamhal.interpreter.vectors import as_vector, neutral, rank_of, reduced
 from xdsl_streamhal.targets.simt.machine import SimtMachine
 from xdsl_streamhal.targets.simt.memory import CheckedAllocation
@@ -108,7 +108,7 @@ def _fresh_memory(machine: SimtMachine, op: Operation, site: Operation, sizes: A
     """Memory without values: the workgroup's for `site`, or each thread's own."""
     result = op.results[0]
     is_shared = more_gpu.is_workgroup_memory(result.type)
-    element, shape = element_of(result.type), shape_of(machine, result.type, sizes)
+    element, shape = element_of(result.type), runtime_shape(machine, result.type, sizes)
     allocation = machine.workgroup_memory.get(site)
     if allocation is None or allocation.window.shape != shape:
         copies = machine.new_window(element, (1 if is_shared else machine.threads.count, *shape))

@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import MemRefType, ShapedType
 from xdsl.interpreter import InterpreterFunctions, OpImplResult, PythonValues
 from xdsl.ir import Attribute, Operation
 
-from xdsl_streamhal.analysis.slices import SlicingOp, kept_dimensions, static_shape
+from xdsl_streamhal.analysis.slices import SlicingOp, kept_dimensions
 from xdsl_streamhal.analysis.structured import structured_form
 from xdsl_streamhal.data.constants import value_of_attribute
 from xdsl_streamhal.data.elements import element_of
@@ -19,11 +19,12 @@ from xdsl_streamhal.interpreter import elementwise
 from xdsl_streamhal.interpreter.buffers import check_slice
 from xdsl_streamhal.interpreter.meanings import Results, meanings
 from xdsl_streamhal.interpreter.registry import find_implementation
-from xdsl_streamhal.interpreter.shapes import check_fits, dimension_size, shape_of, slice_of
+from xdsl_streamhal.interpreter.shapes import check_fits, dimension_size, runtime_shape, slice_of
 from xdsl_streamhal.targets.wafer.arithmetic import arrays_of, flops_of, run_structured, spread
 from xdsl_streamhal.targets.wafer.machine import WaferMachine
 from xdsl_streamhal.targets.wafer.memory import GRID_AXES, Local
 from xdsl_streamhal.upstream.interpretation import Implementation, implementations
+from xdsl_streamhal.upstream.syntax import shape_of
 
 
 def _slice(machine: WaferMachine, op: SlicingOp, whole: Local, reduced_type: Attribute) -> Local:
@@ -61,19 +62,19 @@ class LocalData(InterpreterFunctions):
 
     def allocate(self, machine: WaferMachine, op: tensor.EmptyOp | memref.AllocOp | memref.AllocaOp) -> Results:
         type_, grid = op.results[0].type, (1, 1) if isinstance(op, tensor.EmptyOp) else machine.pe_grid
-        return (Local.unwritten(op, grid, shape_of(machine, type_, op.operands), element_of(type_).dtype),)
+        return (Local.unwritten(op, grid, runtime_shape(machine, type_, op.operands), element_of(type_).dtype),)
 
     def deallocate(self, machine: WaferMachine, op: memref.DeallocOp) -> None:
         if (written := machine.value_of(op.memref).storage.written) is not None:
             written[:] = False
 
     def splat(self, machine: WaferMachine, op: tensor.SplatOp) -> Results:
-        shape = shape_of(machine, op.result.type, op.dynamicSizes)
+        shape = runtime_shape(machine, op.result.type, op.dynamicSizes)
         value = spread(machine.value_of(op.input), len(shape))
         return (Local.of(op, np.broadcast_to(value, value.shape[:GRID_AXES] + shape)),)
 
     def cast(self, machine: WaferMachine, op: tensor.CastOp | memref.CastOp) -> Results:
-        check_fits(machine.value_of(op.source).shape, static_shape(op.dest.type))
+        check_fits(machine.value_of(op.source).shape, shape_of(op.dest.type))
         return (machine.value_of(op.source),)
 
     def dimension(self, machine: WaferMachine, op: tensor.DimOp | memref.DimOp) -> Results:

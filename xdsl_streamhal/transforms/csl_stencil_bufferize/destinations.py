@@ -12,7 +12,6 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl_streamhal.analysis.resources.aliases import Aliases
 from xdsl_streamhal.analysis.resources.liveness import Liveness
 from xdsl_streamhal.analysis.resources.parts import Extent, MemoryPart
-from xdsl_streamhal.analysis.slices import static_shape
 from xdsl_streamhal.analysis.structured import structured_form
 from xdsl_streamhal.dialects import csl_stencil
 from xdsl_streamhal.transforms.building import builder_at
@@ -20,6 +19,7 @@ from xdsl_streamhal.transforms.csl_stencil_bufferize import applies
 from xdsl_streamhal.transforms.csl_stencil_bufferize.applies import column_type, is_tensor, refuse
 from xdsl_streamhal.transforms.csl_stencil_bufferize.placement import FILLED, Placement, Slot, is_undefined
 from xdsl_streamhal.transforms.csl_stencil_bufferize.scheduling import schedule
+from xdsl_streamhal.upstream.syntax import shape_of
 
 
 class Buffers:
@@ -88,7 +88,7 @@ class _RegionPlacement(Placement):
         rows = csl_stencil.neighbours(self.apply)
         if tuple(op.offset) not in rows:
             refuse(op, f"the neighbour {list(op.offset)} is not in 'swaps'")
-        row = [Extent(rows.index(tuple(op.offset)), 1), Extent(0, static_shape(op.result.type)[0])]
+        row = [Extent(rows.index(tuple(op.offset)), 1), Extent(0, shape_of(op.result.type)[0])]
         self.writable.append((place := self.place_of(op.op).slice(row, [1]), op.result))
         return place
 
@@ -111,7 +111,7 @@ class _SecondRegion(_RegionPlacement):
             applies.pass_into(self.apply, self.block, destination),
             builder_at(self.block.ops.first or self.terminator),
         )
-        column, length = column_type(destination.type), static_shape(value.type)[0]
+        column, length = column_type(destination.type), shape_of(value.type)[0]
         access = builder.insert(csl_stencil.AccessOp(argument, applies.OWN_COLUMN, column))
         start = (column.get_shape()[0] - length) // 2
         middle = applies.slice_of(builder, access.result, start, length)

@@ -23,7 +23,6 @@ from xdsl.transforms.convert_stencil_to_csl_stencil import TransformPrefetch
 
 from xdsl_streamhal.analysis.resources.aliases import Aliases
 from xdsl_streamhal.analysis.resources.updates import needs_initial_value
-from xdsl_streamhal.analysis.slices import static_shape
 from xdsl_streamhal.analysis.stencil.domains import topologies
 from xdsl_streamhal.analysis.structured import structured_form
 from xdsl_streamhal.analysis.symbols import function_around
@@ -38,6 +37,7 @@ from xdsl_streamhal.transforms.csl_stencil_bufferize.applies import (
 from xdsl_streamhal.transforms.csl_stencil_bufferize.temporaries import ReadFieldsDirectly, StoreResultsInFields
 from xdsl_streamhal.upstream.linalg import named_op_type
 from xdsl_streamhal.upstream.linalg.generic import PARALLEL
+from xdsl_streamhal.upstream.syntax import shape_of
 
 _NAMED_OPS = {
     "arith.addf": linalg.ops.AddOp,
@@ -79,13 +79,13 @@ class LiftElementwise(RewritePattern):
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if not op.name.startswith(("arith.", "math.")) or not op.operands or not any(map(is_tensor, op.results)):
             return
-        if any(DYNAMIC_INDEX in static_shape(each) for each in op.result_types):
+        if any(DYNAMIC_INDEX in shape_of(each) for each in op.result_types):
             refuse(op, FIXED_SIZE)
         outputs = [_empty(rewriter, type_) for type_ in op.result_types]
         if op.name in _NAMED_OPS and "roundingmode" not in op.properties:
             rewriter.replace(op, _NAMED_OPS[op.name](op.operands, outputs, op.result_types))
             return
-        values, rank = [*op.operands, *outputs], len(static_shape(op.results[0].type))
+        values, rank = [*op.operands, *outputs], len(shape_of(op.results[0].type))
         types = [column_type(each.type).get_element_type() if is_tensor(each) else each.type for each in values]
         body, count = Block(arg_types=types), len(op.operands)
         scalar = op.create(operands=body.args[:count], result_types=types[count:], properties=dict(op.properties))
@@ -114,7 +114,7 @@ class AdoptPointwiseApply(RewritePattern):
                 refuse(access, "it reads a neighbour; run `convert-stencil-to-csl-stencil` first")
             rewriter.replace(access, csl_stencil.AccessOp(access.temp, access.offset, column_type(access.res.type)))
         rewriter.replace(body.last_op, csl_stencil.YieldOp(*body.last_op.operands))
-        column, length = column_type(fields[0].type), static_shape(body.last_op.operands[0].type)[0]
+        column, length = column_type(fields[0].type), shape_of(body.last_op.operands[0].type)[0]
         whole = column.get_shape()[0]
         scratch = TensorType(
             column.get_element_type(), [length if length <= whole and (whole - length) % 2 == 0 else whole]
@@ -148,7 +148,7 @@ class ReadInitialValueInPlace(RewritePattern):
             if not isinstance(each, tensor.ExtractSliceOp | tensor.InsertSliceOp):
                 return False
             shape = (each.static_sizes.get_values(), each.static_strides.get_values(), tuple(each.offsets))
-            return shape == (static_shape(received.type)[1:], (1,), (offset,))
+            return shape == (shape_of(received.type)[1:], (1,), (offset,))
 
         assert block.last_op is not None
         insert = block.last_op.operands[0].owner
@@ -173,7 +173,7 @@ class DropHints(RewritePattern):
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if op.results and (form := structured_form(op)):
             for index, hint in enumerate(form.outputs):
-                is_static = DYNAMIC_INDEX not in static_shape(hint.type)
+                is_static = DYNAMIC_INDEX not in shape_of(hint.type)
                 if is_static and hint not in form.inputs and not needs_initial_value(form, index):
                     op.operands[len(form.inputs) + index] = _empty(rewriter, hint.type)
 

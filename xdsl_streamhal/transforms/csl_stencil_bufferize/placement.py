@@ -16,12 +16,13 @@ from xdsl.rewriter import Rewriter
 from xdsl_streamhal.analysis.resources.liveness import Liveness
 from xdsl_streamhal.analysis.resources.parts import Extent, MemoryPart
 from xdsl_streamhal.analysis.resources.updates import may_update_in_place, needs_initial_value
-from xdsl_streamhal.analysis.slices import kept_dimensions, static_shape
+from xdsl_streamhal.analysis.slices import kept_dimensions
 from xdsl_streamhal.analysis.structured import Structured, structured_form
 from xdsl_streamhal.dialects import csl_stencil
 from xdsl_streamhal.transforms.building import builder_at
 from xdsl_streamhal.transforms.csl_stencil_bufferize.applies import column_type, copy_into, is_tensor, slice_of
 from xdsl_streamhal.transforms.indices import mixed
+from xdsl_streamhal.upstream.syntax import shape_of
 
 FILLED = "csl_stencil.filled"
 """Marks, while this pass runs, a `tensor.empty` that stands for a buffer and so may hold values."""
@@ -176,7 +177,7 @@ class Placement:
 
     def _new_slot(self, type_: TensorType[Attribute]) -> Slot:
         buffer = self.new_buffer(type_)
-        self.writable.append((MemoryPart.whole(buffer, static_shape(buffer.type)), buffer))
+        self.writable.append((MemoryPart.whole(buffer, shape_of(buffer.type)), buffer))
         return next(slot for slot in self._spare_slots(type_) if slot.place.root is buffer)
 
     def _moved(self, op: Operation, value: SSAValue, avoid: Sequence[MemoryPart] = ()) -> Slot:

@@ -5,11 +5,11 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp, TensorType
 from xdsl.ir import Operation
 
 from xdsl_streamhal.analysis.resources.liveness import values_used_by
-from xdsl_streamhal.analysis.slices import static_shape
 from xdsl_streamhal.analysis.structured import structured_form
 from xdsl_streamhal.analysis.symbols import function_around
 from xdsl_streamhal.dialects import csl_stencil
 from xdsl_streamhal.transforms.csl_stencil_bufferize.applies import FIXED_SIZE, is_tensor, refuse
+from xdsl_streamhal.upstream.syntax import shape_of
 
 _PLACED_OPS = ("arith.constant", "tensor.empty", "tensor.extract", "tensor.extract_slice", "tensor.insert_slice")
 
@@ -24,7 +24,7 @@ def _obstacle(op: Operation) -> str | None:
     is_structured, region = structured_form(op) is not None, op.parent_region()
     if not isinstance(function_around(op), func.FuncOp):
         return "it must be within a `func.func`"
-    if any(DYNAMIC_INDEX in static_shape(each.type) for each in tensors):
+    if any(DYNAMIC_INDEX in shape_of(each.type) for each in tensors):
         return FIXED_SIZE
     if not is_structured and op.name not in _PLACED_OPS and not op.name.startswith("csl_stencil."):
         return "this pass knows no form of it on memrefs"

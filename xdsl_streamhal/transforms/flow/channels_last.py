@@ -19,7 +19,6 @@ from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from xdsl_streamhal.analysis.host_code import host_functions, host_steps
-from xdsl_streamhal.analysis.slices import static_shape
 from xdsl_streamhal.analysis.structured import Structured, structured_form
 from xdsl_streamhal.analysis.tensor_ops import computes_tensors
 from xdsl_streamhal.transforms.flow.shapes import Shapes
@@ -27,7 +26,7 @@ from xdsl_streamhal.transforms.host_rewriting import rewrite_host_code
 from xdsl_streamhal.transforms.indices import Indices, mixed
 from xdsl_streamhal.upstream.linalg.generic import PARALLEL, REDUCTION
 from xdsl_streamhal.upstream.linalg.scalars import ScalarBody
-from xdsl_streamhal.upstream.syntax import mixed_indices
+from xdsl_streamhal.upstream.syntax import mixed_indices, shape_of
 
 _Item = TypeVar("_Item")
 _MIN_CHANNELS = 8
@@ -62,7 +61,7 @@ def _channels_before_windows(op: Operation) -> int | None:
     sliding = set[int]().union(*(loops for loops in sums if len(loops) > 1))
     slides = [isinstance(each, AffineDimExpr) and each.position in sliding for each in form.indexing_maps[-1].results]
     channels = slides.index(True) - 1 if slides[-1:] == [True] else -1
-    return channels if channels >= 0 and static_shape(op.results[0].type)[channels] >= _MIN_CHANNELS else None
+    return channels if channels >= 0 and shape_of(op.results[0].type)[channels] >= _MIN_CHANNELS else None
 
 
 @dataclass
@@ -94,7 +93,7 @@ class MoveChannels(RewritePattern):
     def _in_new_layout(self, value: SSAValue, channels: int, rewriter: PatternRewriter) -> SSAValue:
         if value in self.relaid and self.relaid[value].channels == channels:
             return self.relaid[value].value
-        type_, same = _moved_type(value, channels), AffineMap.identity(len(static_shape(value.type)))
+        type_, same = _moved_type(value, channels), AffineMap.identity(len(shape_of(value.type)))
         empty = rewriter.insert(
             tensor.EmptyOp(Indices(rewriter).dims(type_, _moved(self.shapes.of(value), channels)), type_)
         )
@@ -105,7 +104,7 @@ class MoveChannels(RewritePattern):
     def _replace(self, op: Operation, new: Operation, channels: int, rewriter: PatternRewriter) -> None:
         old, value = op.results[0], rewriter.insert(new).results[0]
         empty = rewriter.insert(tensor.EmptyOp(Indices(rewriter).dims(old.type, self.shapes.of(old)), old.type)).tensor
-        same = AffineMap.identity(len(static_shape(old.type)))
+        same = AffineMap.identity(len(shape_of(old.type)))
         back = self._copy(value, [_moved_map(same, channels), same], empty, rewriter)
         self.relaid[back] = _Relaid(value, channels)
         rewriter.replace(op, [], [back])
@@ -149,9 +148,9 @@ class MoveChannels(RewritePattern):
         """That is how branches are concatenated."""
         lists = {name: getattr(op, name).get_values() for name in ("static_offsets", "static_sizes", "static_strides")}
         is_ready = op.dest in self.relaid or isinstance(op.dest.owner, tensor.EmptyOp)
-        if not is_ready or len(op.operands) > 2 or DYNAMIC_INDEX in static_shape(op.dest.type):
+        if not is_ready or len(op.operands) > 2 or DYNAMIC_INDEX in shape_of(op.dest.type):
             return
-        if len(static_shape(op.source.type)) == len(static_shape(op.dest.type)):
+        if len(shape_of(op.source.type)) == len(shape_of(op.dest.type)):
             dest = self._in_new_layout(op.dest, source.channels, rewriter)
             properties = {name: mixed_indices(_moved(each, source.channels))[1] for name, each in lists.items()}
             new = tensor.InsertSliceOp.build(

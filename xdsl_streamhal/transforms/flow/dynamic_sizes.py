@@ -15,7 +15,6 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from xdsl_streamhal import upstream
 from xdsl_streamhal.analysis.host_code import has_host_regions, host_blocks, host_functions, host_steps
-from xdsl_streamhal.analysis.slices import static_shape
 from xdsl_streamhal.diagnostics import PassError, error_at
 from xdsl_streamhal.dialects import flow, util
 from xdsl_streamhal.dialects.common.attributes import type_of
@@ -24,6 +23,7 @@ from xdsl_streamhal.transforms.flow.shapes import Shapes, is_dynamic
 from xdsl_streamhal.transforms.host_rewriting import rewrite_host_code
 from xdsl_streamhal.transforms.indices import Indices
 from xdsl_streamhal.upstream.constants import constant_integer
+from xdsl_streamhal.upstream.syntax import shape_of
 from xdsl_streamhal.upstream.tensor import RankOp
 
 _Giver = util.CallOp | util.ReturnOp | cf.BranchOp | scf.YieldOp | scf.ConditionOp | scf.ForOp | scf.WhileOp
@@ -31,7 +31,7 @@ _Giver = util.CallOp | util.ReturnOp | cf.BranchOp | scf.YieldOp | scf.Condition
 
 def _dim_types(types: Iterable[Attribute]) -> list[Attribute]:
     tensors = (each for each in types if each.name == "tensor")
-    return [INDEX for each in tensors for size in static_shape(each) if size == DYNAMIC_INDEX]
+    return [INDEX for each in tensors for size in shape_of(each) if size == DYNAMIC_INDEX]
 
 
 def _tie(values: Sequence[SSAValue], dims: Iterable[SSAValue], point: InsertPoint) -> None:
@@ -65,8 +65,8 @@ class _Expansion:
         self.shapes, names = Shapes(), UniqueNames(module.ops)
         self._sizes_of_global: dict[str, list[str]] = {}
         for variable in [op for op in module.ops if isinstance(op, util.GlobalOp) and _dim_types([op.type])]:
-            shape, sizes = static_shape(variable.type), self._sizes_of_global.setdefault(variable.sym_name.data, [])
-            first = static_shape(variable.initial_value and type_of(variable.initial_value)) or [0] * len(shape)
+            shape, sizes = shape_of(variable.type), self._sizes_of_global.setdefault(variable.sym_name.data, [])
+            first = shape_of(variable.initial_value and type_of(variable.initial_value)) or [0] * len(shape)
             for dimension in (each for each, size in enumerate(shape) if size == DYNAMIC_INDEX):
                 sizes.append(names.claim(f"{variable.sym_name.data}__d{dimension}"))
                 value, is_mutable = IntegerAttr(first[dimension], INDEX), variable.is_mutable is not None

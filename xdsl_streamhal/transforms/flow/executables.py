@@ -15,7 +15,6 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from xdsl_streamhal.analysis.host_code import host_functions, host_steps
 from xdsl_streamhal.analysis.sameness import Fingerprints
-from xdsl_streamhal.analysis.slices import static_shape
 from xdsl_streamhal.analysis.structured import structured_form
 from xdsl_streamhal.analysis.symbols import function_around, symbol_name
 from xdsl_streamhal.analysis.tensor_ops import Role, loop_sizes, role_of
@@ -23,6 +22,7 @@ from xdsl_streamhal.dialects import flow
 from xdsl_streamhal.dialects.common.arguments import Tied
 from xdsl_streamhal.transforms.building import UniqueNames
 from xdsl_streamhal.transforms.host_rewriting import rewrite_host_code
+from xdsl_streamhal.upstream.syntax import shape_of
 
 _WEIGHTS = [Role.FREE, Role.VIEW, Role.ELEMENTWISE, Role.REDUCTION, Role.CONTRACTION, Role.OTHER]
 
@@ -34,7 +34,7 @@ def _summary(body: Region) -> str:
         return "copy"
     op = max(roles, key=lambda each: _WEIGHTS.index(roles[each]))
     name = roles[op].name.lower() if op.name == "linalg.generic" else op.name.rpartition(".")[2]
-    sizes = loop_sizes(form) if (form := structured_form(op)) else static_shape(op.results[0].type)
+    sizes = loop_sizes(form) if (form := structured_form(op)) else shape_of(op.results[0].type)
     return f"{name}_{'x'.join('D' if each == DYNAMIC_INDEX else str(each) for each in sizes)}".rstrip("_")
 
 

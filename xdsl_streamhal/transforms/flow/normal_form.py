@@ -16,7 +16,6 @@ from xdsl_streamhal import upstream
 from xdsl_streamhal.analysis.host_code import host_functions, is_tensor
 from xdsl_streamhal.analysis.resources.updates import needs_initial_value
 from xdsl_streamhal.analysis.sizes import Index
-from xdsl_streamhal.analysis.slices import static_shape
 from xdsl_streamhal.analysis.structured import QUANTIZATIONS, structured_form
 from xdsl_streamhal.analysis.tensor_ops import computes_tensors, loop_sizes, loops_in
 from xdsl_streamhal.dialects import flow, util
@@ -28,7 +27,7 @@ from xdsl_streamhal.transforms.indices import Indices
 from xdsl_streamhal.transforms.kernel_parts import filled
 from xdsl_streamhal.upstream.constants import scalar_at, splat_bytes
 from xdsl_streamhal.upstream.linalg.generic import PARALLEL
-from xdsl_streamhal.upstream.syntax import mixed_indices
+from xdsl_streamhal.upstream.syntax import mixed_indices, shape_of
 from xdsl_streamhal.upstream.tensor import BitcastOp
 
 
@@ -45,9 +44,9 @@ class DropEmptyWork(_WithShapes):
     """A tensor without elements needs no computing, and a loop without rounds leaves its destination as it is."""
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
-        if not any(0 in static_shape(each.type) for each in op.operands) or not computes_tensors(op):
+        if not any(0 in shape_of(each.type) for each in op.operands) or not computes_tensors(op):
             return
-        if all(0 in static_shape(each.type) for each in op.results):
+        if all(0 in shape_of(each.type) for each in op.results):
             rewriter.replace(op, [], [self.empty_like(each, rewriter) for each in op.results])
         elif (form := structured_form(op)) and 0 in loop_sizes(form):
             rewriter.replace(op, [], form.outputs)
@@ -161,7 +160,7 @@ class ConcatToInserts(_WithShapes):
                 sizes = indices.like_type(part.type, shape)
                 whole = rewriter.insert(insert_slice(part, whole, offsets, sizes)).result
             offsets[along] = indices.sum(offsets[along], shape[along])
-        if static_shape(op.result.type)[along] != DYNAMIC_INDEX:
+        if shape_of(op.result.type)[along] != DYNAMIC_INDEX:
             indices.require("eq", offsets[along], full[along], f"the parts do not add up to {op.result.type}")
         rewriter.replace(op, [], [whole])
 

@@ -18,12 +18,13 @@ from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
-from xdsl_streamhal.analysis.slices import kept_dimensions, static_shape
+from xdsl_streamhal.analysis.slices import kept_dimensions
 from xdsl_streamhal.analysis.structured import Structured, structured_form
 from xdsl_streamhal.analysis.tensor_ops import Reshape
 from xdsl_streamhal.transforms.building import constant
 from xdsl_streamhal.transforms.host_rewriting import rewrite_host_code
 from xdsl_streamhal.upstream.constants import constant_integer, scalar_at
+from xdsl_streamhal.upstream.syntax import shape_of
 
 Position = tuple[int, ...]
 _MOST_ELEMENTS = 16
@@ -42,7 +43,7 @@ class _Elements:
     def at(self, value: SSAValue, position: Position) -> SSAValue:
         if value.type.name != "tensor":
             return value
-        shape, self._steps = static_shape(value.type), self._steps + 1
+        shape, self._steps = shape_of(value.type), self._steps + 1
         is_inside = all(0 <= index < size for index, size in zip(position, shape, strict=True))
         if not is_inside or math.prod(shape) > _MOST_ELEMENTS or self._steps > _MOST_STEPS:
             raise _OnlyInMemory
@@ -58,7 +59,7 @@ class _Elements:
             element = scalar_at(op.value, number)
             if element is not None:
                 return self._builder.insert(arith.ConstantOp(element)).result
-        if isinstance(op, Reshape) and DYNAMIC_INDEX not in (shape := static_shape(op.operands[0].type)):
+        if isinstance(op, Reshape) and DYNAMIC_INDEX not in (shape := shape_of(op.operands[0].type)):
             return self.at(op.operands[0], tuple(map(int, np.unravel_index(number, shape))))
         if isinstance(op, tensor.ExtractSliceOp) and len(op.operands) == 1:
             source, strides = list(op.static_offsets.get_values()), op.static_strides.get_values()

@@ -12,7 +12,7 @@ from xdsl.utils.type import get_element_type_or_self
 
 from xdsl_streamhal.analysis.host_code import host_steps, is_tensor
 from xdsl_streamhal.analysis.sizes import Index
-from xdsl_streamhal.analysis.slices import kept_dimensions, static_shape
+from xdsl_streamhal.analysis.slices import kept_dimensions
 from xdsl_streamhal.diagnostics import PassError, error_at
 from xdsl_streamhal.dialects import flow, hal, util
 from xdsl_streamhal.dialects import iree_tensor_ext as ext
@@ -20,6 +20,7 @@ from xdsl_streamhal.dialects.common.attributes import type_of
 from xdsl_streamhal.rules import RuleTable
 from xdsl_streamhal.transforms.building import builder_at
 from xdsl_streamhal.transforms.indices import Indices, mixed, shape_with
+from xdsl_streamhal.upstream.syntax import shape_of
 from xdsl_streamhal.upstream.tensor import GatherOp
 
 _RULES = RuleTable[Callable[["Shapes", Any, OpResult], Sequence[Index]]]()
@@ -28,7 +29,7 @@ _WITH_DESTINATIONS = ("linalg.", "iree_linalg_ext.", "scf.forall")
 
 
 def is_dynamic(value: SSAValue) -> bool:
-    return is_tensor(value) and DYNAMIC_INDEX in static_shape(value.type)
+    return is_tensor(value) and DYNAMIC_INDEX in shape_of(value.type)
 
 
 class Shapes:
@@ -48,7 +49,7 @@ class Shapes:
                     self.of(operand)
 
     def of(self, value: SSAValue) -> list[Index]:
-        static = static_shape(value.type)
+        static = shape_of(value.type)
         if isinstance(value.type, TensorType) and DYNAMIC_INDEX not in static:
             return [*static]
         if value not in self._known:
@@ -126,7 +127,7 @@ def _like_first(shapes: Shapes, op: Operation, result: OpResult) -> Sequence[Ind
 def _literal(
     shapes: Shapes, op: util.UnfoldableConstantOp | flow.TensorDynamicConstantOp, result: OpResult
 ) -> Sequence[Index]:
-    return static_shape(type_of(op.value))
+    return shape_of(type_of(op.value))
 
 
 @_RULES.add
@@ -196,7 +197,7 @@ def _collapsed(shapes: Shapes, op: tensor.CollapseShapeOp, result: OpResult) -> 
 @_RULES.add
 def _reshaped(shapes: Shapes, op: tensor.ReshapeOp, result: OpResult) -> Sequence[Index]:
     indices, element = Indices(builder_at(op)), get_element_type_or_self(op.shape.type)
-    places = range(len(static_shape(result.type)))
+    places = range(len(shape_of(result.type)))
     sizes = (indices.builder.insert(tensor.ExtractOp(op.shape, [indices.value(at)], element)).result for at in places)
     return [indices.of_integer(each) for each in sizes]
 
@@ -210,7 +211,7 @@ def _padded(shapes: Shapes, op: tensor.PadOp, result: OpResult) -> Sequence[Inde
 @_RULES.add
 def _gathered(shapes: Shapes, op: GatherOp, result: OpResult) -> Sequence[Index]:
     batch, source, chosen = shapes.of(op.indices)[:-1], shapes.of(op.source), op.gather_dims.get_values()
-    keeps_rank = len(static_shape(result.type)) == len(batch) + len(source)
+    keeps_rank = len(shape_of(result.type)) == len(batch) + len(source)
     return [*batch, *(1 if at in chosen else size for at, size in enumerate(source) if keeps_rank or at not in chosen)]
 
 

@@ -8,12 +8,13 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 
 from xdsl_streamhal.analysis.legality import Legality, Phase
-from xdsl_streamhal.analysis.slices import kept_dimensions, static_shape
+from xdsl_streamhal.analysis.slices import kept_dimensions
 from xdsl_streamhal.dialects import iree_tensor_ext as ext
 from xdsl_streamhal.dialects import stream, util
 from xdsl_streamhal.transforms.building import INDEX, constant
 from xdsl_streamhal.transforms.conversion import Conversion, ConversionPattern
 from xdsl_streamhal.upstream.construction import build, new_op
+from xdsl_streamhal.upstream.syntax import shape_of
 
 _WRITABLE = {"writable": UnitAttr()}
 _Access = ext.DispatchTensorLoadOp | ext.DispatchTensorStoreOp
@@ -22,7 +23,7 @@ _Access = ext.DispatchTensorLoadOp | ext.DispatchTensorStoreOp
 def _convert_type(type_: Attribute) -> Attribute:
     if isinstance(type_, ext.DispatchTensorType):
         bound = type_.bound_type
-        return MemRefType(bound.element_type if isinstance(bound, TensorType) else bound, static_shape(bound))
+        return MemRefType(bound.element_type if isinstance(bound, TensorType) else bound, shape_of(bound))
     return util.BufferType() if isinstance(type_, stream.BindingType) else type_
 
 
@@ -68,12 +69,12 @@ def _accessed_part(
 def _cast(value: SSAValue, type_: Attribute, rewriter: PatternRewriter) -> SSAValue:
     """A dispatch tensor's slice may know more of its sizes than the tensor does, or fewer."""
     assert isinstance(type_, TensorType)
-    return value if static_shape(value.type) == type_.get_shape() else rewriter.insert(tensor.CastOp(value, type_)).dest
+    return value if shape_of(value.type) == type_.get_shape() else rewriter.insert(tensor.CastOp(value, type_)).dest
 
 
 def _with_shape_of(tensor_type: Attribute, part: SSAValue) -> TensorType:
     assert isinstance(tensor_type, TensorType)
-    if (shape := static_shape(part.type)) == tensor_type.get_shape():
+    if (shape := shape_of(part.type)) == tensor_type.get_shape():
         return tensor_type
     return TensorType(tensor_type.element_type, shape, tensor_type.encoding)
 

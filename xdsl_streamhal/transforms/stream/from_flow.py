@@ -14,7 +14,6 @@ from xdsl.pattern_rewriter import PatternRewriter
 
 from xdsl_streamhal.analysis.host_code import has_tensors, host_functions, host_steps, is_tensor
 from xdsl_streamhal.analysis.legality import Phase
-from xdsl_streamhal.analysis.slices import static_shape
 from xdsl_streamhal.diagnostics import PassError, error_at
 from xdsl_streamhal.dialects import flow, hal, stream, util
 from xdsl_streamhal.dialects.common.arguments import SizedValue, Tied, size_of
@@ -27,6 +26,7 @@ from xdsl_streamhal.transforms.flow.shapes import Shapes
 from xdsl_streamhal.transforms.indices import Indices, shape_with
 from xdsl_streamhal.transforms.stream.executables import convert_executable
 from xdsl_streamhal.transforms.stream.execution import joined
+from xdsl_streamhal.upstream.syntax import shape_of
 
 _ANY = stream.ResourceType(Lifetime.UNKNOWN)
 
@@ -243,7 +243,7 @@ class ConvertAlias(_FromFlow):
         result = _new(rewriter, source.type, source.dims, Lifetime.EXTERNAL)
         storage = rewriter.insert(stream.TensorImportOp(op.storage, result, consume=True, affinity=op.affinity)).result
         target = source._replace(resource=_after_fence(rewriter, storage, op.wait_fence))
-        zeros = [constant(rewriter, 0)] * len(static_shape(source.type))
+        zeros = [constant(rewriter, 0)] * len(shape_of(source.type))
         update = rewriter.insert(stream.TensorUpdateOp(source, target, zeros, affinity=op.affinity))
         rewriter.replace(op, [], [_cast(rewriter, update.result, Lifetime.UNKNOWN)])
 

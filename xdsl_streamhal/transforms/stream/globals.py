@@ -19,7 +19,6 @@ from xdsl_streamhal.analysis.host_code import (
     host_steps,
     is_tensor,
 )
-from xdsl_streamhal.analysis.slices import static_shape
 from xdsl_streamhal.analysis.symbols import function_around
 from xdsl_streamhal.dialects import flow, util
 from xdsl_streamhal.dialects.common.attributes import type_of
@@ -27,6 +26,7 @@ from xdsl_streamhal.transforms.building import UniqueNames, builder_at
 from xdsl_streamhal.transforms.host_rewriting import rewrite_host_code
 from xdsl_streamhal.transforms.indices import Indices
 from xdsl_streamhal.upstream.constants import scalar_at, splat_bytes
+from xdsl_streamhal.upstream.syntax import shape_of
 
 
 def _repeated_element(value: Attribute) -> IntegerAttr | FloatAttr | None:
@@ -36,7 +36,7 @@ def _repeated_element(value: Attribute) -> IntegerAttr | FloatAttr | None:
 def _as_type(builder: Builder, value: SSAValue, type_: Attribute) -> SSAValue:
     if value.type == type_:
         return value
-    dims = Indices(builder).dims(type_, static_shape(value.type))
+    dims = Indices(builder).dims(type_, shape_of(value.type))
     return builder.insert(flow.TensorReshapeOp(value, flow.ShapedResult(type_, dims))).result
 
 

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
-from xdsl_streamhal.analysis.slices import SlicingOp
+from xdsl_streamhal.analysis.slices import SlicingOp, kept_dimensions
 from xdsl_streamhal.analysis.structured import QUANTIZATIONS
 from xdsl_streamhal.codegen.cpu import Unsupported
 from xdsl_streamhal.codegen.cpu.frontend.scalars import SCALAR_OPS, scalar_op
@@ -18,9 +18,9 @@ from xdsl_streamhal.codegen.cpu.kernel.builder import KernelBuilder
 from xdsl_streamhal.codegen.cpu.kernel.expressions import TRUE, Expr, apply, checked, index
 from xdsl_streamhal.codegen.cpu.kernel.tensors import Slice, Tensor
 from xdsl_streamhal.codegen.cpu.llvm.processor import Processor
-from xdsl_streamhal.interpreter.shapes import kept_dimensions, static_shape
 from xdsl_streamhal.rules import RuleTable
 from xdsl_streamhal.upstream.linalg import STRUCTURED_OPS
+from xdsl_streamhal.upstream.syntax import shape_of
 
 Rule: TypeAlias = Callable[["Reader", Any], Any]
 """`rule(reader, op)` gives the op's result, a list of them, or None if it has none."""
@@ -116,7 +116,7 @@ class Reader:
         return tuple(next(remaining) if number == DYNAMIC_INDEX else index(number) for number in static)
 
     def shape(self, type: Attribute, dynamic: Sequence[SSAValue]) -> tuple[Expr, ...]:
-        shape = self.mixed(static_shape(type), dynamic)
+        shape = self.mixed(shape_of(type), dynamic)
         self.builder.require_countable(shape)
         return shape
 

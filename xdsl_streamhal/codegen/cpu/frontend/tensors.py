@@ -13,9 +13,9 @@ from xdsl_streamhal.codegen.cpu.frontend.scalars import element_type
 from xdsl_streamhal.codegen.cpu.kernel.expressions import Expr, compare, index, product, select
 from xdsl_streamhal.codegen.cpu.kernel.tensors import Slice, Tensor, flatten
 from xdsl_streamhal.dialects import iree_encoding
-from xdsl_streamhal.interpreter.shapes import static_shape
 from xdsl_streamhal.upstream import linalg as more_linalg
 from xdsl_streamhal.upstream import tensor as more_tensor
+from xdsl_streamhal.upstream.syntax import shape_of
 
 _MAX_LISTED_ELEMENTS = 64
 
@@ -56,7 +56,7 @@ def _generate(reader: Reader, op: more_tensor.GenerateOp) -> Tensor:
 
 @RULES.add
 def _cast(reader: Reader, op: tensor.CastOp | iree_encoding.SetEncodingOp | iree_encoding.UnsetEncodingOp) -> Tensor:
-    source, sizes = reader.get(op.source, Tensor), static_shape(op.results[0].type)
+    source, sizes = reader.get(op.source, Tensor), shape_of(op.results[0].type)
     if len(sizes) != len(source.shape):
         raise Unsupported("a cast that changes the rank")
     shape = [known if size == DYNAMIC_INDEX else index(size) for known, size in zip(source.shape, sizes, strict=True)]

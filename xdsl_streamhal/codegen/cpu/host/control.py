@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from xdsl.dialects import cf, func, scf
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
+from xdsl_streamhal.analysis.kernels import is_kernel
 from xdsl_streamhal.codegen.abi import SlotKind
 from xdsl_streamhal.codegen.cpu import Unsupported
 from xdsl_streamhal.codegen.cpu.emit.arithmetic import llvm_type
@@ -18,7 +19,6 @@ from xdsl_streamhal.codegen.cpu.llvm.builder import Value, Variable
 from xdsl_streamhal.codegen.cpu.llvm.types import I64, PTR
 from xdsl_streamhal.codegen.cpu.runtime import memory
 from xdsl_streamhal.dialects import stream, util
-from xdsl_streamhal.interpreter.machine import is_kernel
 from xdsl_streamhal.upstream.core.symbols import find_symbol
 
 TERMINATORS = ("cf.br", "cf.cond_br", "util.return", "func.return", "scf.yield", "scf.condition", "stream.yield")

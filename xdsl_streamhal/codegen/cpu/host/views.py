@@ -16,7 +16,7 @@ from xdsl_streamhal.codegen.cpu.llvm.types import F64, I32
 from xdsl_streamhal.data.element_codes import DENSE_ROW_MAJOR, code_of, element_of_code
 from xdsl_streamhal.data.elements import element_of
 from xdsl_streamhal.dialects import hal, hal_inline, stream
-from xdsl_streamhal.interpreter.shapes import static_shape
+from xdsl_streamhal.upstream.syntax import shape_of
 
 _TOO_SMALL = "got a buffer that does not hold its shape"
 
@@ -110,9 +110,7 @@ def _export(translator: Translator, op: stream.TensorExportOp) -> list[Slots]:
         translator.require(op, buffer.size >= 0, IS_NULL)
         return [buffer]
     dynamic = map(translator.integer, op.source_encoding_dims)
-    shape = [
-        next(dynamic) if extent == DYNAMIC_INDEX else size.like(extent) for extent in static_shape(op.source_encoding)
-    ]
+    shape = [next(dynamic) if extent == DYNAMIC_INDEX else size.like(extent) for extent in shape_of(op.source_encoding)]
     holds = buffer.contains(size.like(0), size)
     for extent in shape:
         holds &= extent >= 0
