@@ -67,8 +67,8 @@ def parse(parser: argparse.ArgumentParser, words: Sequence[str]) -> argparse.Nam
     # Without `=`, argparse would take the flags after `--iree` for ours.
     joined = list[str]()
     for word in words:
-        is_irees = word.startswith("-") and word.partition("=")[0] not in parser._option_string_actions
-        if joined[-1:] == ["--iree"] and (not word or (is_irees and word != "-")):
+        is_irees = word.lstrip().startswith("-") and word.partition("=")[0] not in parser._option_string_actions
+        if joined[-1:] == ["--iree"] and (not word.strip() or (is_irees and word != "-")):
             joined[-1] = f"--iree={word}"
         else:
             joined.append(word)

@@ -234,12 +234,16 @@ class Comparison:
             raise CallError(error_at(signature.function, f"@{signature.name} has {counts}"))
         self.latest_call, errors = number, list[Diagnostic]()
         for name, truth in zip(names, self.truth, strict=True):
-            if truth is not None and (ours := self._expected[number].values.get(name)) is not None:
-                wanted = typed_like(truth, ours)
-                is_alike = element_of_dtype(wanted.dtype) == element_of_dtype(ours.dtype)
-                if not is_alike or self.beyond_rounding(number, name, wanted, ours):
-                    found = difference(ours, wanted, tolerance_for(ours, self.rtol, self.atol))
-                    errors.append(error_at(signature.function, f"{name} of @{signature.name}: {found}"))
+            if truth is None:
+                continue
+            if (ours := self._expected[number].values.get(name)) is None:
+                message = f"{name} of @{signature.name} is a list, which cannot be held to an expected output"
+                raise CallError(error_at(signature.function, message))
+            wanted = typed_like(truth, ours)
+            is_alike = element_of_dtype(wanted.dtype) == element_of_dtype(ours.dtype)
+            if not is_alike or self.beyond_rounding(number, name, wanted, ours):
+                found = difference(ours, wanted, tolerance_for(ours, self.rtol, self.atol))
+                errors.append(error_at(signature.function, f"{name} of @{signature.name}: {found}"))
         if errors:
             summary = f"the results differ from the expected outputs already at {run.stage.label}"
             raise Finding(Status.DIFFERS, *errors, summary=summary)

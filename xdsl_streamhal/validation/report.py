@@ -134,14 +134,13 @@ class Report:
             return culprit.summary or f"{_FAILURES[culprit.status]}{self._blame(culprit)}{where}"
         if self.cut:
             return self.cut.message + f"; {self.compared + 1} stages before it agree" * bool(self.compared)
-        if self._is_one_true_stage:
-            return "no difference from the expected outputs"
-        if not self.compared:
+        if not self:
             reasons = Counter(filter(None, map(_reason, self.stages))).most_common(1)
             return f"nothing was compared{reasons[0][0] if reasons else ': fewer than two stages could be run'}"
         gaps = [*self._skipped_stages(), *self.unchecked]
         named = [*gaps[:_MOST_NAMED], *[f"{len(gaps) - _MOST_NAMED} more"] * (len(gaps) > _MOST_NAMED)]
-        return f"no difference: {self.compared + 1} stages agree" + "; not checked: " * bool(gaps) + "; ".join(named)
+        agreement = f": {self.compared + 1} stages agree" if self.compared else " from the expected outputs"
+        return f"no difference{agreement}" + "; not checked: " * bool(gaps) + "; ".join(named)
 
     def _blame(self, culprit: StageResult) -> str:
         first, skipped = self.suspects[0], len(self.suspects) - 1

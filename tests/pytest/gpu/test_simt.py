@@ -20,9 +20,9 @@ OUT = "memref.store %y, %o[%t] : memref<64xf32>\n"
 RAMP = np.arange(4096, dtype=np.float32)
 
 
-def run(body, **options):
+def run(body, lanes=32, **options):
     program = sh.load(
-        kernel("%a: memref<4096xf32>, %o: memref<64xf32>", PRELUDE + body, (64, 1, 1)), target="simt", **options
+        kernel("%a: memref<4096xf32>, %o: memref<64xf32>", PRELUDE + body, (64, 1, 1), lanes), target="simt", **options
     )
     return program.main(RAMP, np.zeros(64, np.float32))[1].tolist(), program.statistics()
 
@@ -45,6 +45,88 @@ def test_a_barrier_on_workgroup_memory_waits_for_the_loads_that_fed_it(stored):
         assert run(body)[0] == RAMP[63::-1].tolist()
         with pytest.raises(sh.HazardError, match="no barrier on global memory"):
             run(body.replace("gpu.barrier", "//").replace(GET, "%y = arith.negf %x : f32\n"))
+
+
+OLD = "%old = memref.load %o[%mirror] : memref<64xf32>\n"
+STAGE = f"memref.store %old, %tile[%t] : {SHARED}\n"
+FENCE = "gpu.barrier memfence [#gpu.address_space<workgroup>]\n"
+LOOP = "%last:2 = scf.for %i = %c1 to %c3 step %c1 iter_args(%one = %x, %other = %x) -> (f32, f32) {\n"
+AGAIN = "%again = memref.load %o[%mirror] : memref<64xf32>\n"
+
+
+def swapped(stored):
+    return OLD + LOOP + "scf.yield %old, %x : f32, f32\n}\n" + STAGE.replace("%old", stored) + FENCE
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        OLD + STAGE + FENCE + AGAIN,
+        OLD + AGAIN + STAGE + FENCE,
+        OLD + STAGE + FENCE + AGAIN + STAGE.replace("%old", "%again"),
+        OLD + "%first = memref.load %o[%c1] : memref<64xf32>\n" + STAGE + FENCE,
+        OLD + f"scf.if %low {{\n{STAGE}}}\n" + FENCE,
+        OLD + FENCE + STAGE,
+        LOOP + OLD + STAGE.replace("%old", "%one") + FENCE + "scf.yield %old, %x : f32, f32\n}\n",
+        swapped("%last#1"),
+    ],
+    ids=["later", "second", "second staged", "other thread", "some threads", "too late", "prefetch", "other result"],
+)
+def test_a_load_that_is_still_in_flight_races_beside_one_that_is_over(body):
+    with pytest.raises(sh.HazardError, match="no barrier on global memory"):
+        run(body + OUT.replace("%y", "%x"))
+
+
+def in_blocks(start, body, passed_on):
+    return f"""cf.br ^head(%c1, {start} : index, f32)
+    ^head(%i: index, %one: f32):
+    %goes_on = arith.cmpi ult, %i, %c3 : index
+    cf.cond_br %goes_on, ^body, ^exit
+    ^body:
+    {body}%next = arith.addi %i, %c1 : index
+    cf.br ^head(%next, {passed_on} : index, f32)
+    ^exit:
+    """
+
+
+def test_a_prefetch_in_a_loop_of_blocks_stays_in_flight():
+    with pytest.raises(sh.HazardError, match="no barrier on global memory"):
+        run(in_blocks("%x", OLD + STAGE.replace("%old", "%one") + FENCE, "%old") + OUT.replace("%y", "%x"))
+
+
+ACCUMULATE = PUT + FENCE + GET + "%sum = arith.addf %one, %y : f32\n" + FENCE
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        OLD + FENCE + STAGE + FENCE,
+        swapped("%last#0"),
+        OLD + LOOP.replace("%one = %x", "%one = %old") + ACCUMULATE + "scf.yield %sum, %x : f32, f32\n}\n",
+        OLD + in_blocks("%old", ACCUMULATE, "%sum"),
+        in_blocks("%x", OLD, "%old") + STAGE.replace("%old", "%one") + FENCE,
+    ],
+    ids=["barrier", "loop", "accumulator", "accumulator in blocks", "after blocks"],
+)
+def test_a_load_may_pass_barriers_and_loops_on_its_way_to_workgroup_memory(body):
+    assert run(body + OUT.replace("%y", "%x"))[0] == RAMP[:64].tolist()
+
+
+def test_a_matrix_instruction_waits_for_its_operands():
+    body = f"""{OLD}%start = vector.broadcast %old : f32 to vector<4xf32>
+    %sum = amdgpu.mfma 16x16x4 %x * %x + %start : f32, f32, vector<4xf32>
+    """
+    assert run(body + FENCE + OUT.replace("%y", "%x"), lanes=64)[0] == RAMP[:64].tolist()
+    with pytest.raises(sh.HazardError, match="no barrier on global memory"):
+        run(body.replace("%start =", FENCE + "%start =") + OUT.replace("%y", "%x"), lanes=64)
+
+
+def test_no_barrier_waits_for_the_load_of_another_workgroup():
+    body = f"""{OLD}{STAGE}{FENCE}%group = gpu.block_id x
+    %is_second = arith.cmpi eq, %group, %c1 : index
+    scf.if %is_second {{ {OUT.replace("%y", "%x")} }}"""
+    with pytest.raises(sh.HazardError, match="nothing orders two workgroups"):
+        run(body, grid=(2, 1, 1))
 
 
 def test_a_barrier_orders_an_exchange():

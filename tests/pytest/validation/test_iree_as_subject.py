@@ -109,6 +109,13 @@ def test_no_flags_mean_the_cpu(stand_in, tmp_path, capsys):
     assert capsys.readouterr().err.count("--iree-hal-local-target-device-backends=llvm-cpu") == 2
 
 
+def test_flags_may_start_with_a_line_break(stand_in, tmp_path, capsys):
+    stand_in("iree-compile", "os.abort()")
+    (path := tmp_path / "main.mlir").write_text(PRODUCT)
+    assert main(["validate", str(path), "--iree", "\n  --iree-hal-target-backends=vmvx\n"]) == 1
+    assert "main.mlir --iree-hal-target-backends=vmvx" in capsys.readouterr().err
+
+
 def test_calls_that_make_no_sense(monkeypatch, tmp_path):
     with pytest.raises(sh.CallError, match="do not go with a pipeline"):
         sh.validate(PRODUCT, "cse", iree="")

@@ -208,6 +208,25 @@ def test_a_pass_that_failed():
     assert sh.validate(log).verdict.startswith("the pass fails: pass-2")
 
 
+def test_an_expected_output_that_was_not_compared_is_no_agreement():
+    lists = """util.func public @main() -> !util.list<i32> {
+      %c1 = arith.constant 1 : index
+      %list = util.list.create %c1 : !util.list<i32>
+      util.return %list : !util.list<i32>
+    }"""
+    with pytest.raises(sh.CallError, match="output 0 of @main is a list"):
+        sh.validate(lists, expected_outputs=[5])
+    unwritten = (
+        "func.func @main() -> tensor<2xf32> {\n%0 = tensor.empty() : tensor<2xf32>\nreturn %0 : tensor<2xf32>\n}"
+    )
+    assert "; not checked: output 0 of @main" in sh.validate(unwritten, expected_outputs=[[2, 4]]).verdict
+
+
+def test_an_edited_dump_with_its_header_is_not_cut_off():
+    text = "// -----// IR Dump After CSE (cse) //----- //\nfunc.func @main(%x: i32) -> i32 {\n  return %x : i32 }\n// A note.\n"
+    assert sh.validate(text, inputs=[3], expected_outputs=[3])
+
+
 def test_expected_outputs():
     report = sh.validate(MODULE, "cse", inputs=[X], expected_outputs=[[9, 13, 17, 0]])
     assert report.verdict == "the results differ from the expected outputs already at input"

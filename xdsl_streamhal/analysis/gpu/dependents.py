@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from xdsl.dialects import memref
+from xdsl.dialects import memref, scf
 from xdsl.dialects.builtin import MemRefType
-from xdsl.ir import Operation, OpResult, SSAValue
-from xdsl.traits import IsTerminator
+from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue, Use
 
+from xdsl_streamhal.analysis.resources.uses import successors_of
+from xdsl_streamhal.dialects import amdgpu, iree_codegen, nvgpu
 from xdsl_streamhal.upstream.gpu import is_workgroup_memory
+
+_MATRIX_OPS = (amdgpu.MfmaOp.name, nvgpu.MmaSyncOp.name, iree_codegen.InnerTiledOp.name)
 
 
 def _private_memory_of(op: Operation) -> Iterator[SSAValue]:
@@ -22,18 +25,41 @@ def _private_memory_of(op: Operation) -> Iterator[SSAValue]:
             value = value.op.operands[0]
 
 
-def _reached_by(op: Operation) -> list[SSAValue]:
-    holder = op.parent_op() if op.has_trait(IsTerminator) else op
-    assert holder is not None
-    arguments = [each for region in holder.regions for block in region.blocks for each in block.args]
-    return [*holder.results, *arguments, *_private_memory_of(op)]
+def _loop_closed_by(op: Operation) -> Sequence[Block]:
+    if isinstance(op, scf.YieldOp) and isinstance(loop := op.parent_op(), scf.ForOp | scf.WhileOp):
+        return [block for region in loop.regions for block in region.blocks]
+    if op.successors and op.parent and (region := op.parent_region()):
+        first, last = min(map(region.get_block_index, op.successors)), region.get_block_index(op.parent)
+        return list(region.blocks)[first : last + 1]
+    return ()
 
 
-def dependent_shared_accesses(load: Operation) -> set[Operation]:
-    """The accesses to workgroup memory that take what the op loads, by way of values, loops and private memory."""
-    reached, pending = {load}, [load]
+def _is_within(op: Operation, blocks: Sequence[Block]) -> bool:
+    return any(block.is_ancestor(op) for block in blocks)
+
+
+def _uses_after(use: Use, load: Operation) -> list[Use]:
+    op, values = use.operation, successors_of(use)
+    values = [*op.results, *_private_memory_of(op)] if values is None else values
+    # An iteration that takes what the one before it loaded may leave its own load in flight.
+    too_early = loop if _is_within(load, loop := _loop_closed_by(op)) else ()
+    return [each for value in values for each in value.uses if not _is_within(each.operation, too_early)]
+
+
+def _accumulates(use: Use) -> bool:
+    return isinstance(use.operation.operands[use.index], BlockArgument) and successors_of(use) is None
+
+
+def shared_uses_of(load: Operation) -> list[Operation]:
+    """The accesses to workgroup memory and the matrix instructions that take what the op loads, however indirectly.
+
+    Those of a loop that computes with it count too: an accumulator is there from the first iteration on.
+    """
+    reached = set(pending := [use for value in (*load.results, *_private_memory_of(load)) for use in value.uses])
     while pending:
-        users = {use.operation for value in _reached_by(pending.pop()) for use in value.uses} - reached
-        reached |= users
-        pending += users
-    return {op for op in reached if any(map(is_workgroup_memory, op.operand_types))}
+        uses = set(_uses_after(pending.pop(), load)) - reached
+        reached |= uses
+        pending += uses
+    bodies = {block for use in reached if _accumulates(use) and (block := use.operation.parent)}
+    ops = {load, *(use.operation for use in reached), *(op for block in bodies for op in block.ops)}
+    return [op for op in ops if op.name in _MATRIX_OPS or any(map(is_workgroup_memory, op.operand_types))]

@@ -44,11 +44,6 @@ class Clock:
         self._ops.append(op)
         return stamps
 
-    def fenced_after(self, stamp: int, space: str) -> Sequence[Operation]:
-        """The accesses of this workgroup from that one up to the latest barrier on the space."""
-        is_ours = stamp >= self.workgroup_start
-        return self._ops[stamp // MAX_THREADS - 1 : self.fenced[space] // MAX_THREADS - 1] if is_ours else ()
-
     def access_at(self, stamp: int) -> tuple[Operation, int, Sequence[int]]:
         """The op, the thread and the workgroup."""
         workgroup = self._workgroups[bisect.bisect_right(self._workgroups, stamp, key=lambda each: each[0]) - 1]

@@ -34,6 +34,7 @@ def check_all_lanes_take_part(machine: SimtMachine, op: Operation, lanes: int) -
         message = f"it is reached by {present}, but not by {in_ranges(~running & is_split)}"
         note = note_at(op.parent_op(), "it lies within this op")
         raise machine.hazard(op, f"divergent matrix instruction: all lanes must take part; {message}", note)
+    machine.memory.note_sharing(op, running.nonzero()[0])
     return by_subgroup[:, 0]
 
 

@@ -11,8 +11,6 @@ import numpy as np
 from xdsl.ir import Operation
 
 from xdsl_streamhal.analysis.gpu.banks import bank_conflicts, sector_count
-from xdsl_streamhal.analysis.gpu.dependents import dependent_shared_accesses
-from xdsl_streamhal.analysis.gpu.workgroups import MAX_THREADS
 from xdsl_streamhal.data.elements import Array, Value
 from xdsl_streamhal.diagnostics import Diagnostic, Fault, note_at
 from xdsl_streamhal.interpreter import faults
@@ -21,6 +19,7 @@ from xdsl_streamhal.interpreter.ops.vector_memory import PlainMemory, VectorAcce
 from xdsl_streamhal.interpreter.vectors import as_vector
 from xdsl_streamhal.targets.simt.history import Clock, History
 from xdsl_streamhal.targets.simt.lockstep import LockstepMachine
+from xdsl_streamhal.targets.simt.staging import SharedUses, StagedReads
 
 COUNTERS = ("global_load_sectors", "global_store_sectors", "bank_conflicts", "barriers")
 
@@ -38,6 +37,7 @@ class CheckedAllocation:
     is_written: Array | None = None
     """None if all of it starts with a value."""
     reads: History | None = None
+    staged_reads: StagedReads | None = None
     writes: History | None = None
     deallocation: Operation | None = None
     has_freed: Array | None = None
@@ -85,10 +85,10 @@ class CheckedMemory(PlainMemory):
         self.counters_by_op: defaultdict[Operation, Counter[str]] = defaultdict(Counter)
         self.clock = Clock()
         self.allocations: dict[Owner, CheckedAllocation] = {}
-        self._dependents: dict[Operation, set[Operation]] = {}
+        self._shared = SharedUses()
 
     def forget(self) -> None:
-        self.clock, self.allocations = Clock(), {}
+        self.clock, self.allocations, self._shared = Clock(), {}, SharedUses()
 
     def track(self, allocation: CheckedAllocation, is_only_read: bool = False) -> CheckedAllocation:
         if allocation.window.element.is_packed:
@@ -96,6 +96,8 @@ class CheckedMemory(PlainMemory):
         if allocation.space != "private" and not is_only_read:
             allocation.reads = History(allocation.size, self.clock, allocation.space)
             allocation.writes = History(allocation.size, self.clock, allocation.space)
+            if allocation.space == "global":
+                allocation.staged_reads = StagedReads(allocation.size, self.clock, self._shared)
         self.allocations[allocation.window.buffer.owner] = allocation
         return allocation
 
@@ -106,6 +108,12 @@ class CheckedMemory(PlainMemory):
     def barrier(self, op: Operation, spaces: list[str]) -> None:
         self._add(op, "barriers", 1)
         self.clock.fence(spaces)
+        if "workgroup" in spaces:
+            self._shared.fence()
+
+    def note_sharing(self, op: Operation, threads: Array) -> None:
+        """These threads work on the op's operands together with others, so they have finished loading them."""
+        self._shared.record(op, threads, self.clock.now)
 
     def _add(self, op: Operation, counter: str, amount: int) -> None:
         self.counters[counter] += amount
@@ -136,7 +144,9 @@ class CheckedMemory(PlainMemory):
                 first = is_written.argmin()
                 what = f"{self.machine.thread_name(threads[first])} reads {allocation.element(units[first])}"
                 self._report(at.op, allocation, f"uninitialized read: {what}, which nothing has written")
-            if allocation.reads:
+            if allocation.staged_reads and self._shared.depending_on(at.op):
+                allocation.staged_reads.record(at.op, units, self.clock.stamps(at.op, threads))
+            elif allocation.reads:
                 allocation.reads.record(units, self.clock.stamps(at.op, threads))
             self._count(at, "global_load_sectors")
         found = at.contents[at.elements]
@@ -158,8 +168,9 @@ class CheckedMemory(PlainMemory):
         raw = f"u{values.itemsize}" if values.itemsize <= 8 else f"V{values.itemsize}"
         values = (values if at.selected is None else values[at.selected]).view(raw)
         contents = at.contents.view(raw)
-        if allocation.reads and (rivals := allocation.reads.rivals(units, threads)) is not None:
-            self._race(at, "writes", "read", self._still_loading(rivals))
+        for reads in (allocation.reads, allocation.staged_reads):
+            if reads and (rivals := reads.rivals(units, threads)) is not None:
+                self._race(at, "writes", "read", rivals)
         if allocation.writes and (rivals := allocation.writes.rivals(units, threads)) is not None:
             changes = np.repeat(contents[at.elements] != values, units.size // values.size)
             self._race(at, "writes", "wrote", rivals * changes)
@@ -219,6 +230,8 @@ class CheckedMemory(PlainMemory):
             self._check_alive(
                 access.op, allocation, np.isin(machine.threads.ids, threads), "use after deallocation", verb
             )
+        if allocation.space == "workgroup":
+            self.note_sharing(access.op, threads)
         contents = allocation.data[: allocation.data.size // size * size].view(window.element.dtype)
         return _Located(access.op, allocation, selected, threads, elements, contents)
 
@@ -248,16 +261,6 @@ class CheckedMemory(PlainMemory):
             name = allocation.name if access.memory is allocation.window else f"a view of {allocation.name}"
             what = f"{self.machine.thread_name(first[0])} {verb} element {element} of {name}"
             self._report(access.op, allocation, f"out of bounds: {what}, but {why}")
-
-    def _still_loading(self, reads: Array) -> Array:
-        """A barrier on workgroup memory also waits for a load from elsewhere whose value has gone to that memory."""
-        for stamp in np.unique(reads - reads % MAX_THREADS).tolist():
-            if fenced := self.clock.fenced_after(stamp, "workgroup"):
-                if (load := self.clock.access_at(stamp)[0]) not in self._dependents:
-                    self._dependents[load] = dependent_shared_accesses(load)
-                if not self._dependents[load].isdisjoint(fenced):
-                    reads = np.where(reads - reads % MAX_THREADS == stamp, 0, reads)
-        return reads
 
     def _race(self, at: _Located, verb: str, earlier_verb: str, rivals: Array) -> None:
         if not rivals.any():

@@ -73,8 +73,11 @@ def _refuse_prefix(source: Source, headers: list[re.Match[str]]) -> None:
 
 def is_cut_off_dump(source: Source) -> bool:
     """Whether it is a log that ends within its first dump."""
+    if not _HEADER.match(source.text):
+        return False
+    code = (line.partition("//")[0].rstrip() for line in reversed(source.text.splitlines()))
     try:
-        if _HEADER.match(source.text) and not source.text.rstrip().endswith("}"):
+        if not next(filter(None, code), "").endswith("}"):
             contents_of(source)
     except CutOffError:
         return True
