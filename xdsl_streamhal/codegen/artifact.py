@@ -170,7 +170,8 @@ class Artifact:
 def _read(file: IO[bytes]) -> Artifact:
     try:
         with zipfile.ZipFile(file) as archive:
-            version, _, digest = archive.read(_SEAL).decode().partition(" ")
+            is_unsealed = _SEAL not in archive.namelist() and _MANIFEST in archive.namelist()
+            version, _, digest = ("0" if is_unsealed else archive.read(_SEAL).decode()).partition(" ")
             if int(version) != abi.VERSION:
                 raise Fault("another version made this artifact; compile the program again")
             if digest != _digest(archive):

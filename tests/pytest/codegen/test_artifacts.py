@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import sys
+import zipfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -153,6 +154,10 @@ def test_files_that_do_not_fit_are_refused(saved, tmp_path, monkeypatch):
             sh.load_artifact(path)
     with pytest.raises(sh.CallError, match="cannot read"):
         sh.load_artifact(tmp_path / "absent")
+    with zipfile.ZipFile(tmp_path / "unsealed", "w") as archive:
+        archive.writestr("manifest.json", "{}")
+    with pytest.raises(sh.CallError, match="another version"):
+        sh.load_artifact(tmp_path / "unsealed")
     monkeypatch.setattr(abi, "VERSION", abi.VERSION + 1)
     with pytest.raises(sh.CallError, match="another version"):
         sh.load_artifact(saved)
