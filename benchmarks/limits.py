@@ -25,11 +25,11 @@ def _best_seconds(item: Callable[[Function, Value, Value], None], data: np.ndarr
         item(task, address, number)
     task.return_(ExitStatus.DONE)
     entry = module.function(ENTRY, I32, PTR, PTR, exported=True)
-    entry.return_(run_job(task, entry.parameters[0], _ITEMS, 10**6, 0))
+    entry.return_(run_job(entry.parameters[1], task, entry.parameters[0], _ITEMS, 10**6, 0))
     library, best = runtime.load(module), float("inf")
     for _ in range(40):
         start = time.perf_counter()
-        runtime.invoke(library.address(ENTRY), data.ctypes.data, None)
+        runtime.invoke(library.address(ENTRY), data.ctypes.data, runtime.state)
         best = min(best, time.perf_counter() - start)
     return best
 
