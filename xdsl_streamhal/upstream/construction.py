@@ -1,4 +1,4 @@
-"""Making an op in a few steps. xDSL's constructors take four times as long, and a large module is mostly that."""
+"""Making an op in a few steps. xDSL's constructors take many more, and a large module is mostly that."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, lru_cache
