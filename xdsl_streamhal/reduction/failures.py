@@ -75,7 +75,7 @@ class Validation:
         targets = [given["target"]] if isinstance(given["target"], str) else given["target"] or ()
         words = [
             *["-p", ",".join(str(each.pipeline_pass_spec()) for each in passes)] * bool(passes),
-            *[f"--iree={flags}".removesuffix("=")] * (flags is not None),
+            *[f"--iree={flags}" if flags else "--iree"] * (flags is not None),
             *(f"--{name}={given[name]}" for name in ("rtol", "atol", "timeout") if given[name] is not None),
             *[f"--seed={given['seed']}"] * bool(given["seed"]),
             *(f"--target={each}" for each in targets),

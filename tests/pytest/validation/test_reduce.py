@@ -266,3 +266,10 @@ def test_only_an_earlier_reduction_is_overwritten(tmp_path):
     (weights := tmp_path / "weights.irpa").touch()
     with pytest.raises(sh.CallError, match="would be overwritten"):
         sh.reduce(chain("subf"), Swap(), folder=tmp_path, parameters=[("model", weights)])
+
+
+@pytest.mark.parametrize(("flags", "word"), [("", "--iree"), ("--features=", "--iree=--features=")])
+def test_the_command_keeps_the_flags_whole(flags, word):
+    keywords = dict.fromkeys(("rtol", "atol", "timeout", "seed", "target")) | {"iree": flags}
+    specimen = Specimen(sh.parse("module {\n}"), None, [], {})
+    assert Validation("", keywords).command(specimen) == f"streamhal validate main.mlir {word}"
