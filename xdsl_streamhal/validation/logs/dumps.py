@@ -56,11 +56,12 @@ def _headers(text: str) -> Iterator[int]:
 
 def is_log(source: Source) -> bool:
     """One dump that kept its header is a plain file."""
-    headers = list(itertools.islice(_HEADER.finditer(source.text), 2))
-    has_two = len(list(itertools.islice(_headers(source.text), 2))) == 2
-    if len(headers) == 2 and not has_two:
-        _refuse_prefix(source, headers)
-    return has_two
+    if len(headers := list(itertools.islice(_HEADER.finditer(source.text), 2))) < 2:
+        return False
+    if len(list(itertools.islice(_headers(source.text), 2))) == 2:
+        return True
+    _refuse_prefix(source, headers)
+    return False
 
 
 def _refuse_prefix(source: Source, headers: list[re.Match[str]]) -> None:
